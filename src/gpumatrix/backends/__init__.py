@@ -1,0 +1,1 @@
+"""Turn a lock into a place where checks can run."""

@@ -1,0 +1,44 @@
+"""An interpreter on this machine as a place to run checks."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpumatrix.backends.place import Completed
+from gpumatrix.processes import run_process
+
+
+@dataclass(frozen=True)
+class LocalPlace:
+    interpreter: Path
+    env: Mapping[str, str]
+    scratch: str
+
+    def copy_in(self, folder: Path) -> str:
+        return str(folder)
+
+    def python(
+        self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None
+    ) -> Completed:
+        return run_process(
+            [self.interpreter, *args],
+            timeout=timeout,
+            env={**self.env, **(env or {})},
+            cwd=Path(self.scratch),
+        )
+
+    def read(self, path: str) -> bytes | None:
+        try:
+            return Path(path).read_bytes()
+        except FileNotFoundError:
+            return None
+
+
+@contextmanager
+def local_place(interpreter: Path, env: Mapping[str, str] | None = None) -> Iterator[LocalPlace]:
+    """`env` is the whole environment; by default it is this process's own."""
+    with tempfile.TemporaryDirectory(prefix="gpumatrix-", ignore_cleanup_errors=True) as scratch:
+        yield LocalPlace(interpreter.absolute(), dict(os.environ if env is None else env), scratch)

@@ -1,0 +1,31 @@
+"""What the checks need from wherever they run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    output: str  # standard output and standard error, interleaved
+
+
+class Place(Protocol):
+    """A Python environment, on this machine or in a container. Its own failures raise `MachineError`."""
+
+    @property
+    def scratch(self) -> str:
+        """A writable folder there, which is the working directory and goes away with the place."""
+
+    def copy_in(self, folder: Path) -> str:
+        """Make a local folder readable there under its own name, and return its path there."""
+
+    def python(
+        self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None
+    ) -> Completed:
+        """Run the environment's interpreter."""
+
+    def read(self, path: str) -> bytes | None:
+        """Return a file's content, or None if there is no such file."""

@@ -1,0 +1,1 @@
+"""Turn facts about an environment into findings."""

@@ -1,0 +1,1 @@
+"""Read and validate a matrix file, and expand its grids into rows."""

@@ -1,0 +1,1 @@
+"""The stored result format, verdicts and merging."""
