@@ -1,0 +1,11 @@
+"""`python path/to/conformance --out FILE` runs the suite with each check isolated."""
+
+import importlib
+import runpy
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.dont_write_bytecode = True
+    runpy.run_path(str(Path(__file__).with_name("bootstrap.py")))
+    sys.exit(importlib.import_module("conformance.runner.command").main())

@@ -1,0 +1,27 @@
+"""Make this folder importable as `conformance`, wherever it lies and whatever it is called.
+
+The folder has no `__init__.py` on purpose: with one, pytest would import the package around it, which is
+not installed in the environment under test.
+
+As a script, `bootstrap.py MODULE FUNCTION [ARGUMENT]...` calls one function of the suite in a new process.
+"""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parent
+
+if "conformance" not in sys.modules:
+    spec = ModuleSpec("conformance", None, is_package=True)
+    spec.submodule_search_locations = [str(FOLDER)]
+    sys.modules["conformance"] = module_from_spec(spec)
+
+# Python puts a script's folder first on the path, where our modules would hide the environment's.
+sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != FOLDER]
+
+if __name__ == "__main__":
+    module, function, *arguments = sys.argv[1:]
+    getattr(importlib.import_module(f"conformance.{module}"), function)(*arguments)

@@ -1,0 +1,107 @@
+"""A case is one check on one device. These rules say which cases exist and which of them can run."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sysconfig
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Iterable, Mapping, NamedTuple
+
+from .machine import Machine
+
+FRAMEWORKS = ("torch", "tensorflow")
+FAILURES = ("fail", "crash", "timeout")
+GPUS_NEEDED = {"gpu": 1, "two-gpus": 2}
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    device: str | None = None
+    needs: tuple[str, ...] = ()
+    frameworks: tuple[str, ...] = ()
+    gate: bool = False
+
+    @property
+    def gpus_needed(self) -> int:
+        return max((GPUS_NEEDED.get(need, 0) for need in self.needs), default=0)
+
+
+class Obstacle(NamedTuple):
+    outcome: str
+    reason: str
+
+
+def devices_for(check: Case, machine: Machine) -> list[str]:
+    # With no GPU, one GPU case is still listed, so that the result shows what was not run.
+    gpus = [f"cuda:{index}" for index in range(max(len(machine.gpus), 1))]
+    if check.gpus_needed:
+        return gpus
+    apple = ["mps"] if machine.apple_silicon and check.frameworks == ("torch",) else []
+    return ["cpu", *gpus, *apple]
+
+
+def on_device(check: Case, device: str | None) -> Case:
+    implied = ("gpu",) if (device or "").startswith("cuda") and not check.gpus_needed else ()
+    return Case(check.id, device, (*implied, *check.needs), check.frameworks, check.gate)
+
+
+def obstacle_to(
+    case: Case, machine: Machine, without: Mapping[str, str], failed: Iterable[Case]
+) -> Obstacle | None:
+    """Why `case` cannot run, given the cases that have failed so far."""
+    optional = [need for need in case.needs if need not in (*GPUS_NEEDED, "compiler", "numpy")]
+    for package in (*case.frameworks, *optional):
+        if not is_installed(package):
+            return Obstacle("skip", f"{package} is not installed")
+    reason = _excluded(case, without) or _lacking(case, machine) or _gated(case, failed)
+    return Obstacle("not-run", reason) if reason else None
+
+
+def is_installed(package: str) -> bool:
+    spec = find_spec(package)
+    # A folder left behind by an uninstall is found too, as a namespace package with no origin.
+    return spec is not None and spec.origin is not None
+
+
+def _excluded(case: Case, without: Mapping[str, str]) -> str | None:
+    suffixes = ("", "-gpu") if case.gpus_needed else ("",)
+    keys = [framework + suffix for framework in case.frameworks for suffix in suffixes]
+    return next((without[key] for key in keys if key in without), None)
+
+
+def _lacking(case: Case, machine: Machine) -> str | None:
+    if len(machine.gpus) < case.gpus_needed:
+        return "needs a GPU" if case.gpus_needed == 1 else "needs two GPUs"
+    if "numpy" in case.needs and not is_installed("numpy"):
+        return "needs NumPy"
+    if "compiler" in case.needs and not _can_build_extensions():
+        return "needs a C compiler and Python's headers"
+    return None
+
+
+def _can_build_extensions() -> bool:
+    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    return bool(compiler) and Path(sysconfig.get_path("include"), "Python.h").exists()
+
+
+def _gated(case: Case, failed: Iterable[Case]) -> str | None:
+    for gate in failed:
+        if gate.gate and _depends_on(case, gate):
+            return f"{gate.id} failed" + (f" on {gate.device}" if gate.device else "")
+    return None
+
+
+def _depends_on(case: Case, gate: Case) -> bool:
+    if not case.frameworks or not {*gate.frameworks} <= {*case.frameworks}:
+        return False
+    if "numpy" in gate.needs and "numpy" not in case.needs:
+        return False
+    if gate.device is None:
+        return bool(case.gpus_needed) or not gate.gpus_needed
+    if case.device is None:
+        return bool(case.gpus_needed) == bool(gate.gpus_needed)
+    return case.device == gate.device

@@ -1,0 +1,148 @@
+"""Each framework sees the GPUs that the driver does, and can run a kernel on them."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable, Sequence
+from unittest import mock
+
+import pytest
+
+from ..machine import Machine
+from ..marks import check, not_run
+from ..support import frameworks, peers
+from ..support.expect import expect_equal, expect_on, mismatch
+from ..support.frameworks import tensorflow_name
+
+HIDING_SETTINGS = {"empty": "", "out of range": "99"}
+
+
+@check("detection.nvml-agrees", needs=("gpu",))
+def test_nvml_agrees(machine: Machine) -> None:
+    """NVML and the CUDA driver agree on how many GPUs are visible, and on which."""
+    if not machine.nvml_uuids:
+        not_run("needs NVML")
+    if any("MIG" in gpu.name for gpu in machine.cuda_gpus):
+        pytest.skip("NVML lists whole GPUs, and CUDA sees a MIG instance")
+    expect_equal("cuDeviceGetCount()", len(machine.cuda_gpus), len(machine.nvml_gpus))
+    for gpu in machine.cuda_gpus:
+        if gpu.uuid not in machine.nvml_uuids:
+            mismatch(f"cuDeviceGetUuid({gpu.name})", gpu.uuid, f"one of NVML's {machine.nvml_uuids}")
+
+
+@check("detection.torch-imports", frameworks=("torch",), gate=True)
+def test_torch_imports(note: Callable[[str], None]) -> None:
+    """torch can be imported."""
+    note(f"torch {frameworks.load_torch().__version__}")
+
+
+@check("detection.torch-driver-cuda", needs=("gpu",), frameworks=("torch",), gate=True)
+def test_torch_driver_cuda(torch: Any, machine: Machine, note: Callable[[str], None]) -> None:
+    """The driver supports the major version of the CUDA toolkit that torch was built with."""
+    note(_compare_cuda("torch.version.cuda", torch.version.cuda, machine))
+
+
+@check("detection.torch-sees-gpus", needs=("gpu",), frameworks=("torch",), gate=True)
+def test_torch_sees_gpus(torch: Any, machine: Machine) -> None:
+    """torch sees the same GPUs as the driver, by count, name and compute capability."""
+    expect_equal("torch.cuda.is_available()", torch.cuda.is_available(), True)
+    # Until CUDA is initialised, torch counts through NVML.
+    torch.cuda.init()
+    found = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
+    _compare_gpus("torch.cuda's devices", [(gpu.name, f"{gpu.major}.{gpu.minor}") for gpu in found], machine)
+
+
+@check("detection.torch-kernel", frameworks=("torch",), gate=True)
+def test_torch_kernel(torch: Any, device: str) -> None:
+    """A torch kernel really runs, which `is_available()` does not promise."""
+    _run_torch_kernel(torch, device)
+
+
+@check("detection.torch-hidden-gpus", needs=("gpu",), frameworks=("torch",))
+def test_torch_hidden_gpus() -> None:
+    """torch sees no GPU when CUDA_VISIBLE_DEVICES is empty or out of range."""
+    _expect_hidden("torch")
+
+
+@check("detection.torch-hidden-too-late", needs=("gpu",), frameworks=("torch",))
+def test_torch_hidden_too_late(torch: Any, device: str) -> None:
+    """Setting CUDA_VISIBLE_DEVICES after torch has used a GPU leaves that GPU working."""
+    _run_torch_kernel(torch, device)
+    with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
+        _run_torch_kernel(torch, device)
+
+
+@check("detection.tensorflow-imports", frameworks=("tensorflow",), gate=True)
+def test_tensorflow_imports(note: Callable[[str], None]) -> None:
+    """TensorFlow can be imported."""
+    note(f"TensorFlow {frameworks.load_tensorflow().__version__}")
+
+
+@check("detection.tensorflow-driver-cuda", needs=("gpu",), frameworks=("tensorflow",), gate=True)
+def test_tensorflow_driver_cuda(tf: Any, machine: Machine, note: Callable[[str], None]) -> None:
+    """The driver supports the major version of the CUDA toolkit that TensorFlow was built with."""
+    toolkit = tf.sysconfig.get_build_info().get("cuda_version")
+    note(_compare_cuda("TensorFlow's cuda_version", toolkit, machine))
+
+
+@check("detection.tensorflow-sees-gpus", needs=("gpu",), frameworks=("tensorflow",), gate=True)
+def test_tensorflow_sees_gpus(tf: Any, machine: Machine) -> None:
+    """TensorFlow sees the same GPUs as the driver, by count, name and compute capability."""
+    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    found = [(gpu["device_name"], "{}.{}".format(*gpu["compute_capability"])) for gpu in details]
+    _compare_gpus("tf.config.list_physical_devices('GPU')", found, machine)
+
+
+@check("detection.tensorflow-kernel", frameworks=("tensorflow",), gate=True)
+def test_tensorflow_kernel(tf: Any, device: str) -> None:
+    """A TensorFlow kernel really runs on the device asked for."""
+    _run_tensorflow_kernel(tf, device)
+
+
+@check("detection.tensorflow-hidden-gpus", needs=("gpu",), frameworks=("tensorflow",))
+def test_tensorflow_hidden_gpus() -> None:
+    """TensorFlow sees no GPU when CUDA_VISIBLE_DEVICES is empty or out of range."""
+    _expect_hidden("tensorflow")
+
+
+@check("detection.tensorflow-hidden-too-late", needs=("gpu",), frameworks=("tensorflow",))
+def test_tensorflow_hidden_too_late(tf: Any, device: str) -> None:
+    """Setting CUDA_VISIBLE_DEVICES after TensorFlow has used a GPU leaves that GPU working."""
+    _run_tensorflow_kernel(tf, device)
+    with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
+        _run_tensorflow_kernel(tf, device)
+
+
+def _compare_cuda(call: str, toolkit: str | None, machine: Machine) -> str:
+    if not toolkit or not machine.driver_cuda:
+        pytest.skip(f"{call} is {toolkit!r} and the driver's CUDA is {machine.driver_cuda!r}")
+    # Within one major version, a newer toolkit runs on an older driver.
+    if int(toolkit.split(".")[0]) > int(machine.driver_cuda.split(".")[0]):
+        mismatch(
+            call, toolkit, f"a major version that the driver supports (up to CUDA {machine.driver_cuda})"
+        )
+    return f"built with CUDA toolkit {toolkit}; the driver supports up to CUDA {machine.driver_cuda}"
+
+
+def _compare_gpus(call: str, found: Sequence[tuple[str, str]], machine: Machine) -> None:
+    expect_equal(call, list(found), [(gpu.name, gpu.compute_capability) for gpu in machine.gpus])
+
+
+def _run_torch_kernel(torch: Any, device: str) -> None:
+    result = torch.add(torch.arange(4.0, device=device), 1.5)
+    expect_on("torch.add(arange(4), 1.5)", result, device)
+    expect_equal("torch.add(arange(4), 1.5)", result.tolist(), [1.5, 2.5, 3.5, 4.5])
+
+
+def _run_tensorflow_kernel(tf: Any, device: str) -> None:
+    with tf.device(tensorflow_name(device)):
+        result = tf.add(tf.constant([0.0, 1.0, 2.0, 3.0]), 1.5)
+    expect_on("tf.add(range(4), 1.5)", result, device)
+    expect_equal("tf.add(range(4), 1.5)", result.numpy().tolist(), [1.5, 2.5, 3.5, 4.5])
+
+
+def _expect_hidden(framework: str) -> None:
+    for label, setting in HIDING_SETTINGS.items():
+        with peers.running("print_gpu_count", framework, CUDA_VISIBLE_DEVICES=setting) as peer:
+            count = peer.answer()
+        expect_equal(f"{framework}'s GPU count with CUDA_VISIBLE_DEVICES {label} ({setting!r})", count, 0)

@@ -1,0 +1,39 @@
+"""Start functions of the suite in processes that cannot outlive their parent."""
+
+from __future__ import annotations
+
+import ctypes
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+BOOTSTRAP = Path(__file__).resolve().with_name("bootstrap.py")
+PR_SET_PDEATHSIG = 1
+
+# Looked up before any fork: the dynamic loader's lock is not safe to take after one.
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+def die_with_parent(by: int = signal.SIGKILL) -> None:
+    if _prctl is not None:
+        _prctl(PR_SET_PDEATHSIG, int(by), 0, 0, 0)
+
+
+def start(module: str, function: str, *arguments: str, **options: Any) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [sys.executable, str(BOOTSTRAP), module, function, *arguments],
+        stdin=subprocess.DEVNULL,
+        encoding="utf-8",
+        errors="replace",
+        preexec_fn=die_with_parent,
+        **options,
+    )
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {int(member): member.name for member in signal.Signals}
+    return f"died of {names.get(-status, f'signal {-status}')}"

@@ -1,0 +1,33 @@
+"""What a check declares about itself, and the ways in which it can end without a verdict."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, NoReturn, TypeVar, cast
+
+import pytest
+
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+NOT_RUN_PREFIX = "not run: "
+
+
+class MachineFault(Exception):
+    """The machine failed, which says nothing about the environment under test."""
+
+
+def check(
+    id: str, *, needs: tuple[str, ...] = (), frameworks: tuple[str, ...] = (), gate: bool = False
+) -> Callable[[Body], Body]:
+    """Make a test function a check. Arguments are literals, because the catalogue reads them unexecuted.
+
+    `needs` holds "gpu", "two-gpus", "compiler", "numpy" or the import name of an optional package.
+    A body that takes `device` runs once on each device. When a `gate` fails, the later checks of its
+    framework that depend on it are not run.
+    """
+    mark = pytest.mark.check(id=id, needs=needs, frameworks=frameworks, gate=gate)
+    return cast("Callable[[Body], Body]", mark)
+
+
+def not_run(reason: str) -> NoReturn:
+    """End a check that applies here but lacks something. `pytest.skip` is for one that does not apply."""
+    pytest.skip(NOT_RUN_PREFIX + reason)

@@ -1,0 +1,87 @@
+"""Teach pytest about checks: one case per device, gates first, and a reason for each case left out."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generator
+
+import pytest
+
+from . import scratch
+from .cases import Case, devices_for, obstacle_to, on_device
+from .machine import Machine, survey
+from .marks import not_run
+
+
+@dataclass
+class Circumstances:
+    machine: Machine
+    without: dict[str, str] = field(default_factory=dict)
+    failed: list[Case] = field(default_factory=list)
+
+
+CIRCUMSTANCES = pytest.StashKey[Circumstances]()
+
+
+class CheckModule(pytest.Module):
+    """Imported as part of `conformance`, so that its relative imports work."""
+
+    def _getobj(self) -> ModuleType:
+        return importlib.import_module(f"{__package__}.checks.{self.path.stem}")
+
+
+def case_of(item: pytest.Item) -> Case:
+    mark = item.get_closest_marker("check")
+    if mark is None:
+        raise pytest.UsageError(f"{item.nodeid} lacks the @check decorator")
+    callspec = getattr(item, "callspec", None)
+    return on_device(Case(**mark.kwargs), callspec.params.get("device") if callspec else None)
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    if CIRCUMSTANCES in config.stash:
+        return
+    # Plain pytest: there is no runner to have prepared these.
+    folder = tempfile.TemporaryDirectory(prefix="conformance-")
+    config.add_cleanup(folder.cleanup)
+    os.environ.update(scratch.variables_for(Path(folder.name)))
+    config.stash[CIRCUMSTANCES] = Circumstances(survey())
+
+
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Module:
+    return CheckModule.from_parent(parent, path=module_path)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    mark = metafunc.definition.get_closest_marker("check")
+    if mark and "device" in metafunc.fixturenames:
+        machine = metafunc.config.stash[CIRCUMSTANCES].machine
+        metafunc.parametrize("device", devices_for(Case(**mark.kwargs), machine))
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    # torch goes first for plain pytest's one process: TensorFlow before triton can crash it.
+    items.sort(key=lambda item: ("tensorflow" in case_of(item).frameworks, not case_of(item).gate))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    known = item.config.stash[CIRCUMSTANCES]
+    obstacle = obstacle_to(case_of(item), known.machine, known.without, known.failed)
+    if obstacle and obstacle.outcome == "skip":
+        pytest.skip(obstacle.reason)
+    if obstacle:
+        not_run(obstacle.reason)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    outcome = yield
+    if outcome.get_result().failed:
+        item.config.stash[CIRCUMSTANCES].failed.append(case_of(item))

@@ -1,0 +1,51 @@
+"""The record that workers append to as they go, so that it survives their death."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..cases import Case
+
+DETAIL_LIMIT = 2000
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A case that has started, or, once it has an outcome, ended."""
+
+    node: str
+    case: Case
+    outcome: str | None = None
+    detail: str = ""
+    seconds: float = 0.0
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.touch()
+
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def record(self, entry: Entry) -> None:
+        fields = {**asdict(entry), "detail": entry.detail[:DETAIL_LIMIT]}
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(fields) + "\n")
+
+    def entries(self) -> list[Entry]:
+        """The latest entry of each case, in the order in which they started."""
+        # What follows the last newline is a line still being written.
+        lines = self.path.read_text(encoding="utf-8").split("\n")[:-1]
+        return list({entry.node: entry for entry in (_parse(json.loads(line)) for line in lines)}.values())
+
+    def unfinished(self) -> Entry | None:
+        return next((entry for entry in self.entries() if entry.outcome is None), None)
+
+
+def _parse(fields: dict[str, Any]) -> Entry:
+    case = {key: tuple(value) if isinstance(value, list) else value for key, value in fields["case"].items()}
+    return Entry(**{**fields, "case": Case(**case)})

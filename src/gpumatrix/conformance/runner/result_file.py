@@ -1,0 +1,43 @@
+"""The one file that a run leaves behind."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any, Sequence
+
+from ..catalogue import area_of, suite_version
+from ..machine import Machine
+from .journal import Entry
+
+FORMAT_VERSION = 1
+
+
+def write(path: Path, machine: Machine, entries: Sequence[Entry], error: str | None) -> None:
+    document = {
+        "format_version": FORMAT_VERSION,
+        "suite_version": suite_version(),
+        "gpus": [{"name": gpu.name, "compute_capability": gpu.compute_capability} for gpu in machine.gpus],
+        "driver": machine.driver,
+        "checks": [_describe(entry) for entry in entries],
+        "error": error,
+    }
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _describe(entry: Entry) -> dict[str, Any]:
+    return {
+        "id": entry.case.id,
+        "area": area_of(entry.case.id),
+        "device": entry.case.device,
+        "outcome": entry.outcome,
+        "detail": entry.detail,
+        "seconds": round(entry.seconds, 3),
+        "needs": list(entry.case.needs),
+    }

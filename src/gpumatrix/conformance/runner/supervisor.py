@@ -1,0 +1,134 @@
+"""Run checks in worker processes, and turn a worker's death or silence into one check's outcome."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Callable, Sequence
+
+from .. import children
+from ..catalogue import CheckInfo
+from ..machine import Machine
+from .journal import Entry, Journal
+
+RESTART_STATUS = 75
+MACHINE_FAULT = "machine-fault"
+POLL_SECONDS = 0.05
+STARTUP_SECONDS = 120.0
+LOG_TAIL = 1500
+
+
+class HarnessError(Exception):
+    """The run failed for a reason that says nothing about the environment."""
+
+
+def worker_groups(checks: Sequence[CheckInfo]) -> list[list[CheckInfo]]:
+    """One worker per set of frameworks, the smallest sets first so that their gates are known in time."""
+    groups: dict[tuple[int, tuple[str, ...]], list[CheckInfo]] = {}
+    for check in checks:
+        # The environment's checks import no framework, and share facts that are slow to gather.
+        shares_facts = check.module == "test_environment"
+        key = (-1, ()) if shares_facts else (len(check.frameworks), tuple(sorted(check.frameworks)))
+        groups.setdefault(key, []).append(check)
+    return [groups[key] for key in sorted(groups)]
+
+
+@dataclass
+class Supervisor:
+    journal: Journal
+    machine: Machine
+    without: dict[str, str]
+    variables: dict[str, str]
+    scratch: Path
+    timeout: float
+    on_progress: Callable[[], None]
+
+    def run(self, checks: Sequence[CheckInfo]) -> None:
+        for group in worker_groups(checks):
+            while not self._run_worker(group):
+                pass
+        missing = {check.id for check in checks} - {entry.case.id for entry in self.journal.entries()}
+        if missing:
+            raise HarnessError(f"pytest did not run {', '.join(sorted(missing))}")
+
+    def _run_worker(self, group: Sequence[CheckInfo]) -> bool:
+        """Whether the worker got to the end of its group."""
+        log = self.scratch / "worker.log"
+        worker = self._start(group, log)
+        try:
+            status, silence = self._watch(worker)
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(worker.pid, signal.SIGKILL)
+            worker.wait()
+        output = log.read_text(encoding="utf-8", errors="replace")
+        culprit = self.journal.unfinished()
+        self._raise_on_machine_fault(status, culprit)
+        ending = f"gave no answer in {silence:.0f} s" if status is None else children.describe_exit(status)
+        if culprit:
+            outcome = "timeout" if status is None else "crash"
+            detail = f"the check {ending}\n{_last_words(output)}".strip()
+            self.journal.record(replace(culprit, outcome=outcome, detail=detail, seconds=silence))
+        elif status not in (0, RESTART_STATUS):
+            raise HarnessError(f"pytest {ending} outside any check:\n{output[-LOG_TAIL:]}")
+        self.on_progress()
+        return status == 0 and culprit is None
+
+    def _start(self, group: Sequence[CheckInfo], log: Path) -> subprocess.Popen[str]:
+        orders = {
+            "journal": str(self.journal.path),
+            "machine": self.machine.to_json(),
+            "without": self.without,
+            "checks": [check.id for check in group],
+            "modules": sorted({check.module for check in group}),
+        }
+        with log.open("wb") as output:
+            return children.start(
+                "runner.worker",
+                "main",
+                json.dumps(orders),
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=self.variables,
+                cwd=self.scratch,
+                start_new_session=True,
+            )
+
+    def _watch(self, worker: subprocess.Popen[str]) -> tuple[int | None, float]:
+        """The worker's exit status, or None if it hung, and the seconds since it last made progress."""
+        size, heard, limit = self.journal.size(), time.monotonic(), max(self.timeout, STARTUP_SECONDS)
+        while worker.poll() is None:
+            time.sleep(POLL_SECONDS)
+            if self.journal.size() != size:
+                size, heard = self.journal.size(), time.monotonic()
+                limit = self.timeout if self.journal.unfinished() else max(self.timeout, STARTUP_SECONDS)
+                self.on_progress()
+            elif time.monotonic() - heard > limit:
+                # The worker answers this signal by printing where it is stuck.
+                worker.send_signal(signal.SIGUSR1)
+                time.sleep(4 * POLL_SECONDS)
+                return None, limit
+        return worker.returncode, time.monotonic() - heard
+
+    def _raise_on_machine_fault(self, status: int | None, culprit: Entry | None) -> None:
+        if status == -signal.SIGKILL:
+            during = f" during {culprit.case.id}" if culprit else ""
+            raise HarnessError(f"a worker was killed by SIGKILL{during}, probably for lack of memory")
+        for entry in self.journal.entries():
+            if entry.outcome == MACHINE_FAULT:
+                raise HarnessError(f"{entry.case.id}: {entry.detail}")
+
+
+def _last_words(output: str) -> str:
+    """The end of the output, with only the innermost frames of a stack dump."""
+    before, heading, frames = output.rpartition("(most recent call first):\n")
+    if not heading:
+        return output[-LOG_TAIL:]
+    own_frames = frames.partition("_pytest")[0].splitlines()[:-1] or frames.splitlines()
+    return before[-LOG_TAIL // 3 :] + heading + "\n".join(own_frames[:6])

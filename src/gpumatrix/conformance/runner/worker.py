@@ -1,0 +1,98 @@
+"""One pytest process: runs the cases that the journal lacks, and records each as it starts and ends."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import json
+import os
+import signal
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Generator
+
+import pytest
+
+from ..cases import FAILURES
+from ..catalogue import SUITE_FOLDER
+from ..machine import Machine
+from ..marks import NOT_RUN_PREFIX, MachineFault
+from .journal import Entry, Journal
+from .supervisor import MACHINE_FAULT, RESTART_STATUS
+
+# pytest rewrites the plugin when it loads it, and warns if it was imported first.
+pytest.register_assert_rewrite("conformance.plugin")
+from ..plugin import CIRCUMSTANCES, Circumstances, case_of  # noqa: E402
+
+
+class Recorder:
+    def __init__(self, orders: dict[str, Any]) -> None:
+        self.orders = orders
+        self.journal = Journal(Path(orders["journal"]))
+        self.wants_restart = False
+        self.outcome, self.detail = "pass", ""
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        failed = [entry.case for entry in self.journal.entries() if entry.outcome in FAILURES]
+        machine = Machine.from_json(self.orders["machine"])
+        config.stash[CIRCUMSTANCES] = Circumstances(machine, self.orders["without"], failed)
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        done = {entry.node for entry in self.journal.entries()}
+        items[:] = [i for i in items if case_of(i).id in self.orders["checks"] and i.nodeid not in done]
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        entry, began = Entry(item.nodeid, case_of(item)), time.monotonic()
+        self.journal.record(entry)
+        self.outcome, self.detail = "pass", ""
+        ending = yield
+        if ending.excinfo:
+            return
+        detail = self.detail or "; ".join(str(text) for key, text in item.user_properties if key == "note")
+        seconds = time.monotonic() - began
+        self.journal.record(replace(entry, outcome=self.outcome, detail=detail, seconds=seconds))
+        # A CUDA error sticks to its process, and would fail every later check too.
+        if self.outcome == MACHINE_FAULT or (self.outcome == "fail" and entry.case.gpus_needed):
+            self.wants_restart = True
+            item.session.shouldstop = "the remaining checks need a new process"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo and self.outcome == "pass":
+            self.outcome, self.detail = _judge(call.excinfo.value)
+
+
+def _judge(error: BaseException) -> tuple[str, str]:
+    message = str(error).strip()
+    if isinstance(error, pytest.skip.Exception):
+        if message.startswith(NOT_RUN_PREFIX):
+            return "not-run", message[len(NOT_RUN_PREFIX) :]
+        return "skip", message
+    if isinstance(error, MachineFault):
+        return MACHINE_FAULT, message
+    if message and isinstance(error, (AssertionError, pytest.fail.Exception)):
+        return "fail", message
+    return "fail", f"{type(error).__name__}: {message}"
+
+
+def main(orders_json: str) -> None:
+    orders = json.loads(orders_json)
+    faulthandler.enable(all_threads=False)
+    faulthandler.register(signal.SIGUSR1, all_threads=False)
+    recorder = Recorder(orders)
+    files = [str(SUITE_FOLDER / "checks" / f"{module}.py") for module in orders["modules"]]
+    options = ["-c", str(SUITE_FOLDER / "pytest.ini"), "--capture=no", "--tb=short", "-q"]
+    quiet = ["-p", "no:faulthandler", "--disable-warnings"]
+    status = pytest.main([*options, *quiet, *files], plugins=[recorder])
+    completed = status in (
+        pytest.ExitCode.OK,
+        pytest.ExitCode.TESTS_FAILED,
+        pytest.ExitCode.NO_TESTS_COLLECTED,
+    )
+    # Collecting releases shared semaphores. The frameworks' own teardown takes seconds and can hang.
+    gc.collect()
+    sys.stdout.flush()
+    os._exit(RESTART_STATUS if recorder.wants_restart else 0 if completed else int(status))

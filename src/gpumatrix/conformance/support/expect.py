@@ -1,0 +1,81 @@
+"""Comparisons whose failure prints the call, the actual value and the expected one."""
+
+from __future__ import annotations
+
+import reprlib
+from typing import Any, Callable, Iterator, NoReturn
+
+from .frameworks import tensorflow_name
+
+# The largest error allowed, as a share of the largest expected magnitude.
+TOLERANCES = {"float32": 1e-4, "tf32": 5e-3, "float16": 1e-2, "bfloat16": 4e-2}
+
+_brief = reprlib.Repr()
+_brief.maxlist = _brief.maxtuple = 16
+_brief.maxstring = _brief.maxother = 300
+
+
+def mismatch(call: str, actual: str, expected: str) -> NoReturn:
+    raise AssertionError(f"{call}: got {actual}, expected {expected}")
+
+
+def expect_equal(call: str, actual: Any, expected: Any) -> None:
+    if actual != expected:
+        mismatch(call, _brief.repr(actual), _brief.repr(expected))
+
+
+def float32_precision(device: str) -> str:
+    """Recent GPUs multiply float32 as TF32 by default, and the defaults are what is checked."""
+    return "float32" if device.startswith("cpu") else "tf32"
+
+
+def expect_close(call: str, actual: Any, expected: Any, precision: str = "float32") -> None:
+    """Compare numbers, nested lists, arrays or tensors, without relying on NumPy or a framework."""
+    got, wanted = _as_lists(actual), _as_lists(expected)
+    expect_equal(f"the shape of {call}", _shape(got), _shape(wanted))
+    allowed = TOLERANCES[precision] * max(abs(value) for value in _flatten(wanted))
+    for index, (one, other) in enumerate(zip(_flatten(got), _flatten(wanted))):
+        # Written so that NaN fails.
+        if not abs(one - other) <= allowed:
+            mismatch(f"{call}, element {index}", repr(one), f"{other!r} within {allowed:.2g} ({precision})")
+
+
+def expect_raises(call: str, action: Callable[[], Any], kind: type[Exception], *phrases: str) -> None:
+    """`action` must raise `kind`, with one of `phrases` in its message if any are given."""
+    wanted = kind.__name__ + (f" mentioning {' or '.join(map(repr, phrases))}" if phrases else "")
+    try:
+        result = action()
+    except kind as error:
+        if phrases and not any(phrase in str(error) for phrase in phrases):
+            mismatch(call, repr(error), wanted)
+    else:
+        mismatch(call, _brief.repr(result), wanted)
+
+
+def expect_on(call: str, tensor: Any, device: str) -> None:
+    """A torch or TensorFlow tensor must be on `device`."""
+    if isinstance(tensor.device, str):
+        actual, expected = tensor.device[tensor.device.find("/device:") :], tensorflow_name(device)
+    else:
+        actual, expected = str(tensor.device), "mps:0" if device == "mps" else device
+    expect_equal(f"the device of {call}", actual, expected)
+
+
+def _as_lists(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value.numpy().tolist() if hasattr(value, "numpy") else value
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    if not isinstance(value, list):
+        return ()
+    return (len(value), *(_shape(value[0]) if value else ()))
+
+
+def _flatten(value: Any) -> Iterator[float]:
+    if isinstance(value, list):
+        for element in value:
+            yield from _flatten(element)
+    else:
+        yield value

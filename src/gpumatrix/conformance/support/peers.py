@@ -1,0 +1,51 @@
+"""Second processes, for checks that need one."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from typing import IO, Any, Iterator
+
+from .. import children
+from ..marks import MachineFault
+from .peer_jobs import ANSWER_PREFIX
+
+
+@dataclass
+class Peer:
+    job: str
+    process: subprocess.Popen[str]
+    output: IO[bytes]
+
+    def answer(self) -> Any:
+        """Wait for the job to end, and return what it printed as its answer."""
+        status = self.process.wait()
+        self.output.seek(0)
+        text = self.output.read().decode(errors="replace")
+        expect_clean_exit(self.job, status, text)
+        return json.loads(text.rpartition(ANSWER_PREFIX)[2].splitlines()[0])
+
+
+@contextlib.contextmanager
+def running(job: str, *arguments: str, **variables: str) -> Iterator[Peer]:
+    """Run a function of `peer_jobs` in a new interpreter, with extra environment variables."""
+    with tempfile.TemporaryFile() as output:
+        options = {"stdout": output, "stderr": subprocess.STDOUT, "env": {**os.environ, **variables}}
+        with children.start("support.peer_jobs", job, *arguments, **options) as process:
+            try:
+                yield Peer(job, process, output)
+            finally:
+                process.kill()
+
+
+def expect_clean_exit(job: str, status: int, output: str = "") -> None:
+    if status == -signal.SIGKILL:
+        raise MachineFault(f"the process for {job} was killed by SIGKILL, probably for lack of memory")
+    if status:
+        ending = children.describe_exit(status)
+        raise AssertionError(f"the process for {job} {ending}, expected status 0\n{output[-1200:]}".strip())
