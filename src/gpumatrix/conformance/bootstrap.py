@@ -14,6 +14,9 @@ from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
 
+# The environment under test must stay as it was found.
+sys.dont_write_bytecode = sys.dont_write_bytecode or sys.pycache_prefix is None
+
 if "conformance" not in sys.modules:
     spec = ModuleSpec("conformance", None, is_package=True)
     spec.submodule_search_locations = [str(FOLDER)]

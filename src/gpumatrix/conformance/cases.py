@@ -98,8 +98,6 @@ def _gated(case: Case, failed: Iterable[Case]) -> str | None:
 def _depends_on(case: Case, gate: Case) -> bool:
     if not case.frameworks or not {*gate.frameworks} <= {*case.frameworks}:
         return False
-    if "numpy" in gate.needs and "numpy" not in case.needs:
-        return False
     if gate.device is None:
         return bool(case.gpus_needed) or not gate.gpus_needed
     if case.device is None:

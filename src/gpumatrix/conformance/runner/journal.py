@@ -47,5 +47,6 @@ class Journal:
 
 
 def _parse(fields: dict[str, Any]) -> Entry:
-    case = {key: tuple(value) if isinstance(value, list) else value for key, value in fields["case"].items()}
+    case = fields["case"]
+    case.update(needs=tuple(case["needs"]), frameworks=tuple(case["frameworks"]))
     return Entry(**{**fields, "case": Case(**case)})

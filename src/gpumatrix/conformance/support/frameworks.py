@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 # A second CPU device lets placement and MirroredStrategy be checked with no GPU.
-SPARE_CPU = "/device:CPU:1"
+SPARE_CPU = "cpu:1"
 
 
 def load_torch() -> Any:
@@ -34,3 +34,16 @@ def tensorflow_name(device: str) -> str:
     """TensorFlow's name for "cpu" or "cuda:1"."""
     kind, _, index = device.partition(":")
     return f"/device:{'GPU' if kind == 'cuda' else 'CPU'}:{index or 0}"
+
+
+def away_from_host(device: str) -> str:
+    """A TensorFlow device that differs from the one where host tensors are made."""
+    return SPARE_CPU if device == "cpu" else device
+
+
+def half_precisions(torch: Any, device: str) -> list[str]:
+    """The 16-bit types that every supported torch can multiply on `device`."""
+    if device == "cpu":
+        return ["bfloat16"]
+    has_bfloat16 = device != "mps" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return ["float16", "bfloat16"] if has_bfloat16 else ["float16"]

@@ -1,0 +1,77 @@
+"""Computing in 16 bits, alone and mixed with float32."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import pytest
+
+from ..marks import check
+from ..support import references
+from ..support.expect import expect_close, expect_equal, expect_on
+from ..support.frameworks import half_precisions, tensorflow_name
+
+
+@check("casts.torch-half-matmul", needs=("numpy",), frameworks=("torch",))
+def test_torch_half_matmul(torch: Any, np: Any, device: str, note: Callable[[str], None]) -> None:
+    """torch multiplies matrices in each 16-bit type that the device has."""
+    reference = references.matmul(np)
+    for name in half_precisions(torch, device):
+        a, b = (torch.tensor(x.tolist(), dtype=getattr(torch, name), device=device) for x in reference.inputs)
+        product = torch.matmul(a, b)
+        expect_equal(f"matmul({name}, {name}).dtype", product.dtype, getattr(torch, name))
+        expect_close(f"matmul({name}, {name})", product, reference.output, name)
+        note(name)
+
+
+@check("casts.torch-autocast", needs=("numpy",), frameworks=("torch",))
+def test_torch_autocast(torch: Any, np: Any, device: str, note: Callable[[str], None]) -> None:
+    """Under autocast a matmul runs in 16 bits, and its gradients come back in float32."""
+    if device == "mps" and not hasattr(torch.amp, "is_autocast_available"):
+        pytest.skip("this torch has no autocast for mps")
+    reference = references.matmul(np)
+    for name in half_precisions(torch, device):
+        a, b = (torch.tensor(x.tolist(), device=device, requires_grad=True) for x in reference.inputs)
+        with torch.autocast(device.partition(":")[0], dtype=getattr(torch, name)):
+            product = torch.matmul(a, b)
+        expect_equal(f"matmul's dtype under autocast({name})", product.dtype, getattr(torch, name))
+        expect_close(f"matmul under autocast({name})", product, reference.output, name)
+        (product.float() * torch.tensor(reference.upstream.tolist(), device=device)).sum().backward()
+        expect_equal(f"the gradient's dtype after autocast({name})", a.grad.dtype, torch.float32)
+        expect_close(f"the gradient after autocast({name})", a.grad, reference.gradients[0], name)
+        note(name)
+
+
+@check("casts.torch-loss-scaling", needs=("gpu",), frameworks=("torch",))
+def test_torch_loss_scaling(torch: Any, device: str) -> None:
+    """GradScaler unscales gradients before a step, and skips a step whose gradients overflowed."""
+    weight = torch.ones(1, device=device, requires_grad=True)
+    optimizer = torch.optim.SGD([weight], lr=0.25)
+    # `torch.amp.GradScaler` arrived in 2.3, and the older name is deprecated.
+    has_generic = hasattr(torch.amp, "GradScaler")
+    scaler = torch.amp.GradScaler(device.partition(":")[0]) if has_generic else torch.cuda.amp.GradScaler()
+    for gradient in (2.0, float("inf")):
+        optimizer.zero_grad()
+        scaler.scale((weight * gradient).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        expect_equal(f"the weight after a scaled step with gradient {gradient}", weight.tolist(), [0.5])
+
+
+@check("casts.keras-mixed-precision", needs=("keras", "numpy"), frameworks=("tensorflow",))
+def test_keras_mixed_precision(tf: Any, np: Any, device: str) -> None:
+    """A mixed-precision Keras layer computes in 16 bits and keeps its weights in float32."""
+    reference = references.matmul(np)
+    inputs, kernel = reference.inputs
+    name = "bfloat16" if device == "cpu" else "float16"
+    with tf.device(tensorflow_name(device)):
+        policy = tf.keras.mixed_precision.Policy(f"mixed_{name}")
+        layer = tf.keras.layers.Dense(kernel.shape[1], use_bias=False, dtype=policy)
+        layer.build(inputs.shape)
+        layer.set_weights([kernel.astype("float32")])
+        output = layer(tf.constant(inputs, tf.float32))
+    call = f"Dense(dtype='mixed_{name}')"
+    expect_equal(f"the output dtype of {call}", output.dtype.name, name)
+    expect_equal(f"the weight dtype of {call}", layer.get_weights()[0].dtype.name, "float32")
+    expect_on(call, output, device)
+    expect_close(call, tf.cast(output, tf.float32), reference.output, name)

@@ -1,0 +1,72 @@
+"""TensorFlow's numerical libraries and compiler, forward and backward, against NumPy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..marks import check
+from ..support import references
+from ..support.expect import expect_close, expect_on
+from ..support.frameworks import tensorflow_name
+from ..support.operations import compare_tensorflow, tensorflow_convolution
+
+
+@check("libraries.tensorflow-matmul", needs=("numpy",), frameworks=("tensorflow",))
+def test_tensorflow_matmul(tf: Any, np: Any, device: str) -> None:
+    """TensorFlow multiplies matrices correctly, forward and backward (cuBLAS on a GPU)."""
+    compare_tensorflow(tf, device, "tf.matmul", tf.matmul, references.matmul(np))
+
+
+@check("libraries.tensorflow-convolution", needs=("numpy",), frameworks=("tensorflow",))
+def test_tensorflow_convolution(tf: Any, np: Any, device: str) -> None:
+    """TensorFlow convolves correctly, forward and backward (cuDNN on a GPU)."""
+    compare_tensorflow(tf, device, "tf.nn.conv2d", tensorflow_convolution(tf), references.convolution(np))
+
+
+@check("libraries.tensorflow-fft", needs=("numpy",), frameworks=("tensorflow",))
+def test_tensorflow_fft(tf: Any, np: Any, device: str) -> None:
+    """TensorFlow's FFT is correct, forward and backward (cuFFT on a GPU)."""
+
+    def transform(real: Any, imaginary: Any) -> Any:
+        spectrum = tf.signal.fft(tf.complex(real, imaginary))
+        expect_on("tf.signal.fft", spectrum, device)
+        return tf.stack([tf.math.real(spectrum), tf.math.imag(spectrum)])
+
+    compare_tensorflow(tf, device, "tf.signal.fft", transform, references.fft(np))
+
+
+@check("libraries.tensorflow-solver", needs=("numpy",), frameworks=("tensorflow",))
+def test_tensorflow_solver(tf: Any, np: Any, device: str) -> None:
+    """TensorFlow solves linear systems correctly, forward and backward (cuSOLVER on a GPU)."""
+    compare_tensorflow(tf, device, "tf.linalg.solve", tf.linalg.solve, references.solve(np))
+
+
+@check("libraries.keras-rnn", needs=("keras", "numpy"), frameworks=("tensorflow",))
+def test_keras_rnn(tf: Any, np: Any, device: str) -> None:
+    """Keras' LSTM is correct, forward and backward (cuDNN on a GPU)."""
+    reference = references.lstm(np)
+    with tf.device(tensorflow_name(device)):
+        layer = tf.keras.layers.LSTM(references.HIDDEN, return_sequences=True, recurrent_initializer="zeros")
+        layer.build(reference.inputs[0].shape)
+        layer.set_weights([weight.astype("float32") for weight in references.lstm_weights(np)])
+    # cuDNN keeps what its backward pass needs only when training.
+    compare_tensorflow(tf, device, "keras.layers.LSTM", lambda x: layer(x, training=True), reference)
+
+
+@check("libraries.keras-training-step", needs=("keras", "numpy"), frameworks=("tensorflow",))
+def test_keras_training_step(tf: Any, np: Any, device: str) -> None:
+    """One step of SGD in Keras moves the weights by the right amount."""
+    with tf.device(tensorflow_name(device)):
+        layer = tf.keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+        model = tf.keras.Sequential([tf.keras.Input((2,)), layer])
+        model.compile(tf.keras.optimizers.SGD(0.125), "mse")
+        model.train_on_batch(np.array([[1, 2]], "float32"), np.zeros((1, 1), "float32"))
+    call = "weights [1, 1] after SGD(0.125) on (w . [1, 2]) ** 2"
+    expect_close(call, layer.get_weights()[0], [[0.25], [-0.5]])
+
+
+@check("libraries.tensorflow-xla", needs=("numpy",), frameworks=("tensorflow",))
+def test_tensorflow_xla(tf: Any, np: Any, device: str) -> None:
+    """XLA compiles a function and its gradient correctly (with ptxas and libdevice on a GPU)."""
+    compiled = tf.function(lambda a, b: tf.sin(a @ b) + tf.exp(a @ b / 8), jit_compile=True, autograph=False)
+    compare_tensorflow(tf, device, "tf.function(jit_compile=True)", compiled, references.fused(np))

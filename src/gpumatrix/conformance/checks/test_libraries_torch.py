@@ -1,0 +1,110 @@
+"""torch's numerical libraries and compiler, forward and backward, against NumPy."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from typing import Any, Iterator
+
+import pytest
+
+from ..marks import check, not_run
+from ..support import references
+from ..support.expect import expect_close
+from ..support.operations import compare_torch, torch_convolution
+
+TRITON_FLOOR = (7, 0)
+
+
+@check("libraries.torch-matmul", needs=("numpy",), frameworks=("torch",))
+def test_torch_matmul(torch: Any, np: Any, device: str) -> None:
+    """torch multiplies matrices correctly, forward and backward (cuBLAS on a GPU)."""
+    compare_torch(torch, device, "torch.matmul", torch.matmul, references.matmul(np))
+
+
+@check("libraries.torch-convolution", needs=("numpy",), frameworks=("torch",))
+def test_torch_convolution(torch: Any, np: Any, device: str) -> None:
+    """torch convolves correctly, forward and backward (cuDNN on a GPU)."""
+    compare_torch(torch, device, "conv2d", torch_convolution(torch), references.convolution(np))
+
+
+@check("libraries.torch-fft", needs=("numpy",), frameworks=("torch",))
+def test_torch_fft(torch: Any, np: Any, device: str) -> None:
+    """torch's FFT is correct, forward and backward (cuFFT on a GPU)."""
+
+    def transform(real: Any, imaginary: Any) -> Any:
+        spectrum = torch.fft.fft(torch.complex(real, imaginary))
+        return torch.stack([spectrum.real, spectrum.imag])
+
+    with _skipping_gaps_in_mps(device):
+        compare_torch(torch, device, "torch.fft.fft", transform, references.fft(np))
+
+
+@check("libraries.torch-solver", needs=("numpy",), frameworks=("torch",))
+def test_torch_solver(torch: Any, np: Any, device: str) -> None:
+    """torch solves linear systems correctly, forward and backward (cuSOLVER on a GPU)."""
+    with _skipping_gaps_in_mps(device):
+        compare_torch(torch, device, "torch.linalg.solve", torch.linalg.solve, references.solve(np))
+
+
+@check("libraries.torch-rnn", needs=("numpy",), frameworks=("torch",))
+def test_torch_rnn(torch: Any, np: Any, device: str) -> None:
+    """torch's LSTM is correct, forward and backward (cuDNN on a GPU)."""
+    kernel, recurrent, bias = references.lstm_weights(np)
+    layer = torch.nn.LSTM(len(kernel), references.HIDDEN, batch_first=True)
+    weights = {"weight_ih": kernel.T, "weight_hh": recurrent.T, "bias_ih": bias, "bias_hh": 0 * bias}
+    layer.load_state_dict({f"{name}_l0": torch.tensor(value.tolist()) for name, value in weights.items()})
+    layer.to(device)
+    compare_torch(torch, device, "torch.nn.LSTM", lambda x: layer(x)[0], references.lstm(np))
+
+
+@check("libraries.torch-training-step", frameworks=("torch",))
+def test_torch_training_step(torch: Any, device: str) -> None:
+    """One step of SGD in torch moves the weights by the right amount."""
+    layer = torch.nn.Linear(2, 1, bias=False).to(device)
+    torch.nn.init.ones_(layer.weight)
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.125)
+    layer(torch.tensor([[1.0, 2.0]], device=device)).square().sum().backward()
+    optimizer.step()
+    expect_close("weights [1, 1] after SGD(0.125) on (w . [1, 2]) ** 2", layer.weight, [[0.25, -0.5]])
+
+
+@check("libraries.torch-compile-tracing", needs=("numpy",), frameworks=("torch",))
+def test_torch_compile_tracing(torch: Any, np: Any, device: str) -> None:
+    """`torch.compile` traces a function and its gradient (the aot_eager backend, which generates no code)."""
+    _compare_compiled(torch, np, device, "aot_eager")
+
+
+@check(
+    "libraries.torch-compile-inductor", needs=("gpu", "compiler", "triton", "numpy"), frameworks=("torch",)
+)
+def test_torch_compile_inductor(torch: Any, np: Any, device: str) -> None:
+    """`torch.compile` generates correct GPU kernels through Inductor and Triton."""
+    if torch.cuda.get_device_capability(device) < TRITON_FLOOR:
+        not_run("Triton needs compute capability 7.0")
+    _compare_compiled(torch, np, device, "inductor")
+
+
+def _compare_compiled(torch: Any, np: Any, device: str, backend: str) -> None:
+    sin, exp = torch.sin, torch.exp
+    try:
+        compiled = torch.compile(lambda a, b: sin(a @ b) + exp(a @ b / 8), backend=backend, fullgraph=True)
+    except (AttributeError, RuntimeError) as error:
+        # Each torch names the Pythons that its compiler does not yet work on.
+        if hasattr(torch, "compile") and not re.search(r"not (yet )?supported", str(error)):
+            raise
+        pytest.skip(str(error))
+    try:
+        compare_torch(torch, device, f"torch.compile(backend={backend!r})", compiled, references.fused(np))
+    finally:
+        torch._dynamo.reset()
+
+
+@contextlib.contextmanager
+def _skipping_gaps_in_mps(device: str) -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError as error:
+        if device != "mps":
+            raise
+        pytest.skip(str(error))

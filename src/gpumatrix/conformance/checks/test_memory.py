@@ -1,0 +1,107 @@
+"""Running out of device memory, staying within it, and the cost of filling it."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Callable
+
+from ..marks import check
+from ..support.expect import expect_equal, expect_on, expect_raises, mismatch
+from ..support.frameworks import away_from_host, tensorflow_name
+
+WIDTH = 1024
+# 2**60 bytes, more than any address space: the request fails without taking memory from anyone.
+IMPOSSIBLE_ROWS = 2**48
+LARGE_ROWS = 2**14
+LARGE_BYTES = LARGE_ROWS * WIDTH * 4
+SAMPLED_ROWS = [0, 5, LARGE_ROWS - 1]
+
+
+@check("memory.torch-recovers", frameworks=("torch",))
+def test_torch_recovers(torch: Any, device: str) -> None:
+    """After a batch that does not fit, torch raises and then runs a smaller one."""
+
+    def row_sums(rows: int) -> Any:
+        return torch.ones(rows, WIDTH, device=device).sum(dim=1).tolist()
+
+    call = "a batch of 2**48 rows"
+    expect_raises(call, lambda: row_sums(IMPOSSIBLE_ROWS), RuntimeError, "memory", "buffer size")
+    expect_equal(f"a batch of 2 rows after {call}", row_sums(2), [WIDTH, WIDTH])
+
+
+@check("memory.torch-array-stays-on-host", frameworks=("torch",))
+def test_torch_array_stays_on_host(torch: Any, device: str) -> None:
+    """Moving rows of a large torch tensor to the device moves those rows and no more."""
+    large = torch.arange(float(LARGE_ROWS)).unsqueeze(1).repeat(1, WIDTH)
+    for row in SAMPLED_ROWS:
+        sample = large[row].to(device, copy=True)
+        expect_on(f"large[{row}].to(device)", sample, device)
+        expect_equal(
+            f"the bytes behind large[{row}].to(device)", sample.untyped_storage().nbytes(), WIDTH * 4
+        )
+        expect_equal(f"the values in large[{row}].to(device)", set(sample.tolist()), {row})
+    expect_on("the large tensor", large, "cpu")
+
+
+@check("memory.torch-transfer-time", needs=("gpu",), frameworks=("torch",))
+def test_torch_transfer_time(torch: Any, device: str, note: Callable[[str], None]) -> None:
+    """CUDA events time a transfer apart from a kernel, and agree with the clock."""
+    host = torch.ones(LARGE_ROWS, WIDTH)
+    with torch.cuda.device(device):
+        # The first use loads the kernel.
+        host.to(device).mul_(2)
+        started, copied, computed = (torch.cuda.Event(enable_timing=True) for _ in range(3))
+        torch.cuda.synchronize()
+        began = time.perf_counter()
+        started.record()
+        tensor = host.to(device)
+        copied.record()
+        tensor.mul_(2)
+        computed.record()
+        torch.cuda.synchronize()
+        clock = (time.perf_counter() - began) * 1000
+        transfer, kernel = started.elapsed_time(copied), copied.elapsed_time(computed)
+    times = f"transfer {transfer:.3f} ms, kernel {kernel:.3f} ms"
+    if not (transfer > 0 and kernel > 0 and transfer + kernel <= clock * 1.1 + 1):
+        mismatch("Event.elapsed_time", times, f"positive times within the {clock:.3f} ms on the clock")
+    note(f"{times}, for {LARGE_BYTES >> 20} MB")
+
+
+@check("memory.tensorflow-recovers", frameworks=("tensorflow",))
+def test_tensorflow_recovers(tf: Any, device: str) -> None:
+    """After a batch that does not fit, TensorFlow raises and then runs a smaller one."""
+
+    def row_sums(rows: int) -> Any:
+        with tf.device(tensorflow_name(device)):
+            return tf.reduce_sum(tf.fill(tf.constant([rows, WIDTH], tf.int64), 1.0), axis=1)
+
+    call = "a batch of 2**48 rows"
+    expect_raises(call, lambda: row_sums(IMPOSSIBLE_ROWS), tf.errors.ResourceExhaustedError)
+    sums = row_sums(2)
+    expect_on(f"a batch of 2 rows after {call}", sums, device)
+    expect_equal(f"a batch of 2 rows after {call}", sums.numpy().tolist(), [WIDTH, WIDTH])
+
+
+@check("memory.tensorflow-array-stays-on-host", frameworks=("tensorflow",))
+def test_tensorflow_array_stays_on_host(tf: Any, device: str) -> None:
+    """A `tf.data` pipeline sends samples to the device while its large array stays on the host."""
+    destination = away_from_host(device)
+    before = _gpu_bytes_in_use(tf, device)
+    with tf.device(tensorflow_name("cpu")):
+        large = tf.tile(tf.range(float(LARGE_ROWS))[:, None], [1, WIDTH])
+        samples = list(tf.data.Dataset.from_tensor_slices(large).take(3))
+    for row, sample in enumerate(samples):
+        with tf.device(tensorflow_name(destination)):
+            moved = tf.identity(sample)
+        expect_on(f"sample {row}", moved, destination)
+        expect_equal(f"the values in sample {row}", set(moved.numpy().tolist()), {row})
+    expect_on("the large array", large, "cpu")
+    growth = _gpu_bytes_in_use(tf, device) - before
+    if growth >= LARGE_BYTES:
+        mismatch("GPU memory taken by three samples", f"{growth} bytes", f"under the array's {LARGE_BYTES}")
+
+
+def _gpu_bytes_in_use(tf: Any, device: str) -> int:
+    if device == "cpu":
+        return 0
+    return int(tf.config.experimental.get_memory_info(tensorflow_name(device))["current"])

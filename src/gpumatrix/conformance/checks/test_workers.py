@@ -1,0 +1,90 @@
+"""Tensors that cross between processes."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Any, Callable
+
+import pytest
+
+from ..marks import MachineFault, check, not_run
+from ..support.expect import expect_equal, mismatch
+from ..support.peers import expect_clean_exit
+
+SHARED_MEMORY = Path("/dev/shm")
+IMAGE_BATCH = (32, 3, 224, 224)
+# Two workers that each prefetch two batches, as a DataLoader's do by default.
+BATCHES_IN_FLIGHT = 4
+MORE_SHARED_MEMORY = "give the container more, as with `docker run --shm-size=1g`"
+
+
+@check("workers.shared-memory", frameworks=("torch",))
+def test_shared_memory(torch: Any, note: Callable[[str], None]) -> None:
+    """Shared memory holds the batches of images that DataLoader workers pass back."""
+    if not SHARED_MEMORY.is_dir():
+        pytest.skip(f"this system has no {SHARED_MEMORY}")
+    batch = torch.ones(IMAGE_BATCH)
+    free, size = shutil.disk_usage(SHARED_MEMORY).free >> 20, (batch.numel() * batch.element_size() >> 20) + 1
+    # Asked first, because writing past the limit ends in SIGBUS.
+    if free < size:
+        mismatch(
+            f"free space in {SHARED_MEMORY}", f"{free} MB", f"{size} MB for one batch; {MORE_SHARED_MEMORY}"
+        )
+    batch.share_memory_()
+    expect_equal("x.share_memory_().is_shared()", batch.is_shared(), True)
+    expect_equal("changed elements after x.share_memory_()", int((batch != 1).sum()), 0)
+    if free < size * BATCHES_IN_FLIGHT:
+        not_run(f"{SHARED_MEMORY} has {free} MB free, too little for two workers; {MORE_SHARED_MEMORY}")
+    note(f"{free} MB free")
+
+
+@check("workers.dataloader-fork", frameworks=("torch",))
+def test_dataloader_fork(torch: Any, device: str) -> None:
+    """Forked DataLoader workers deliver every row in order, while the parent is using the device."""
+    _expect_every_row(torch, device, "fork", workers=2)
+
+
+@check("workers.dataloader-spawn", frameworks=("torch",))
+def test_dataloader_spawn(torch: Any, device: str) -> None:
+    """A spawned DataLoader worker delivers every row in order, while the parent is using the device."""
+    _expect_every_row(torch, device, "spawn", workers=1)
+
+
+@check("workers.cuda-tensor-in-child", needs=("gpu",), frameworks=("torch",))
+def test_cuda_tensor_in_child(torch: Any, device: str) -> None:
+    """A spawned child writes to its parent's CUDA tensor, where the platform has CUDA IPC."""
+    tensor = torch.tensor([0.0, 0.0, 0.0], device=device)
+    # The child may not be able to import this suite, so its work is spelt in the standard library. Reading
+    # the tensor back makes it wait for its kernel before it exits.
+    work = ("x.add_(1).tolist()", {"x": tensor})
+    child = torch.multiprocessing.get_context("spawn").Process(target=eval, args=work, daemon=True)
+    try:
+        child.start()
+    except RuntimeError as error:
+        if "operation not supported" in str(error) or "(801)" in str(error):
+            not_run("this platform cannot share CUDA memory between processes (error 801)")
+        raise
+    child.join()
+    expect_clean_exit("adding to a shared tensor", child.exitcode)
+    expect_equal("zeros after a child's `x += 1`", tensor.tolist(), [1, 1, 1])
+
+
+def _expect_every_row(torch: Any, device: str, start_method: str, workers: int) -> None:
+    offset = torch.ones(1, device=device)
+    loader = torch.utils.data.DataLoader(
+        torch.utils.data.TensorDataset(torch.arange(7.0)),
+        batch_size=3,
+        num_workers=workers,
+        multiprocessing_context=start_method,
+        pin_memory=device.startswith("cuda"),
+    )
+    try:
+        batches = [(rows.to(device) + offset).tolist() for (rows,) in loader]
+    except RuntimeError as error:
+        if "killed by signal: Killed" in f"{error} {error.__cause__}":
+            raise MachineFault(
+                "a DataLoader worker was killed by SIGKILL, probably for lack of memory"
+            ) from error
+        raise
+    expect_equal(f"1 + the batches of arange(7) under {start_method}", batches, [[1, 2, 3], [4, 5, 6], [7]])
