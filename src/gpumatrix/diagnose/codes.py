@@ -9,7 +9,7 @@ FINDING_CODES: dict[str, str] = {
     "import-crash": "Importing a framework fails, crashes or hangs, alone or in one order with another.",
     "numpy-abi": "A framework was compiled for another major version of NumPy.",
     "cpu-only-build": "A framework was built without CUDA.",
-    "version-mismatch": "A library is not the version that the row names or that a framework was linked with.",
+    "version-mismatch": "The CUDA runtime or cuDNN that loads is not the version that the row names.",
     "gpu-unsupported": "A framework or its cuDNN has no code for the GPU's architecture.",
     "driver-too-old": "The NVIDIA driver is older than the CUDA build or the GPU needs.",
     "check-failed": "A conformance check failed, crashed or timed out, and no other finding explains it.",

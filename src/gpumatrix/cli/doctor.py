@@ -1,0 +1,95 @@
+"""`gpumatrix doctor`: diagnose an environment that already exists."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from gpumatrix.backends.place import Place
+from gpumatrix.errors import ExitStatus, InputError
+
+
+def doctor(
+    python: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="An interpreter or an environment's folder. Default: the active one."),
+    ] = None,
+    image: Annotated[str | None, typer.Option(metavar="NAME", help="A Docker image to check instead.")] = None,
+    full: Annotated[bool, typer.Option("--full", help="Also run the whole conformance suite.")] = False,
+    gpu: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Predict for this GPU: a name such as T4, or a compute capability."),
+    ] = None,
+    driver: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Predict for this NVIDIA driver, such as 550.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The row's name in the result.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a results document, which merge reads.")] = False,
+) -> None:
+    """Say what is wrong with an existing environment and how to fix it. Changes nothing in it."""
+    import time
+    from datetime import datetime, timezone
+
+    from gpumatrix.diagnose.examine import Wanted, examine
+    from gpumatrix.diagnose.hardware import Target, parse_driver, parse_gpu
+    from gpumatrix.diagnose.summary import summarise
+    from gpumatrix.results.model import Results, RowResult
+
+    if python is not None and image is not None:
+        raise InputError("--python and --image name two environments", "Give one of them.")
+    for option, value in (("--name", name), ("--image", image)):
+        if value is not None and not (value.strip() and value.isprintable()):
+            raise InputError(f"{option} is empty or holds a control character", "Give it some plain text.")
+    imagined = None
+    if gpu is not None or driver is not None:
+        imagined = Target(() if gpu is None else (parse_gpu(gpu),), None if driver is None else parse_driver(driver))
+
+    started = time.monotonic()
+    with _place(python, image) as (place, default_name, image_id):
+        found = examine(place, Wanted(), full=full, log=lambda line: typer.echo(line, err=True), imagined=imagined)
+    row = RowResult(
+        name=name or default_name,
+        **found.installed,  # type: ignore[arg-type]
+        **vars(found),
+        backend="docker" if image else "local",
+        base_image=image,
+        base_image_id=image_id,
+        measured_at=datetime.now(timezone.utc).replace(microsecond=0),
+        seconds=round(time.monotonic() - started, 1),
+    )
+    if as_json:
+        typer.echo(Results(rows=(row,)).model_dump_json(indent=2))
+    else:
+        typer.echo(summarise(row, imagined=imagined is not None, full=full))
+    raise typer.Exit(ExitStatus.FAULT if row.findings else ExitStatus.AS_EXPECTED)
+
+
+@contextmanager
+def _place(python: str | None, image: str | None) -> Iterator[tuple[Place, str, str | None]]:
+    """The place to examine, a name for it, and its image's id."""
+    if image is not None:
+        from gpumatrix.backends.docker.foreign import image_place
+
+        with image_place(image) as (container, image_id):
+            yield container, image, image_id
+        return
+
+    import errno
+
+    from gpumatrix.backends.local import local_place
+    from gpumatrix.diagnose.interpreter import (
+        HOW_TO_NAME,
+        environment_name,
+        find_interpreter,
+        process_environment,
+    )
+
+    interpreter = find_interpreter(python)
+    try:
+        with local_place(interpreter, process_environment()) as place:
+            yield place, environment_name(interpreter), None
+    except OSError as error:
+        if error.errno not in (errno.ENOEXEC, errno.ENOENT, errno.EACCES):
+            raise
+        raise InputError(f"{interpreter} cannot be started ({error.strerror})", HOW_TO_NAME) from error

@@ -1,0 +1,60 @@
+"""`python -B path/to/probe --out FILE` writes the facts about that interpreter's environment."""
+
+import importlib
+import os
+import sys
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec
+
+PACKAGE = "_gpumatrix_probe"
+
+
+def keep_bytecode_outside(folder: str) -> None:
+    """Write bytecode under `folder`, never into the environment, but still read what the installer left.
+
+    Python's own pycache_prefix ignores `__pycache__`, and compiling a framework triples its import time.
+    """
+    folder = sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = folder.rstrip("/")
+    sys.dont_write_bytecode = False
+    read = SourceFileLoader.get_data
+
+    def get_data(self: SourceFileLoader, path: str) -> bytes:
+        try:
+            return read(self, path)
+        except OSError:
+            if not (isinstance(path, str) and path.startswith(folder) and path.endswith(".pyc")):
+                raise
+            source_folder, _, name = path[len(folder) :].rpartition("/")
+            return read(self, f"{source_folder}/__pycache__/{name}")
+
+    SourceFileLoader.get_data = get_data  # type: ignore[method-assign,assignment]
+
+
+def main() -> None:
+    # This folder becomes a package under a private name, so that its modules hide none of the environment's.
+    spec = ModuleSpec(PACKAGE, None, is_package=True)
+    spec.submodule_search_locations = [sys.path.pop(0)]
+    sys.modules[PACKAGE] = module_from_spec(spec)
+    bytecode = sys.pycache_prefix or os.environ.get("GPUMATRIX_BYTECODE")
+    if bytecode:
+        keep_bytecode_outside(bytecode)
+
+    import argparse
+    import json
+    from pathlib import Path
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", required=True)
+    parser.add_argument("--timeout", type=float, help="seconds for each child process")
+    parser.add_argument("--optimizers", action="store_true", help="train with real optimizers, which is slower")
+    parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        importlib.import_module(f"{PACKAGE}.child").main(options.out, options.child, options.optimizers)
+    gather = importlib.import_module(f"{PACKAGE}.gather")
+    facts = gather.gather(timeout=options.timeout or gather.IMPORT_TIMEOUT, optimizers=options.optimizers)
+    Path(options.out).write_text(json.dumps(facts), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

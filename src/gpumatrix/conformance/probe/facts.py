@@ -1,0 +1,148 @@
+"""The shape of what the probe finds. Facts are plain JSON and hold no judgement."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+FRAMEWORKS = ("torch", "tensorflow")
+
+
+class Wheel(TypedDict):
+    name: str  # normalised
+    version: str
+    requires: list[str]
+
+
+class WheelFile(TypedDict):
+    """A file that a wheel's RECORD lists."""
+
+    wheel: str
+    path: str
+    present: bool
+
+
+class Collision(TypedDict):
+    wheels: list[str]  # two names
+    paths: list[str]  # relative to site-packages; the two RECORDs give each a different hash
+
+
+class Failure(TypedDict):
+    kind: Literal["error", "crash", "timeout", "killed"]
+    step: Literal["start", "import", "inspect", "train"]
+    module: str
+    error: str  # the chain of exceptions, one a line and root cause first, or the signal
+    output: str  # the end of what the process printed
+    wheel: str | None  # the owner of the innermost Python file
+
+
+class Run(TypedDict):
+    """One process that imported modules in this order, then trained a step in each framework."""
+
+    order: list[str]
+    failure: Failure | None
+
+
+class Loaded(TypedDict):
+    path: str
+    wheel: str | None  # None for a file that no wheel in the environment owns
+
+
+class Loader(TypedDict):
+    method: Literal["own", "search-path"]
+    missing: dict[str, str]  # library -> the dynamic linker's words
+
+
+class Framework(TypedDict):
+    wheel: str | None
+    version: str | None
+    cuda_build: bool | None  # None until the framework has answered
+    cuda: str | None  # what it was compiled with
+    cudnn_compiled: str | None
+    cudnn_loaded: str | None
+    cubins: list[str]  # as in `sm_86` and `sm_90a`, less the prefix
+    ptx: list[str]
+    loaded: list[Loaded]
+    loader: Loader | None
+    search_path: list[str]
+    numpy_error: str | None
+    failure: Failure | None  # with no other framework in the process
+    works_with_wheels_first: bool  # it failed, but not once the rivals were out of its way
+
+
+class Rival(TypedDict):
+    """A file that the process environment offers under the name of a wheel's library."""
+
+    variable: str
+    path: str
+
+
+class Tool(TypedDict):
+    path: str
+    wheel: str | None
+    error: str | None
+
+
+class DriverGpu(TypedDict):
+    name: str
+    uuid: str | None
+    compute_capability: str | None
+
+
+class Driver(TypedDict):
+    driver: str | None
+    cuda: str | None
+    gpus: list[DriverGpu]
+
+
+class Interpreter(TypedDict):
+    version: str
+    executable: str
+    platform: str
+    machine: str
+    prefixes: list[str]
+    site_packages: list[str]  # the one that holds the frameworks comes first
+    bytecode: str | None
+    python_path: list[str]
+    library_path: list[str]
+    preload: list[str]
+
+
+class Facts(TypedDict):
+    python: Interpreter
+    wheels: dict[str, Wheel]
+    libraries: list[WheelFile]  # every CUDA library, and any other shared library that is absent
+    collisions: list[Collision]
+    rivals: list[Rival]
+    frameworks: dict[str, Framework]
+    runs: list[Run]  # the orders that programs use
+    retries: list[Run]  # tried after a failure: a module alone, and other orders
+    xla_tools: dict[str, Tool]
+    nvml: Driver
+
+
+class Expected(TypedDict, total=False):
+    """What a row asked for."""
+
+    cuda: str | None
+    cudnn: str | None
+    frameworks: list[str]
+    cpu_build: bool
+
+
+def unknown_framework() -> Framework:
+    return {
+        "wheel": None,
+        "version": None,
+        "cuda_build": None,
+        "cuda": None,
+        "cudnn_compiled": None,
+        "cudnn_loaded": None,
+        "cubins": [],
+        "ptx": [],
+        "loaded": [],
+        "loader": None,
+        "search_path": [],
+        "numpy_error": None,
+        "failure": None,
+        "works_with_wheels_first": False,
+    }

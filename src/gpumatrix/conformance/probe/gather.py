@@ -1,0 +1,133 @@
+"""Collects every fact about this interpreter's environment."""
+
+from __future__ import annotations
+
+import importlib.util
+import itertools
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+from typing import cast
+
+from . import nvml
+from .facts import FRAMEWORKS, Driver, Facts, Framework, Interpreter, Run
+from .imports import Launcher, failed_alone, usual_orders
+from .linker import find_rivals, owning_wheel, variable_entries, wheel_folders
+from .wheels import Installed
+from .xla_tools import find_xla_tools
+
+IMPORT_TIMEOUT = 300.0
+
+
+def gather(*, timeout: float = IMPORT_TIMEOUT, optimizers: bool = False) -> Facts:
+    origins = {name: origin for name in (*FRAMEWORKS, "triton") if (origin := _origin(name))}
+    with tempfile.TemporaryDirectory(prefix="gpumatrix-probe-") as folder:
+        launcher = Launcher(Path(folder), timeout, optimizers)
+        children = [launcher.start(order) for order in usual_orders(list(origins))]
+        # Files are read while the children import.
+        installed = Installed(filter(None, sys.path))
+        python = _interpreter(installed, list(origins.values()))
+        libraries = installed.libraries()
+        facts: Facts = {
+            "python": python,
+            "wheels": installed.wheels,
+            "libraries": libraries,
+            "collisions": installed.collisions(),
+            "rivals": find_rivals(python, libraries),
+            "frameworks": {},
+            "runs": [],
+            "retries": [],
+            "xla_tools": find_xla_tools(installed) if "tensorflow" in origins else {},
+            "nvml": cast(Driver, nvml.query()),
+        }
+        for child in children:
+            run, framework = child.finish(installed)
+            facts["runs"].append(run)
+            if (name := run["order"][0]) in FRAMEWORKS:
+                facts["frameworks"][name] = _with_owners(framework, installed.owner(origins[name]), facts)
+        _retry_failed_orders(facts, launcher, installed)
+        _retry_without_rivals(facts, launcher, installed)
+    return facts
+
+
+def _origin(name: str) -> str | None:
+    """None also for the bare folder that an uninstall leaves behind."""
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        return None
+    return spec.origin if spec else None
+
+
+def _interpreter(installed: Installed, origins: list[str]) -> Interpreter:
+    homes = [os.path.realpath(Path(origin).parent.parent) for origin in origins]
+    return {
+        "version": platform.python_version(),
+        "executable": sys.executable,
+        "platform": sys.platform,
+        "machine": platform.machine(),
+        "prefixes": [sys.prefix, sys.base_prefix],
+        "site_packages": sorted(installed.sites, key=lambda site: site not in homes) or homes[:1],
+        "bytecode": sys.pycache_prefix,
+        "python_path": variable_entries("PYTHONPATH"),
+        "library_path": variable_entries("LD_LIBRARY_PATH"),
+        "preload": variable_entries("LD_PRELOAD"),
+    }
+
+
+def _with_owners(framework: Framework, wheel: str | None, facts: Facts) -> Framework:
+    framework["wheel"] = wheel
+    if wheel:
+        framework["version"] = facts["wheels"][wheel]["version"]
+    for loaded in framework["loaded"]:
+        loaded["wheel"] = owning_wheel(loaded["path"], facts["libraries"])
+    return framework
+
+
+def _retry_failed_orders(facts: Facts, launcher: Launcher, installed: Installed) -> None:
+    """Tells a module that is broken from one that only clashes, and then looks for an order that works."""
+    frameworks = facts["frameworks"]
+    failed = [run["failure"]["module"] for run in facts["runs"] if run["failure"]]
+    broken = {name for name, framework in frameworks.items() if framework["failure"]}
+    broken |= {run["order"][0] for run in facts["runs"] if failed_alone(run)}
+    suspects = [name for name in dict.fromkeys(failed) if name not in broken]
+
+    def retry(order: list[str]) -> Run:
+        facts["retries"].append(launcher.start(order).finish(installed)[0])
+        return facts["retries"][-1]
+
+    # A suspect that came first in an order that worked has already been cleared.
+    cleared = {run["order"][0] for run in facts["runs"] if not run["failure"]}
+    for name in suspects:
+        if name not in cleared and (failure := retry([name])["failure"]):
+            broken.add(name)
+            if name in frameworks:
+                frameworks[name]["failure"] = failure
+    if not suspects or broken or cleared:
+        return
+    tried = [run["order"] for run in facts["runs"]]
+    for order in sorted(itertools.permutations(tried[0]), key=lambda order: order[0] not in suspects):
+        if list(order) not in tried and not retry(list(order))["failure"]:
+            return
+
+
+def _retry_without_rivals(facts: Facts, launcher: Launcher, installed: Installed) -> None:
+    """A library that fails to load leaves no trace in the process, so only an experiment can blame it."""
+    rivals = [rival["path"] for rival in facts["rivals"]]
+    python = facts["python"]
+    env = {
+        "LD_LIBRARY_PATH": ":".join(wheel_folders(rivals, facts["libraries"]) + python["library_path"]),
+        "LD_PRELOAD": ":".join(path for path in python["preload"] if path not in rivals),
+    }
+    for name, framework in facts["frameworks"].items():
+        if rivals and _troubles(framework):
+            again = launcher.start([name], env).finish(installed)[1]
+            framework["works_with_wheels_first"] = not again["failure"] and (
+                _troubles(again) < _troubles(framework) or bool(framework["failure"])
+            )
+
+
+def _troubles(framework: Framework) -> int:
+    return bool(framework["failure"]) + len(framework["loader"]["missing"] if framework["loader"] else ())

@@ -1,0 +1,134 @@
+"""Runs child processes that import modules in a given order, and reads what became of them."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, Literal, Mapping, Sequence
+
+from .facts import FRAMEWORKS, Failure, Framework, Run, unknown_framework
+from .wheels import Installed
+
+OUTPUT_KEPT = 6000
+CHILD_ENVIRONMENT = {
+    # The probe leaves the GPUs to their jobs; the suite's other checks use them.
+    "CUDA_VISIBLE_DEVICES": "",
+    # TensorFlow's loader names the libraries that it misses only in its log.
+    "TF_CPP_MIN_LOG_LEVEL": "0",
+    "TF_CPP_VMODULE": "dso_loader=1",
+    # Idle thread pools spin, and slow the other child down.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONWARNINGS": "",
+}
+
+
+class Launcher:
+    def __init__(self, folder: Path, timeout: float, optimizers: bool) -> None:
+        self._folder = folder
+        self._timeout = timeout
+        self._options = ["--optimizers"] if optimizers else []
+        self._numbers = itertools.count()
+
+    def start(self, order: Sequence[str], env: Mapping[str, str] | None = None) -> Child:
+        journal = self._folder / f"{next(self._numbers)}.journal"
+        journal.touch()
+        command = [sys.executable, "-B", str(Path(__file__).parent), *self._options, "--out", str(journal)]
+        with journal.with_suffix(".log").open("wb") as output:
+            process = subprocess.Popen(
+                [*command, "--child", *order],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env={**os.environ, **CHILD_ENVIRONMENT, **(env or {})},
+                cwd=self._folder,
+            )
+        return Child(list(order), process, journal, self._timeout)
+
+
+class Child:
+    def __init__(self, order: list[str], process: subprocess.Popen[bytes], journal: Path, timeout: float):
+        self._order = order
+        self._process = process
+        self._journal = journal
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+
+    def finish(self, installed: Installed) -> tuple[Run, Framework]:
+        """The run, and what its first module said about itself."""
+        status = self._wait()
+        entries = [json.loads(line) for line in self._journal.read_text().splitlines() if line.endswith("}")]
+        last: dict[str, Any] = {"step": "start", "module": self._order[0]}
+        framework = unknown_framework()
+        for entry in entries:
+            last.update(entry)
+            framework.update(entry.get("answer", {}))
+        output = self._journal.with_suffix(".log").read_bytes().decode(errors="replace")
+
+        def failure(step: Any, module: str, raised: dict[str, Any] | None, status: int | None) -> Failure:
+            kind, error = ("error", raised["error"]) if raised else self._ending(status)
+            files = raised["files"] if raised else _crashed_in(output)
+            return {
+                "kind": kind,  # type: ignore[typeddict-item]
+                "step": step,
+                "module": module,
+                "error": error,
+                "output": output[-OUTPUT_KEPT:],
+                "wheel": next(filter(None, map(installed.owner, files)), None),
+            }
+
+        run: Run = {"order": self._order, "failure": None}
+        if not last.get("done"):
+            run["failure"] = failure(last["step"], last["module"], last.get("raised"), status)
+        if last.get("inspected") or "inspection_raised" in last:
+            raised = last.get("inspection_raised")
+            framework["failure"] = failure("inspect", self._order[0], raised, last.get("inspected"))
+        elif failed_alone(run):
+            framework["failure"] = run["failure"]
+        return run, framework
+
+    def _wait(self) -> int | None:
+        while self._process.poll() is None:
+            if time.monotonic() > self._deadline:
+                self._process.kill()
+                self._process.wait()
+                return None
+            time.sleep(0.01)
+        return self._process.returncode
+
+    def _ending(self, status: int | None) -> tuple[Literal["crash", "timeout", "killed"], str]:
+        if status is None:
+            return "timeout", f"no answer in {self._timeout:g} s"
+        if status >= 0:
+            return "crash", f"the process exited with status {status}"
+        name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+        return ("killed" if -status == signal.SIGKILL else "crash"), f"the process died of {name}"
+
+
+def _crashed_in(output: str) -> list[str]:
+    """The Python files on the crashing thread's stack, innermost first, from faulthandler's report."""
+    return re.findall(r'^  File "(.+)", line \d+ in', output.rpartition("Current thread")[2], re.MULTILINE)
+
+
+def failed_alone(run: Run) -> bool:
+    """Whether it failed before any second module was in the process."""
+    failure = run["failure"]
+    if failure is None:
+        return False
+    return len(run["order"]) == 1 or (failure["module"] == run["order"][0] and failure["step"] != "train")
+
+
+def usual_orders(modules: Sequence[str]) -> list[list[str]]:
+    """With both frameworks triton comes last, where torch's first optimizer imports it."""
+    frameworks = [name for name in modules if name in FRAMEWORKS]
+    late = [name for name in modules if name not in FRAMEWORKS]
+    if len(frameworks) == 2:
+        return [[*frameworks, *late], [*reversed(frameworks), *late]]
+    return [list(order) for order in itertools.permutations(modules)] if frameworks else []

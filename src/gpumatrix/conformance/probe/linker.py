@@ -1,0 +1,108 @@
+"""What the dynamic linker has loaded, and where it would look."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import struct
+from pathlib import Path
+from typing import BinaryIO, Iterable
+
+from .facts import Interpreter, Loaded, Rival, WheelFile
+from .names import file_name, folder_of, identity, library_family
+
+_ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
+_SHT_DYNAMIC = 6
+_DT_RPATH, _DT_RUNPATH = 15, 29
+
+
+def loaded_libraries() -> list[Loaded]:
+    """The CUDA libraries in this process; the parent fills in their owners."""
+    maps = Path("/proc/self/maps")
+    lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
+    paths = {line[line.index("/") :] for line in lines if "/" in line}
+    return [{"path": path, "wheel": None} for path in sorted(paths) if library_family(path)]
+
+
+def variable_entries(variable: str) -> list[str]:
+    separators = "[: ]" if variable == "LD_PRELOAD" else "[:;]"
+    return [entry for entry in re.split(separators, os.environ.get(variable, "")) if entry]
+
+
+def embedded_path(library: Path) -> tuple[list[str], list[str]]:
+    """A library's RPATH, searched before LD_LIBRARY_PATH, and its RUNPATH, searched after."""
+    try:
+        with library.open("rb") as file:
+            texts = _path_entries(file)
+    except (OSError, ValueError, OverflowError, IndexError, struct.error):
+        texts = {}
+
+    def folders(tag: int) -> list[str]:
+        entries = dict.fromkeys(filter(None, texts.get(tag, "").split(":")))
+        origin = str(library.parent)
+        return [os.path.normpath(e.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)) for e in entries]
+
+    return ([] if _DT_RUNPATH in texts else folders(_DT_RPATH)), folders(_DT_RUNPATH)
+
+
+def _path_entries(file: BinaryIO) -> dict[int, str]:
+    def read(offset: int, size: int) -> bytes:
+        file.seek(offset)
+        return file.read(min(size, 1 << 22))
+
+    header = read(0, 64)
+    if not header.startswith(_ELF64_LITTLE_ENDIAN):
+        return {}
+    table, count = struct.unpack_from("<Q12xH", header, 0x28)
+    sections = list(struct.iter_unpack("<4xI16xQQI20x", read(table, 64 * count)))
+    texts = {}
+    for kind, offset, size, link in sections:
+        if kind == _SHT_DYNAMIC:
+            for tag, value in struct.iter_unpack("<qQ", read(offset, size)):
+                if tag in (_DT_RPATH, _DT_RUNPATH):
+                    texts[tag] = os.fsdecode(read(sections[link][1] + value, 1 << 20).partition(b"\0")[0])
+    return texts
+
+
+def load_error(name: str, folders: Iterable[str] = ()) -> str | None:
+    """Load a library from the first folder that has it, else from the system's; None means it loaded."""
+    found = next((Path(folder, name) for folder in folders if Path(folder, name).exists()), name)
+    try:
+        ctypes.CDLL(str(found))
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def owning_wheel(path: str, libraries: list[WheelFile]) -> str | None:
+    """By inode, since links to a wheel's file are that file."""
+    for library in libraries:
+        try:
+            if Path(path).samefile(library["path"]):
+                return library["wheel"]
+        except OSError:
+            continue
+    return None
+
+
+def find_rivals(python: Interpreter, libraries: list[WheelFile]) -> list[Rival]:
+    offered = [library for library in libraries if library["present"]]
+    names = sorted({file_name(library["path"]) for library in offered})
+    identities = {identity(name) for name in names}
+    candidates: list[Rival] = [
+        {"variable": "LD_LIBRARY_PATH", "path": f"{folder.rstrip('/')}/{name}"}
+        for folder in python["library_path"]
+        for name in names
+        if os.access(Path(folder, name), os.R_OK)
+    ]
+    candidates += [
+        {"variable": "LD_PRELOAD", "path": path} for path in python["preload"] if identity(path) in identities
+    ]
+    return [rival for rival in candidates if owning_wheel(rival["path"], offered) is None]
+
+
+def wheel_folders(paths: Iterable[str], libraries: list[WheelFile]) -> list[str]:
+    """The folders in which wheels hold their own copies of these libraries."""
+    wanted = {identity(path) for path in paths}
+    return sorted({folder_of(f["path"]) for f in libraries if f["present"] and identity(f["path"]) in wanted})

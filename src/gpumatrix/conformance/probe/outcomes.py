@@ -1,0 +1,155 @@
+"""The checks that are decided from facts alone, so that they need no pytest."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Callable, Literal, NamedTuple
+
+from . import rules
+from .facts import Expected, Facts, Failure, Framework
+from .names import file_name
+
+NAMES = {"torch": "torch", "tensorflow": "TensorFlow", "cuda": "CUDA", "cudnn": "cuDNN"}
+_DOING = {
+    "start": "starting Python for",
+    "import": "importing",
+    "inspect": "inspecting",
+    "train": "training with",
+}
+
+
+class Outcome(NamedTuple):
+    outcome: Literal["pass", "fail", "crash", "timeout", "skip", "not-run"]
+    detail: str = ""
+
+
+def describe(failure: Failure) -> str:
+    return f"{_DOING[failure['step']]} {failure['module']}: {failure['error'].splitlines()[0]}"
+
+
+def _unless(faults: list[str], otherwise: str = "") -> Outcome:
+    return Outcome("fail", "; ".join(faults)) if faults else Outcome("pass", otherwise)
+
+
+def _unanswerable(facts: Facts, name: str) -> Outcome:
+    framework = facts["frameworks"].get(name)
+    if framework is None:
+        return Outcome("skip", f"{NAMES[name]} is not installed")
+    if framework["cuda_build"] is False:
+        return Outcome("skip", f"{NAMES[name]} is a CPU build")
+    if framework["failure"]:
+        return Outcome("not-run", describe(framework["failure"]))
+    return Outcome("not-run", f"{NAMES[name]} does not say which libraries it needs, or did not load them")
+
+
+def _answering(facts: Facts) -> dict[str, Framework]:
+    return {name: found for name, found in facts["frameworks"].items() if found["cuda_build"] is not None}
+
+
+def cuda_build(facts: Facts, expected: Expected) -> Outcome:
+    faults = [f"{NAMES[name]} is not installed" for name in rules.absent_frameworks(facts, expected)]
+    faults += [f"{NAMES[name]} was built without CUDA" for name in rules.cpu_only_builds(facts, expected)]
+    if faults or any(framework["cuda_build"] for framework in facts["frameworks"].values()):
+        return _unless(faults)
+    if _answering(facts):
+        return Outcome("skip", "a CPU build is what belongs here")
+    return Outcome("not-run", "no framework could be asked")
+
+
+def loader(name: str, facts: Facts, expected: Expected) -> Outcome:
+    framework = facts["frameworks"].get(name)
+    if framework and (missing := rules.missing_libraries(framework) or list(rules.loader_errors(framework))):
+        return Outcome("fail", f"cannot load {', '.join(missing)}")
+    if not framework or not framework["loader"]:
+        return _unanswerable(facts, name)
+    return Outcome("pass", "judged by its search path" if framework["loader"]["method"] != "own" else "")
+
+
+def cudnn(name: str, facts: Facts, expected: Expected) -> Outcome:
+    framework = facts["frameworks"].get(name)
+    if not (framework and framework["cudnn_compiled"] and framework["cudnn_loaded"]):
+        return _unanswerable(facts, name)
+    detail = f"loaded {framework['cudnn_loaded']}, compiled against {framework['cudnn_compiled']}"
+    return Outcome("fail" if rules.cudnn_too_old(framework) else "pass", detail)
+
+
+def loaded_files(facts: Facts, expected: Expected) -> Outcome:
+    foreign = sorted({path for name in facts["frameworks"] for path in rules.shadowing(facts, name)})
+    loaded = {file["path"] for framework in facts["frameworks"].values() for file in framework["loaded"]}
+    if not foreign and not loaded:
+        return Outcome("skip", "no CUDA library was loaded")
+    return _unless([f"{path} hides a wheel's copy" for path in foreign], f"{len(loaded)} libraries loaded")
+
+
+def wheel_collisions(facts: Facts, expected: Expected) -> Outcome:
+    return _unless([f"{' and '.join(c['wheels'])} both own {c['paths'][0]}" for c in facts["collisions"]])
+
+
+def wheel_files(facts: Facts, expected: Expected) -> Outcome:
+    if not facts["libraries"]:
+        return Outcome("skip", "no wheel holds a CUDA library")
+    return _unless([f"{f['wheel']} has lost {file_name(f['path'])}" for f in rules.absent_libraries(facts)])
+
+
+def xla_tools(facts: Facts, expected: Expected) -> Outcome:
+    framework, tools = facts["frameworks"].get("tensorflow"), facts["xla_tools"]
+    if not framework or not framework["cuda_build"]:
+        return _unanswerable(facts, "tensorflow")
+    faults = [f"{tool['path']} {tool['error']}" for tool in tools.values() if tool["error"]]
+    lacking = [name for name in ("ptxas", "libdevice") if name not in tools]
+    # The machine that has the GPU often has a toolkit too, so their absence here is no fault.
+    if lacking and not faults:
+        needed = " and ".join(lacking)
+        return Outcome("not-run", f"no {needed} here; on a GPU, XLA needs NVIDIA's nvcc wheel or a CUDA toolkit")
+    return _unless(faults)
+
+
+def row_versions(facts: Facts, expected: Expected) -> Outcome:
+    if not (expected.get("cuda") or expected.get("cudnn")):
+        return Outcome("skip", "no CUDA or cuDNN version was asked for")
+    faults = [
+        f"{NAMES[m.framework]} loaded {NAMES[m.library]} {m.found}, not {m.wanted}"
+        for m in rules.version_mismatches(facts, expected)
+    ]
+    frameworks = facts["frameworks"].values()
+    cuda_known = not expected.get("cuda") or any(rules.loaded_cuda(facts, found) for found in frameworks)
+    cudnn_known = not expected.get("cudnn") or any(found["cudnn_loaded"] for found in frameworks)
+    if faults or (cuda_known and cudnn_known):
+        return _unless(faults)
+    return Outcome("not-run", "no framework loaded the library")
+
+
+def numpy_abi(facts: Facts, expected: Expected) -> Outcome:
+    troubles = {name: rules.numpy_trouble(framework) for name, framework in facts["frameworks"].items()}
+    faults = [f"{NAMES[name]}: {trouble}" for name, trouble in troubles.items() if trouble]
+    if faults or ("numpy" in facts["wheels"] and _answering(facts)):
+        return _unless(faults)
+    return Outcome("not-run", "needs NumPy and a framework that imports")
+
+
+def import_order(first: str, facts: Facts, expected: Expected) -> Outcome:
+    if first not in facts["frameworks"]:
+        return _unanswerable(facts, first)
+    runs = [r for r in facts["runs"] if next(n for n in r["order"] if n in facts["frameworks"]) == first]
+    for failure in filter(None, [facts["frameworks"][first]["failure"], *(run["failure"] for run in runs)]):
+        if failure["kind"] == "timeout":
+            return Outcome("timeout", describe(failure))
+        return Outcome("fail" if failure["kind"] == "error" else "crash", describe(failure))
+    return Outcome("pass", "; ".join(", ".join(run["order"]) for run in runs))
+
+
+CHECKS: dict[str, Callable[[Facts, Expected], Outcome]] = {
+    "detection.cuda-build": cuda_build,
+    "libraries.torch-loader": partial(loader, "torch"),
+    "libraries.tensorflow-loader": partial(loader, "tensorflow"),
+    "libraries.torch-cudnn-version": partial(cudnn, "torch"),
+    "libraries.tensorflow-cudnn-version": partial(cudnn, "tensorflow"),
+    "libraries.loaded-files": loaded_files,
+    "libraries.wheel-collisions": wheel_collisions,
+    "libraries.wheel-files": wheel_files,
+    "libraries.xla-tools": xla_tools,
+    "libraries.row-versions": row_versions,
+    "coexistence.numpy-abi": numpy_abi,
+    "coexistence.torch-first": partial(import_order, "torch"),
+    "coexistence.tensorflow-first": partial(import_order, "tensorflow"),
+}

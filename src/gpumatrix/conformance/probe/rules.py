@@ -1,0 +1,156 @@
+"""What counts as a fault. Pure functions of the facts, shared by the suite's checks and the findings."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from .facts import FRAMEWORKS, Expected, Facts, Framework, Loaded, Run, WheelFile
+from .names import file_name, identity, library_family, numbers, stem, wheel_family
+
+_NOT_FOUND = re.compile(r"([\w.+-]+\.so[.\d]*): cannot open shared object file")
+_NUMPY_TROUBLE = re.compile(
+    r"compiled using NumPy \d|_ARRAY_API not found|numpy\.dtype size changed|removed in the NumPy \d"
+    r"|compiled against (?:NumPy C-)?A[BP]I version|numpy\._?core\.(?:multiarray|_?\w*umath) failed to import"
+)
+
+
+class Mismatch(NamedTuple):
+    library: str  # "cuda" or "cudnn"
+    wanted: str
+    framework: str
+    found: str
+    loaded: Loaded | None
+
+
+def loader_errors(framework: Framework) -> dict[str, str]:
+    return framework["loader"]["missing"] if framework["loader"] else {}
+
+
+def not_found_in(text: str) -> list[str]:
+    return list(dict.fromkeys(_NOT_FOUND.findall(text)))
+
+
+def missing_libraries(framework: Framework) -> list[str]:
+    """Each by the name that was not found, which may be a dependency of the one asked for."""
+    failure = framework["failure"]
+    return not_found_in("\n".join([failure["error"] if failure else "", *loader_errors(framework).values()]))
+
+
+def absent_libraries(facts: Facts) -> list[WheelFile]:
+    """CUDA libraries that an installed wheel lists and the disk lacks."""
+    return [file for file in facts["libraries"] if not file["present"] and library_family(file["path"])]
+
+
+def shadowing(facts: Facts, name: str) -> list[str]:
+    """Foreign files that a framework meets in place of the ones that wheels installed for it."""
+    framework = facts["frameworks"][name]
+    offered = {
+        identity(file["path"])
+        for file in facts["libraries"]
+        if file["present"] and (wheel_family(file["wheel"]) or file["wheel"] == framework["wheel"])
+    }
+    if framework["works_with_wheels_first"]:
+        return [rival["path"] for rival in facts["rivals"]]
+    return [f["path"] for f in framework["loaded"] if f["wheel"] is None and identity(f["path"]) in offered]
+
+
+def loaded_library(framework: Framework, library: str) -> Loaded | None:
+    """torch preloads every major that it finds; it calls the one that it was built for."""
+    own = (library, (framework["cuda"] or "").partition(".")[0])
+    copies = [loaded for loaded in framework["loaded"] if stem(loaded["path"]) == library]
+    return min(copies, key=lambda loaded: identity(loaded["path"]) != own, default=None)
+
+
+def cudnn_suffices(compiled: str, loaded: str) -> bool:
+    """Both frameworks' rule: the same major, a minor at least as new, and any patch."""
+    wanted, found = numbers(compiled)[:2], numbers(loaded)[:2]
+    return wanted[:1] == found[:1] and found >= wanted
+
+
+def cudnn_too_old(framework: Framework) -> bool:
+    compiled, loaded = framework["cudnn_compiled"], framework["cudnn_loaded"]
+    return bool(compiled and loaded and not cudnn_suffices(compiled, loaded))
+
+
+def numpy_trouble(framework: Framework) -> str | None:
+    """The words with which a framework refused this NumPy."""
+    failure = framework["failure"]
+    if failure and failure["kind"] != "timeout" and not not_found_in(failure["error"]):
+        for line in [*failure["error"].splitlines(), *failure["output"].splitlines()]:
+            if _NUMPY_TROUBLE.search(line):
+                return line.strip()
+    return framework["numpy_error"]
+
+
+def cpu_only_builds(facts: Facts, expected: Expected) -> list[str]:
+    if facts["python"]["platform"] == "darwin":
+        return []
+    return [
+        name
+        for name, framework in facts["frameworks"].items()
+        if framework["cuda_build"] is False and not (name == "torch" and expected.get("cpu_build"))
+    ]
+
+
+def absent_frameworks(facts: Facts, expected: Expected) -> list[str]:
+    return [name for name in expected.get("frameworks", ()) if name not in facts["frameworks"]]
+
+
+def loaded_cuda(facts: Facts, framework: Framework) -> str | None:
+    """The CUDA runtime's version, which is not the one that the framework was built with."""
+    runtime = loaded_library(framework, "cudart")
+    if runtime is None:
+        return None
+    if runtime["wheel"] and wheel_family(runtime["wheel"]):
+        return facts["wheels"][runtime["wheel"]]["version"]
+    in_name = file_name(runtime["path"]).partition(".so.")[2]
+    # A toolkit's file is named in full; a copy bundled with a framework is the one it was built with.
+    return in_name if len(numbers(in_name)) > 2 or not runtime["wheel"] else framework["cuda"]
+
+
+def version_mismatches(facts: Facts, expected: Expected) -> list[Mismatch]:
+    mismatches = []
+    for name, framework in facts["frameworks"].items():
+        # A runtime's third number is a build, and not the release's: CUDA 12.5.1 ships 12.5.82.
+        for library, wanted, found, file, places in (
+            ("cuda", expected.get("cuda"), loaded_cuda(facts, framework), "cudart", 2),
+            ("cudnn", expected.get("cudnn"), framework["cudnn_loaded"], "cudnn", 3),
+        ):
+            prefix = numbers(wanted or "")[:places]
+            if wanted and found and numbers(found)[: len(prefix)] != prefix:
+                mismatches.append(Mismatch(library, wanted, name, found, loaded_library(framework, file)))
+    return mismatches
+
+
+def broken_companions(facts: Facts) -> list[Run]:
+    """Runs in which a module that is not a framework died with nothing imported before it."""
+    return [
+        run
+        for run in facts["runs"] + facts["retries"]
+        if run["failure"] and run["failure"]["module"] == run["order"][0] not in FRAMEWORKS
+    ]
+
+
+def clashes(facts: Facts) -> list[Run]:
+    """Runs that failed in a module which works when it is alone."""
+    broken = {name for name, framework in facts["frameworks"].items() if framework["failure"]}
+    broken |= {run["order"][0] for run in broken_companions(facts)}
+    return [run for run in facts["runs"] if run["failure"] and run["failure"]["module"] not in broken]
+
+
+def safe_order(facts: Facts) -> list[str] | None:
+    runs = facts["runs"] + facts["retries"]
+    complete = [run for run in runs if len(run["order"]) == len(runs[0]["order"])]
+    return next((run["order"] for run in complete if not run["failure"]), None)
+
+
+def machine_fault(facts: Facts) -> str | None:
+    """A failure that says nothing about the environment."""
+    failures = [run["failure"] for run in facts["runs"] + facts["retries"]]
+    for failure in filter(None, failures + [found["failure"] for found in facts["frameworks"].values()]):
+        if failure["kind"] == "killed":
+            return f"a process was killed in {failure['module']}, probably for lack of memory"
+        if exhausted := re.search(r"No space left on device|MemoryError|Cannot allocate memory", failure["error"]):
+            return f"{failure['module']} ran out of memory or disk ({exhausted[0]})"
+    return None

@@ -1,0 +1,113 @@
+"""What is installed, read from each wheel's METADATA and RECORD."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import os
+import re
+from pathlib import Path
+from typing import Iterable, Iterator
+
+from .facts import Collision, Wheel, WheelFile
+from .names import file_name, library_family, normalised
+
+_SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+# Careless wheels ship these at the top of site-packages, and nothing imports them.
+_STRAY_FOLDERS = ("..", "benchmarks", "build", "doc", "docs", "examples", "scripts", "test", "tests")
+_STRAY_FILES = ("conftest.py", "noxfile.py", "setup.py")
+
+
+class Installed:
+    def __init__(self, folders: Iterable[str]) -> None:
+        self.wheels: dict[str, Wheel] = {}
+        self.sites: list[str] = []
+        # site-packages folder -> relative path -> wheel -> hash
+        self._claims: dict[str, dict[str, dict[str, str]]] = {}
+        for folder in dict.fromkeys(os.path.realpath(folder) for folder in folders):
+            for info in sorted(Path(folder).glob("*.dist-info")):
+                self._add(folder, info)
+
+    def _add(self, site: str, info: Path) -> None:
+        wheel = _metadata(info)
+        # A copy later on sys.path is hidden by the first, not mixed with it.
+        if wheel is None or wheel["name"] in self.wheels:
+            return
+        self.wheels[wheel["name"]] = wheel
+        if site not in self.sites:
+            self.sites.append(site)
+        claims = self._claims.setdefault(site, {})
+        for path, digest in record_entries(_text(info / "RECORD")):
+            claims.setdefault(path, {})[wheel["name"]] = digest
+
+    def owner(self, path: str) -> str | None:
+        for site, claims in self._claims.items():
+            for spelling in (os.path.normpath(path), os.path.realpath(path)):
+                owners = claims.get(spelling[len(site) + 1 :]) if spelling.startswith(site + "/") else None
+                if owners:
+                    return next(iter(owners))
+        return None
+
+    def files(self, *names: str) -> list[WheelFile]:
+        return [file for file in self._binaries(names) if file_name(file["path"]) in names]
+
+    def libraries(self) -> list[WheelFile]:
+        return [file for file in self._binaries(()) if library_family(file["path"]) or not file["present"]]
+
+    def _binaries(self, also: tuple[str, ...]) -> Iterator[WheelFile]:
+        for site, claims in self._claims.items():
+            for path, owners in claims.items():
+                if path.endswith(also) or (".so" in path and _SHARED_LIBRARY.search(path)):
+                    for wheel in owners:
+                        file = Path(site, path)
+                        yield {"wheel": wheel, "path": str(file), "present": file.exists()}
+
+    def collisions(self) -> list[Collision]:
+        paths: dict[tuple[str, str], list[str]] = {}
+        for claims in self._claims.values():
+            for path, owners in claims.items():
+                if len(owners) > 1 and holds_code(path):
+                    for one, other in itertools.combinations(sorted(owners), 2):
+                        if owners[one] and owners[other] and owners[one] != owners[other]:
+                            paths.setdefault((one, other), []).append(path)
+        return [{"wheels": list(pair), "paths": sorted(found)} for pair, found in sorted(paths.items())]
+
+
+def holds_code(path: str) -> bool:
+    """Whether it matters which wheel's copy wins: not for a namespace's stub, a header or a licence."""
+    parts = path.split("/")
+    if parts[0] in _STRAY_FOLDERS or path in _STRAY_FILES or parts[-1] == "__init__.py":
+        return False
+    return bool(_SHARED_LIBRARY.search(path)) or path.endswith((".py", ".bc")) or "bin" in parts[1:-1]
+
+
+def record_entries(text: str) -> Iterator[tuple[str, str]]:
+    for line in text.split("\n"):
+        try:
+            fields = next(csv.reader([line])) if '"' in line else line.split(",")
+        except csv.Error:
+            continue
+        if len(fields) == 3 and fields[0]:
+            yield fields[0], fields[1]
+
+
+def _metadata(info: Path) -> Wheel | None:
+    headers = _text(info / "METADATA").partition("\n\n")[0]
+
+    def values(key: str) -> list[str]:
+        return [value.strip() for value in re.findall(rf"^{key}:(.*)$", headers, re.MULTILINE)]
+
+    if not (values("Name") and values("Version")):
+        return None
+    return {
+        "name": normalised(values("Name")[0]),
+        "version": values("Version")[0],
+        "requires": values("Requires-Dist"),
+    }
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""

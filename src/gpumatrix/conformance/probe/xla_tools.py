@@ -1,0 +1,50 @@
+"""Finds the two files from the CUDA compiler with which TensorFlow builds kernels at run time."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from .facts import Tool
+from .names import wheel_family
+from .wheels import Installed
+
+TOOLKIT_PLACES = {"ptxas": "bin/ptxas", "libdevice": "nvvm/libdevice/libdevice.10.bc"}
+BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+
+
+def find_xla_tools(installed: Installed) -> dict[str, Tool]:
+    chosen = re.findall(r"--xla_gpu_cuda_data_dir=(\S+)", os.environ.get("XLA_FLAGS", ""))
+    toolkits = [os.environ.get("CUDA_DIR", ""), "/usr/local/cuda", "/opt/cuda"]
+    tools: dict[str, Tool] = {}
+    for name, place in TOOLKIT_PLACES.items():
+        # triton has copies of its own, where TensorFlow does not look.
+        in_wheels = [f for f in installed.files(Path(place).name) if wheel_family(f["wheel"]) == "cuda-nvcc"]
+        candidates = [
+            *_in_toolkits(chosen, place),
+            *((file["path"], file["wheel"]) for file in in_wheels),
+            *_in_toolkits(toolkits, place),
+        ]
+        if candidates:
+            path, wheel = candidates[0]
+            tools[name] = {"path": path, "wheel": wheel, "error": _error(name, path)}
+    return tools
+
+
+def _in_toolkits(roots: list[str], place: str) -> list[tuple[str, str | None]]:
+    return [(f"{root}/{place}", None) for root in roots if root and os.access(f"{root}/{place}", os.F_OK)]
+
+
+def _error(name: str, path: str) -> str | None:
+    try:
+        if name == "libdevice":
+            with Path(path).open("rb") as file:
+                return None if file.read(4) in BITCODE_MAGIC else "is not LLVM bitcode"
+        status = subprocess.run([path, "--version"], capture_output=True, timeout=60, check=False).returncode
+    except OSError as error:
+        return f"cannot be used ({error.strerror})"
+    except subprocess.TimeoutExpired:
+        return "does not answer"
+    return f"exits with status {status}" if status else None

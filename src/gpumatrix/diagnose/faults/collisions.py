@@ -1,0 +1,92 @@
+"""Wheels that have overwritten each other's files."""
+
+from collections.abc import Iterator
+
+from gpumatrix.conformance.probe.facts import Collision, Facts
+from gpumatrix.conformance.probe.names import FAMILIES, identity, stem, wheel_family
+from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
+from gpumatrix.diagnose.requirements import cuda_needs, needs_of, pinned
+
+
+def colliding_wheels(facts: Facts) -> set[str]:
+    return {wheel for collision in facts["collisions"] for wheel in collision["wheels"]}
+
+
+def colliding_families(facts: Facts) -> set[str]:
+    return set(filter(None, map(wheel_family, colliding_wheels(facts))))
+
+
+def find(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+    for group in _by_cause(facts["collisions"]):
+        wheels = sorted({wheel for collision in group for wheel in collision["wheels"]})
+        dropped = sorted({min(c["wheels"], key=lambda wheel: _worth(facts, wheel)) for c in group})
+        kept = [wheel for wheel in wheels if wheel not in dropped]
+        from_nvidia = all(map(wheel_family, wheels))
+        pairs = "; ".join(" and ".join(collision["wheels"]) for collision in group)
+        message = f"Wheels install different files at the same paths, so install order decides what runs: {pairs}."
+        if from_nvidia:
+            message += " They come from two CUDA majors, which are safest in separate environments."
+        evidence = [_shared_paths(facts, collision) for collision in group] + _who_needs(facts, wheels)
+        if "tensorflow" in facts["frameworks"] and "torch" in facts["frameworks"] and _lost(facts, dropped, kept):
+            fix = _separate_frameworks(facts, remedy, dropped, kept)
+        else:
+            never = row_list("overrides", (f"{wheel}; sys_platform == 'never'" for wheel in dropped))
+            # Uninstalling either wheel deletes the shared files, so the other must be put back.
+            fix = remedy.choose(remedy.uninstall(dropped), remedy.reinstall(kept), row=add_to_row(never))
+        yield fault("file-collision", message, fix, evidence, on_gpu(facts["frameworks"] if from_nvidia else ()))
+
+
+def _by_cause(collisions: list[Collision]) -> list[list[Collision]]:
+    """All of NVIDIA's pairs have one cause; other pairs belong together when they share a wheel."""
+    groups: list[tuple[set[str], list[Collision]]] = []
+    for collision in collisions:
+        keys = {"nvidia" if wheel_family(wheel) else wheel for wheel in collision["wheels"]}
+        joined = [group for group in groups if group[0] & keys]
+        groups = [group for group in groups if group not in joined]
+        earlier = [member for _, members in joined for member in members]
+        groups.append((keys.union(*(known for known, _ in joined)), [*earlier, collision]))
+    return [members for _, members in groups]
+
+
+def _worth(facts: Facts, wheel: str) -> tuple[bool, bool, bool, int, str]:
+    """torch is linked with its own pins, while TensorFlow opens whatever has the right name."""
+    torch = facts["frameworks"].get("torch")
+    for_torch = torch is not None and any(need.name == wheel for need in needs_of(facts, torch["wheel"]))
+    for_framework = any(need.name == wheel for name in facts["frameworks"] for need in cuda_needs(facts, name).values())
+    # Among variants the longer name is the deliberate choice: -headless, -gpu, -contrib.
+    return for_torch, for_framework, not wheel.endswith("-cpu"), len(wheel), wheel
+
+
+def _lost(facts: Facts, dropped: list[str], kept: list[str]) -> bool:
+    """Whether the dropped wheels hold a library for which the kept ones have no stand-in."""
+
+    def held(wheels: list[str]) -> set[tuple[str, str] | None]:
+        files = [file["path"] for file in facts["libraries"] if file["wheel"] in wheels]
+        return {identity(path) for path in files if stem(path) in FAMILIES}
+
+    return bool(held(dropped) - held(kept))
+
+
+def _separate_frameworks(facts: Facts, remedy: Remedy, dropped: list[str], kept: list[str]) -> str:
+    tensorflow = facts["frameworks"]["tensorflow"]
+    return remedy.choose(
+        remedy.new_environment("tensorflow-env", f"tensorflow[and-cuda]=={tensorflow['version']}"),
+        remedy.uninstall([tensorflow["wheel"] or "tensorflow", *dropped]),
+        remedy.reinstall(kept),
+        row="Give torch and TensorFlow a row each, or choose releases that are built for one CUDA major",
+    )
+
+
+def _shared_paths(facts: Facts, collision: Collision) -> str:
+    first, *others = collision["paths"]
+    owners = listed(pinned(facts, wheel) for wheel in collision["wheels"])
+    return f"{owners} both own {first}" + (f" and {len(others)} more" if others else "")
+
+
+def _who_needs(facts: Facts, wheels: list[str]) -> list[str]:
+    needs = {
+        name: [str(need) for need in cuda_needs(facts, name).values() if need.name in wheels]
+        for name in facts["frameworks"]
+    }
+    return [f"{titled(facts, name)} asks for {listed(asked)}" for name, asked in needs.items() if asked]

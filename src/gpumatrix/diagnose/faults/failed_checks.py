@@ -1,0 +1,55 @@
+"""Failures in the suite that no other finding accounts for, one finding to a cause."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from gpumatrix.diagnose.faults.fault import Fault, fault
+from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
+from gpumatrix.results.model import CheckResult
+
+FAILURES = ("fail", "crash", "timeout")
+EVIDENCE_LINES = 8
+# torch and TensorFlow use these without requiring them, and uv's environments start without them.
+UNDECLARED = {"setuptools": "setuptools", "pkg_resources": "setuptools<81", "distutils": "setuptools"}
+
+
+def find(checks: Iterable[CheckResult], remedy: Remedy, repeat: str) -> Iterator[Fault]:
+    """`repeat` is the command that runs the suite there, lacking only the check's id."""
+    causes: dict[str, list[CheckResult]] = {}
+    for check in checks:
+        if check.outcome in FAILURES:
+            causes.setdefault(_cause(check), []).append(check)
+    for failed in causes.values():
+        first, others = failed[0], len(failed) - 1
+        evidence = [f"{_label(check)}: {check.outcome}: {_first_line(check)}" for check in failed[:EVIDENCE_LINES]]
+        if len(failed) > EVIDENCE_LINES:
+            evidence.append(f"and {len(failed) - EVIDENCE_LINES} more")
+        subject = _label(first) + (f" and {others} more" if others else "")
+        yield fault("check-failed", f"{subject} failed: {_first_line(first)}", _fix(first, remedy, repeat), evidence)
+
+
+def _cause(check: CheckResult) -> str:
+    """The same exception or death is one cause anywhere; wrong answers are one cause within an area."""
+    line = _first_line(check)
+    if check.outcome != "fail" or re.match(r"\w*(Error|Exception|Failed)\w*: ", line):
+        return re.sub(r"\d+", "N", line)
+    return check.area
+
+
+def _first_line(check: CheckResult) -> str:
+    return check.detail.strip().partition("\n")[0][:300]
+
+
+def _label(check: CheckResult) -> str:
+    return f"{check.id} on {check.device}" if check.device else check.id
+
+
+def _fix(check: CheckResult, remedy: Remedy, repeat: str) -> str:
+    module = re.search(r"No module named '(\w+)'", check.detail)
+    if module and module[1] in UNDECLARED:
+        package = [UNDECLARED[module[1]]]
+        return remedy.choose(remedy.install(package), row=add_to_row(row_list("packages", package)))
+    return remedy.choose(
+        f"{repeat} {check.id}  # no cure is known; this repeats the check alone",
+        row="Choose other versions for the row, or add to it: expect: check-failed",
+    )

@@ -1,0 +1,34 @@
+"""A finding, with what it accounts for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from gpumatrix.conformance.probe.facts import Facts
+from gpumatrix.conformance.probe.outcomes import NAMES
+from gpumatrix.results.model import Finding
+
+
+@dataclass(frozen=True)
+class Fault:
+    finding: Finding
+    # The checks that could only fail again for the same cause: a framework's name for all of its own,
+    # `torch-gpu` for those on a GPU, or `together` for those that use both frameworks.
+    spoils: frozenset[str] = frozenset()
+
+
+def fault(code: str, message: str, fix: str, evidence: Iterable[str], spoils: Iterable[str] = ()) -> Fault:
+    lines = tuple(dict.fromkeys(evidence))
+    return Fault(Finding(code=code, message=message, fix=fix, evidence=lines), frozenset(spoils))
+
+
+def on_gpu(frameworks: Iterable[str]) -> list[str]:
+    return [f"{name}-gpu" for name in frameworks]
+
+
+def titled(facts: Facts, framework: str) -> str:
+    return f"{NAMES[framework]} {facts['frameworks'][framework]['version'] or ''}".strip()
+
+
+def listed(items: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(items)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,150 @@
+"""Frameworks that do not import, alone or in some order."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from gpumatrix.conformance.probe import rules
+from gpumatrix.conformance.probe.facts import Expected, Facts, Failure
+from gpumatrix.conformance.probe.names import library_family, normalised, symbol_family, wheel_family
+from gpumatrix.conformance.probe.outcomes import NAMES, describe
+from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_wheels
+from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
+from gpumatrix.diagnose.requirements import cuda_needs, is_met, needs_of, pinned
+
+_DAMAGED = re.compile(r"(lib[\w.+-]+): (?:invalid ELF header|file too short|ELF load command|cannot read file)")
+
+
+def absent(facts: Facts, expected: Expected, remedy: Remedy) -> Iterator[Fault]:
+    for name in rules.absent_frameworks(facts, expected):
+        yield fault(
+            "import-crash",
+            f"{NAMES[name]} was asked for, but there is no module `{name}` to import.",
+            remedy.choose(remedy.install([name]), row=f"Take what removes {name} out of the row's overrides"),
+            [f"{len(facts['wheels'])} wheels are installed, and none provides it"],
+        )
+
+
+def broken_alone(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+    """Failures that no missing, shadowed or overwritten library accounts for, nor NumPy."""
+    for name, framework in facts["frameworks"].items():
+        failure = framework["failure"]
+        errors = [error for error in rules.loader_errors(framework).values() if not rules.not_found_in(error)]
+        text = "\n".join([failure["error"], *errors] if failure else errors)
+        if not text or _accounted_for(facts, name, text):
+            continue
+        fix, causes = _cure(facts, remedy, name, text, failure)
+        if failure:
+            message = f"{titled(facts, name)} fails on its own, while {describe(failure)}"
+            yield fault("import-crash", message, fix, [*_evidence(failure), *causes], [name])
+        else:
+            message = f"{titled(facts, name)} finds but cannot load {listed(rules.loader_errors(framework))}."
+            yield fault("library-not-found", message, fix, [*errors, *causes], on_gpu([name]))
+    for run in rules.broken_companions(facts)[:1]:
+        name, failure = run["order"][0], run["failure"]
+        if failure and failure["wheel"] not in colliding_wheels(facts):
+            fix = _reinstall(facts, remedy, failure["wheel"] or name)
+            message = f"{name}, which torch imports late, fails on its own, while {describe(failure)}"
+            yield fault("import-crash", message, fix, _evidence(failure), {"torch"} & set(facts["frameworks"]))
+
+
+def _accounted_for(facts: Facts, name: str, text: str) -> bool:
+    framework = facts["frameworks"][name]
+    failure = framework["failure"]
+    wheels = {framework["wheel"], failure["wheel"] if failure else None}
+    # cuDNN aborts, with no exception to read, when one of its parts is gone.
+    aborted = failure is not None and failure["step"] == "inspect" and failure["kind"] == "crash"
+    return bool(
+        framework["works_with_wheels_first"]
+        or (failure and rules.not_found_in(failure["error"]))
+        or (failure and rules.numpy_trouble(framework) and not framework["numpy_error"])
+        or wheels & colliding_wheels(facts)
+        or _blamed_family(text) in colliding_families(facts)
+        or (aborted and (rules.absent_libraries(facts) or "cudnn" in colliding_families(facts)))
+    )
+
+
+def _blamed_family(text: str) -> str | None:
+    symbol = re.search(r"undefined symbol: (\w+)|symbol (\w+),? version", text)
+    versioned = re.search(r"(lib[\w.]+): version `", text) or _DAMAGED.search(text)
+    if symbol:
+        return symbol_family(symbol[1] or symbol[2])
+    return library_family(versioned[1]) if versioned else None
+
+
+def _cure(facts: Facts, remedy: Remedy, name: str, text: str, failure: Failure | None) -> tuple[str, list[str]]:
+    """The narrowest cause first: a damaged file, one library, unmet pins, and last the wheel that raised."""
+    own_wheel = facts["frameworks"][name]["wheel"]
+    family = _blamed_family(text)
+    suspects = [wheel for wheel in facts["wheels"] if family and wheel_family(wheel) == family]
+    if suspects and _DAMAGED.search(text):
+        return _reinstall(facts, remedy, suspects[0]), []
+    culprit = (failure and failure["wheel"]) or own_wheel or name
+    needs = [*needs_of(facts, own_wheel), *needs_of(facts, culprit)]
+    unmet = [need for need in needs if not is_met(facts, need) and not wheel_family(need.name)]
+    if suspects:
+        pin = cuda_needs(facts, name).get(family or "")
+        if pin is None or is_met(facts, pin):
+            newer = f"{suspects[0]}>{facts['wheels'][suspects[0]]['version']}"
+            fix = remedy.choose(remedy.install([newer], "--no-deps"), row=add_to_row(row_list("overrides", [newer])))
+            return fix, [f"{pinned(facts, suspects[0])} lacks that symbol"]
+        unmet = [pin]
+    if unmet:
+        versions = {wheel["name"]: wheel["version"] for wheel in facts["wheels"].values()}
+        causes = [f"{need} is required, but {versions.get(need.name, 'none')} is installed" for need in unmet]
+        return remedy.choose(remedy.install(unmet), row=add_to_row(row_list("overrides", unmet))), causes
+    module = re.search(r"No module named '(\w+)'", text)
+    if module and normalised(module[1]) not in facts["wheels"]:
+        package = "setuptools<81" if module[1] in ("pkg_resources", "distutils") else module[1]
+        if package != module[1] or module[1] in ("packaging", "setuptools", "six"):
+            return remedy.choose(remedy.install([package]), row=add_to_row(row_list("packages", [package]))), []
+    return _reinstall(facts, remedy, culprit), []
+
+
+def _reinstall(facts: Facts, remedy: Remedy, wheel: str) -> str:
+    command = remedy.reinstall([wheel]) if wheel in facts["wheels"] else remedy.install([wheel], "--force-reinstall")
+    return remedy.choose(command, row=f"Choose another version of {wheel} for the row")
+
+
+def _evidence(failure: Failure) -> list[str]:
+    where = [f"it happened inside {failure['wheel']}"] if failure["wheel"] else []
+    return [*failure["error"].splitlines()[:4], *where]
+
+
+def wrong_order(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+    failures = [(run["order"], run["failure"]) for run in rules.clashes(facts) if run["failure"]]
+    if not failures:
+        return
+    order, failure = failures[0]
+    evidence = [f"import {', '.join(tried)} fails while {describe(how)}" for tried, how in failures]
+    evidence += [pinned(facts, name) for name in order if name in facts["wheels"]]
+    message = f"`import {', '.join(order)}` fails while {describe(failure)}."
+    if "torch" in order and failure["module"] == "triton":
+        message += " torch imports triton by itself, at its first optimizer."
+    safe = rules.safe_order(facts)
+    if safe is None:
+        message += " No order of these imports works."
+        tensorflow = facts["frameworks"].get("tensorflow")
+        moved = f"tensorflow[and-cuda]=={tensorflow['version']}" if tensorflow else None
+        fix = remedy.choose(
+            remedy.new_environment("tensorflow-env", moved) if moved else "",
+            remedy.uninstall([(tensorflow["wheel"] or "tensorflow") if tensorflow else "triton"]),
+            row=f"Choose other versions of {listed(order)}, or give them separate rows",
+        )
+    else:
+        message += f" The safe order is `import {', '.join(safe)}`."
+        evidence.append(f"import {', '.join(safe)} works")
+        fix = _import_first(remedy, safe, {how["module"] for _, how in failures})
+    yield fault("import-crash", message, fix, evidence, ["together"])
+
+
+def _import_first(remedy: Remedy, safe: list[str], victims: set[str]) -> str:
+    """Python runs a .pth file's import line at start-up, which fixes the order for every program."""
+    early = safe[: max(safe.index(name) for name in victims) + 1]
+    file = shlex.quote(f"{remedy.site_packages}/import_{early[0]}_first.pth")
+    order = f"import {', '.join(safe)}"
+    return remedy.choose(
+        f"echo 'import {', '.join(early)}' > {file}  # or start each program with: {order}",
+        row=f"Start each program with `{order}`, and add to the row: expect: import-crash",
+    )

@@ -1,0 +1,54 @@
+"""Copies of CUDA libraries that load in place of the wheels'."""
+
+from collections.abc import Iterator
+
+from gpumatrix.conformance.probe import rules
+from gpumatrix.conformance.probe.facts import Facts
+from gpumatrix.conformance.probe.linker import wheel_folders
+from gpumatrix.conformance.probe.names import file_name, identity
+from gpumatrix.conformance.probe.outcomes import describe
+from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.remedy import Remedy, add_to_row
+from gpumatrix.diagnose.requirements import pinned
+
+
+def find(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+    affected = {name: paths for name in facts["frameworks"] if (paths := rules.shadowing(facts, name))}
+    if not affected:
+        return
+    foreign = sorted({path for paths in affected.values() for path in paths})
+    evidence = [f"{path} hides the copy from {_rightful_owner(facts, path)}" for path in foreign]
+    evidence += [f"{rival['variable']} leads to {rival['path'].rpartition('/')[0]}" for rival in facts["rivals"]]
+    stopped = []
+    for name in affected:
+        framework = facts["frameworks"][name]
+        if framework["failure"] and framework["works_with_wheels_first"]:
+            stopped.append(name)
+            evidence.append(f"{describe(framework['failure'])}; it works with the wheels' copies first")
+        if rules.cudnn_too_old(framework):
+            loaded, compiled = framework["cudnn_loaded"], framework["cudnn_compiled"]
+            evidence.append(f"{titled(facts, name)} got cuDNN {loaded}, but was compiled against {compiled}")
+    message = (
+        f"Copies from outside the wheels take the place of {listed(map(file_name, foreign))}"
+        f" in {listed(titled(facts, name) for name in affected)}."
+    )
+    yield fault("library-shadowed", message, _fix(facts, remedy, foreign), evidence, on_gpu(affected) + stopped)
+
+
+def _rightful_owner(facts: Facts, path: str) -> str:
+    owners = [file["wheel"] for file in facts["libraries"] if identity(file["path"]) == identity(path)]
+    return listed(pinned(facts, wheel) for wheel in owners)
+
+
+def _fix(facts: Facts, remedy: Remedy, foreign: list[str]) -> str:
+    """The wheels' folders go first; the others stay, since they may hold what no wheel does."""
+    preloaded = [rival["path"] for rival in facts["rivals"] if rival["variable"] == "LD_PRELOAD"]
+    # Libraries that load only on a GPU have rivals too.
+    searched = {*foreign, *(rival["path"] for rival in facts["rivals"])} - set(preloaded)
+    folders = wheel_folders(searched, facts["libraries"])
+    innocent = [path for path in facts["python"]["preload"] if path not in preloaded]
+    return remedy.choose(
+        remedy.export("LD_PRELOAD", ":".join(innocent)) if preloaded else "",
+        remedy.search_first(folders),
+        row=add_to_row('env: {LD_PRELOAD: ""}' if preloaded else remedy.row_search_first(folders)),
+    )

@@ -1,0 +1,136 @@
+"""Things that load but are the wrong version or build: cuDNN, NumPy, a row's libraries, a CPU build."""
+
+import re
+from collections.abc import Iterator
+
+from gpumatrix.conformance.probe import rules
+from gpumatrix.conformance.probe.facts import Expected, Facts
+from gpumatrix.conformance.probe.names import library_family, numbers, wheel_family
+from gpumatrix.conformance.probe.outcomes import NAMES
+from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_wheels
+from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
+from gpumatrix.diagnose.requirements import cuda_needs, is_met, needs_of, pinned
+
+# The first NumPy with each version of the C API.
+NUMPY_BY_API = {0xE: "1.20", 0xF: "1.22", 0x10: "1.23", 0x11: "1.25", 0x12: "2.0", 0x13: "2.1", 0x14: "2.3"}
+
+
+def _displaced(facts: Facts, name: str, family: str) -> bool:
+    """Whether a collision or a shadow has already accounted for the wrong copy."""
+    return family in colliding_families(facts) or family in map(library_family, rules.shadowing(facts, name))
+
+
+def old_cudnn(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+    affected = {
+        name: framework
+        for name, framework in facts["frameworks"].items()
+        if rules.cudnn_too_old(framework) and not _displaced(facts, name, "cudnn")
+    }
+    if not affected:
+        return
+    name = max(affected, key=lambda name: numbers(affected[name]["cudnn_compiled"] or ""))
+    framework = affected[name]
+    major, minor, *_ = (*numbers(framework["cudnn_compiled"] or ""), 0)
+    loaded = rules.loaded_library(framework, "cudnn")
+    wheel = loaded["wheel"] if loaded and wheel_family(loaded["wheel"] or "") else None
+    package = wheel or f"nvidia-cudnn-cu{numbers(framework['cuda'] or '12')[0]}"
+    own = cuda_needs(facts, name).get("cudnn")
+    # The framework's own pin, unless that is the very one that falls short.
+    usable = own is not None and own.name == package and not is_met(facts, own)
+    requirement = str(own) if usable else f"{package}>={major}.{minor},<{major + 1}"
+
+    evidence = [f"{titled(facts, n)} was compiled against cuDNN {f['cudnn_compiled']}" for n, f in affected.items()]
+    if loaded:
+        evidence.append(f"loaded {loaded['path']}" + (f" from {pinned(facts, wheel)}" if wheel else ""))
+    evidence += [
+        f"{titled(facts, other)} asks for {need}"
+        for other in facts["frameworks"]
+        if (need := cuda_needs(facts, other).get("cudnn"))
+    ]
+    yield fault(
+        "cudnn-too-old",
+        f"{titled(facts, name)} needs cuDNN {major}.{minor} or a later {major}.x but loads"
+        f" {framework['cudnn_loaded']}, so its first convolution on a GPU would fail.",
+        remedy.choose(
+            remedy.install([requirement], "--no-deps"),
+            "" if wheel else remedy.search_first([f"{remedy.site_packages}/nvidia/cudnn/lib"]),
+            row=f'Set in the row: cudnn: "{major}.{minor}"',
+        ),
+        evidence,
+        on_gpu(affected),
+    )
+
+
+def wrong_numpy(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+    troubles = {n: words for n, found in facts["frameworks"].items() if (words := rules.numpy_trouble(found))}
+    if not troubles:
+        return
+    version = facts["wheels"]["numpy"]["version"] if "numpy" in facts["wheels"] else ""
+    if numbers(version) >= (2,):
+        requirement = "numpy<2"
+    else:
+        said = " ".join(failure["output"] for name in troubles if (failure := facts["frameworks"][name]["failure"]))
+        api = re.search(r"API version (0x[0-9a-f]+)", " ".join(troubles.values()) + said)
+        floor = NUMPY_BY_API.get(int(api[1], 16), "2.3") if api else "1.26"
+        requirement = f"numpy>={floor},<{numbers(floor)[0] + 1}"
+    declared = [
+        f"{titled(facts, name)} asks for {need}"
+        for name in troubles
+        for need in needs_of(facts, facts["frameworks"][name]["wheel"])
+        if need.name == "numpy"
+    ]
+    yield fault(
+        "numpy-abi",
+        f"{listed(titled(facts, name) for name in troubles)} cannot exchange arrays with NumPy {version}:"
+        " compiled code expects another version of NumPy's binary interface.",
+        remedy.choose(remedy.install([requirement]), row=add_to_row(row_list("packages", [requirement]))),
+        [f"{NAMES[name]}: {words}" for name, words in troubles.items()] + declared,
+        troubles,
+    )
+
+
+def cpu_builds(facts: Facts, expected: Expected, remedy: Remedy) -> Iterator[Fault]:
+    for name in rules.cpu_only_builds(facts, expected):
+        framework = facts["frameworks"][name]
+        wheel = framework["wheel"] or name
+        if wheel in colliding_wheels(facts):
+            continue
+        release = (framework["version"] or "").partition("+")[0]
+        requirement = f"torch=={release}" if name == "torch" else f"tensorflow[and-cuda]=={release}"
+        reports = "torch.version.cuda is None" if name == "torch" else "its build info has no is_cuda_build"
+        yield fault(
+            "cpu-only-build",
+            f"{titled(facts, name)} was built without CUDA, so it cannot use an NVIDIA GPU.",
+            remedy.choose(
+                remedy.uninstall([wheel]),
+                remedy.install([requirement]),
+                row=f"Take what selects the CPU build of {NAMES[name]} out of the row's packages and overrides",
+            ),
+            [f"{wheel} {framework['version']} is installed, and {reports}"],
+            on_gpu([name]),
+        )
+
+
+def not_the_rows(facts: Facts, expected: Expected, remedy: Remedy) -> Iterator[Fault]:
+    for library, family in (("cuda", "cuda-runtime"), ("cudnn", "cudnn")):
+        mismatches = [
+            mismatch
+            for mismatch in rules.version_mismatches(facts, expected)
+            if mismatch.library == library and not _displaced(facts, mismatch.framework, family)
+        ]
+        if not mismatches:
+            continue
+        first = mismatches[0]
+        found = ".".join(map(str, numbers(first.found)[:2]))
+        wheel = (first.loaded and first.loaded["wheel"]) or f"nvidia-{family}-cu12"
+        yield fault(
+            "version-mismatch",
+            f"{NAMES[library]} {first.wanted} was asked for, but"
+            f" {listed(f'{titled(facts, m.framework)} loads {m.found}' for m in mismatches)}.",
+            remedy.choose(
+                remedy.install([f"{wheel}=={first.wanted}.*"], "--no-deps"),
+                row=f'Set in the row: {library}: "{found}", or choose releases built for {first.wanted}',
+            ),
+            [f"{NAMES[m.framework]} loaded {m.loaded['path']}" for m in mismatches if m.loaded],
+        )

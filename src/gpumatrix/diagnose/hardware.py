@@ -1,0 +1,144 @@
+"""Which compiled code runs on which GPU, and with which driver. The numbers are in hardware.toml."""
+
+import difflib
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from gpumatrix.conformance.probe.names import numbers
+from gpumatrix.errors import InputError
+from gpumatrix.results.model import Gpu
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+@dataclass(frozen=True)
+class Target:
+    """A machine to judge against, real or imagined. Either half may be unknown."""
+
+    gpus: tuple[Gpu, ...] = ()
+    driver: str | None = None
+
+
+@dataclass(frozen=True)
+class Build:
+    version: str
+    cuda: str
+    cubins: Sequence[str]
+    ptx: Sequence[str] = ()
+
+
+@cache
+def _data() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+def parse_gpu(text: str) -> Gpu:
+    """From a name as people or nvidia-smi write it, or from a compute capability."""
+    typed = " ".join(text.split())
+    number = re.fullmatch(
+        r"(?:sm|cc|compute)?[ _-]?(\d{1,2})\.(\d)|(?:sm|compute)?_?(1\d|[3-9])(\d)[af]?", typed.lower()
+    )
+    if number:
+        capability = f"{int(number[1] or number[3])}.{number[2] or number[4]}"
+        if numbers(capability) >= (3, 0):
+            return Gpu(name=f"compute capability {capability}", compute_capability=capability)
+    models = {name: capability for capability, entry in _data()["gpus"].items() for name in entry["names"]}
+    # "rtx4090" and a bare "4090" are both common.
+    words = _words(re.sub(r"(?i)^(?:nvidia |geforce )*(?=[2-5]0[5-9]0)", "RTX ", typed))
+    words = _words(f"GTX {typed}") if re.match(r"1[06][5-8]0", typed) else words
+    matching = [name for name in models if _words(name) in words]
+    if matching:
+        return Gpu(name=typed, compute_capability=models[max(matching, key=len)])
+    close = difflib.get_close_matches(words.strip().upper(), models, n=1)
+    raise InputError(
+        f"--gpu {typed!r} is not a GPU that gpumatrix knows" + (f"; did you mean {close[0]}?" if close else ""),
+        "Give its compute capability instead, as in --gpu 8.6; `nvidia-smi --query-gpu=compute_cap"
+        " --format=csv` prints it.",
+    )
+
+
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[gr]tx)(?=a?\d)|(?<=\d)(?=ti\b|super\b|ada\b)", " ", name.lower())
+    return f" {' '.join(re.findall(r'[a-z0-9]+', spaced))} "
+
+
+def parse_driver(text: str) -> str:
+    match = re.fullmatch(r"[rv]?([1-9]\d{2,3}(?:\.\d{1,3}){0,2})", text.strip(), re.IGNORECASE | re.ASCII)
+    if not match:
+        raise InputError(
+            f"--driver {text!r} is not a driver version",
+            "Give one such as 550 or 570.86.15. The CUDA number in nvidia-smi's banner is not the driver's.",
+        )
+    return match[1]
+
+
+def driver_reaches(driver: str, floor: str) -> bool:
+    """A bare branch such as 525 stands for its latest release."""
+    return numbers(driver) >= numbers(floor)[: len(numbers(driver))]
+
+
+def _architecture(code: str) -> tuple[tuple[int, int], str]:
+    digits = code.rstrip("af")
+    return divmod(int(digits), 10), code[len(digits) :]
+
+
+def route(cubins: Sequence[str], ptx: Sequence[str], capability: str) -> Literal["cubin", "ptx"] | None:
+    """How a binary would run on a GPU: as compiled, through the driver's compiler, or not at all."""
+    gpu = numbers(capability)
+
+    def fits(code: str, *, across_majors: bool) -> bool:
+        built, suffix = _architecture(code)
+        if suffix == "a":
+            return gpu == built
+        return gpu >= built and (gpu[0] == built[0] or (across_majors and not suffix))
+
+    if any(fits(code, across_majors=False) for code in cubins):
+        return "cubin"
+    return "ptx" if any(fits(code, across_majors=True) for code in ptx) else None
+
+
+def _at_or_before(table: dict[str, str], version: str) -> str | None:
+    reached = [key for key in table if numbers(key) <= numbers(version)]
+    return table[max(reached, key=numbers)] if reached else None
+
+
+def driver_floor(cuda: str, *, for_ptx: bool = False) -> str | None:
+    return _at_or_before(_data()["paired_driver" if for_ptx else "major_floor"], cuda)
+
+
+def first_driver(capability: str) -> str | None:
+    first_cuda = _data()["gpus"].get(capability, {}).get("first_cuda")
+    paired = driver_floor(first_cuda, for_ptx=True) if first_cuda else None
+    return paired and paired.partition(".")[0]
+
+
+def last_driver(capability: str) -> str | None:
+    branch: str | None = _data()["gpus"].get(capability, {}).get("last_driver")
+    return branch
+
+
+def cudnn_floor(cudnn: str) -> str | None:
+    return _at_or_before(_data()["cudnn_floor"], cudnn)
+
+
+def first_cudnn_without(capability: str) -> str:
+    table = _data()["cudnn_floor"]
+    return str(min((key for key in table if numbers(table[key]) > numbers(capability)), key=numbers))
+
+
+def suitable_build(framework: str, target: Target) -> Build | None:
+    capabilities = [gpu.compute_capability for gpu in target.gpus if gpu.compute_capability]
+    for build in (Build(**entry) for entry in _data()["builds"][framework]):
+        routes = {route(build.cubins, build.ptx, capability) for capability in capabilities}
+        floor = driver_floor(build.cuda, for_ptx="ptx" in routes)
+        if None not in routes and not (target.driver and floor and not driver_reaches(target.driver, floor)):
+            return build
+    return None
