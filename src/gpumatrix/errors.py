@@ -1,5 +1,6 @@
 """The failures that are reported in words, and the exit status of each."""
 
+import errno
 from enum import IntEnum
 
 
@@ -32,3 +33,12 @@ class MachineError(GpumatrixError):
     """The network, disk or engine failed, which says nothing about any row."""
 
     status = ExitStatus.MACHINE
+
+
+def machine_error(error: OSError) -> MachineError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return MachineError(
+            f"the disk is full ({error.filename})" if error.filename else "the disk is full",
+            "Free some space (`gpumatrix clean`), lower --max-disk, or move the cache with GPUMATRIX_CACHE.",
+        )
+    return MachineError(str(error), "Mend that, and run again.")

@@ -20,9 +20,7 @@ class LocalPlace:
     def copy_in(self, folder: Path) -> str:
         return str(folder)
 
-    def python(
-        self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None
-    ) -> Completed:
+    def python(self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
         return run_process(
             [self.interpreter, *args],
             timeout=timeout,

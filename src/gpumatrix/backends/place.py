@@ -22,9 +22,7 @@ class Place(Protocol):
     def copy_in(self, folder: Path) -> str:
         """Make a local folder readable there under its own name, and return its path there."""
 
-    def python(
-        self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None
-    ) -> Completed:
+    def python(self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
         """Run the environment's interpreter."""
 
     def read(self, path: str) -> bytes | None:

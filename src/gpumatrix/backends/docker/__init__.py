@@ -1,0 +1,1 @@
+"""Rows as images, built and run by a Docker engine on this machine or another."""

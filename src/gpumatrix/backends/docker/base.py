@@ -1,0 +1,149 @@
+"""Finds, pulls or makes the image that a row is built on."""
+
+import json
+import tarfile
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpumatrix import stopping
+from gpumatrix.backends.conda import install_conda_python
+from gpumatrix.backends.docker import debian
+from gpumatrix.backends.docker.container import running
+from gpumatrix.backends.docker.dockerfile import official_base
+from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors, follow
+from gpumatrix.backends.docker.shelf import BASES, ImageShelf
+from gpumatrix.backends.protocol import Say
+from gpumatrix.cache.leases import exclusive, new_lease
+from gpumatrix.errors import MachineError
+from gpumatrix.files import digest_of
+
+_CONDA_PREFIX = "/opt/python"
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_ASK_PYTHON = """
+import json, os, platform, sys
+print(json.dumps([os.path.realpath(sys.executable), platform.libc_ver()]))
+"""
+_OLDEST_GLIBC = (2, 28)
+
+
+@dataclass(frozen=True)
+class Base:
+    name: str
+    image: dict[str, Any]
+
+    @property
+    def id(self) -> str:
+        return str(self.image["Id"])
+
+
+class Bases:
+    def __init__(self, engine: Engine, shelf: ImageShelf, say: Say) -> None:
+        self._engine = engine
+        self._shelf = shelf
+        self._say = say
+        self._found: dict[tuple[str | None, str], Base | MachineError] = {}
+        self._interpreters: dict[tuple[str, str], str | None] = {}
+        self._finding = threading.RLock()
+
+    def get(self, named: str | None, python: str) -> Base:
+        """An image that has this Python: the one named or the official one, or else one made to stand for it."""
+        with self._finding:
+            if (named, python) not in self._found:
+                try:
+                    with exclusive(f"base {named} {python}"):
+                        self._found[named, python] = self._named(named, python) if named else self._default(python)
+                except MachineError as error:
+                    self._found[named, python] = error  # the next row need not wait to learn the same
+            found = self._found[named, python]
+        if isinstance(found, MachineError):
+            raise found
+        return found
+
+    def interpreter(self, base: Base, python: str) -> str | None:
+        with self._finding:
+            if (base.id, python) not in self._interpreters:
+                self._interpreters[base.id, python] = self._ask_for_python(base, python)
+            return self._interpreters[base.id, python]
+
+    def _local(self, name: str) -> Base | None:
+        image = self._engine.image(name)
+        return Base(name, image) if image else None
+
+    def _default(self, python: str) -> Base:
+        official, made = official_base(python), f"{BASES}:{python}"
+        if base := self._local(official):
+            return base
+        if base := self._local(made):
+            self._say(f"Using {made}, made from Debian's packages, in place of {official}.")
+            return base
+        try:
+            return self._pull(official)
+        except Refused:
+            self._say(f"{official} cannot be pulled, so {made} is being made from Debian's packages.")
+        if debian.has_python(python):
+            return self._from_debian(made, python)
+        bare = f"{BASES}:debian"
+        return self._with_conda_python(self._local(bare) or self._from_debian(bare, None), python, made)
+
+    def _named(self, name: str, python: str) -> Base:
+        base = self._local(name) or self._pull(name)
+        if self.interpreter(base, python):
+            return base
+        made = f"{BASES}:{python}-on-{digest_of(base.id)[:12]}"
+        return self._local(made) or self._with_conda_python(base, python, made)
+
+    def _pull(self, name: str) -> Base:
+        doing, api = f"pull {name}", self._engine.api
+        with engine_errors(doing):
+            stopping.wait_for(lambda: follow(doing, api.pull(name, stream=True, decode=True, platform="linux/amd64")))
+            return Base(name, api.inspect_image(name))
+
+    def _from_debian(self, name: str, python: str | None) -> Base:
+        with new_lease() as lease:
+            root = debian.make_root_filesystem(python, lease.scratch)
+            self._shelf.mark_used(name)
+            repository, tag = name.split(":")
+            with engine_errors("import a base image"), root.open("rb") as file:
+                answer = self._engine.api.import_image_from_data(file, repository, tag, changes=[f"ENV PATH={_PATH}"])
+                follow("import a base image", map(json.loads, answer.splitlines()))
+                return Base(name, self._engine.api.inspect_image(name))
+
+    def _with_conda_python(self, base: Base, python: str, name: str) -> Base:
+        self._say(f"{base.name} has no Python {python}, so {name} adds conda-forge's.")
+        with new_lease() as lease:
+            prefix, context = lease.scratch / "python", lease.scratch / "context.tar"
+            otherwise = f"name a base image that has Python {python}"
+            install_conda_python(python, prefix, scratch=lease.scratch, runs_at=_CONDA_PREFIX, otherwise=otherwise)
+            dockerfile = lease.scratch / "Dockerfile"
+            dockerfile.write_text(f"FROM {base.id}\nCOPY python {_CONDA_PREFIX}\nENV PATH={_CONDA_PREFIX}/bin:$PATH\n")
+            with tarfile.open(context, "w") as archive:
+                archive.add(prefix, "python")
+                archive.add(dockerfile, "Dockerfile")
+            self._shelf.mark_used(name)
+            return Base(name, build_context(self._engine, context, name, {}))
+
+    def _ask_for_python(self, base: Base, python: str) -> str | None:
+        with new_lease() as lease, running(self._engine, base.id, lease) as container:
+            place = container.find_python(f"python{python}")
+            done = place and place.python(["-c", _ASK_PYTHON], timeout=300)
+        if not done or done.exit_code:
+            return None
+        path, (library, version) = json.loads(done.output.splitlines()[-1])
+        if library != "glibc" or tuple(map(int, version.split(".")[:2])) < _OLDEST_GLIBC:
+            raise MachineError(
+                f"{base.name} lacks glibc 2.28 or later, which the locked wheels need",
+                "Name a base image from Debian 10, Ubuntu 20.04 or RHEL 8 on, and not Alpine.",
+            )
+        return str(path)
+
+
+def build_context(engine: Engine, context: Path, tag: str, arguments: dict[str, str]) -> dict[str, Any]:
+    doing = f"build {tag}"
+    with engine_errors(doing), context.open("rb") as file:
+        options: dict[str, Any] = {"buildargs": arguments, "rm": True, "forcerm": True, "decode": True}
+        stopping.wait_for(
+            lambda: follow(doing, engine.api.build(fileobj=file, custom_context=True, tag=tag, **options))
+        )
+        return dict(engine.api.inspect_image(tag))

@@ -1,0 +1,179 @@
+"""A running container as a place for checks. Files go in and out through the API, so the engine may be remote."""
+
+import contextlib
+import io
+import tarfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from docker.errors import NotFound
+from docker.types import DeviceRequest
+
+from gpumatrix import stopping
+from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors
+from gpumatrix.backends.place import Completed
+from gpumatrix.cache.leases import Lease, cache_id, live_claims
+from gpumatrix.errors import MachineError
+
+ALL_GPUS = ("all",)
+_CACHE_LABEL = "gpumatrix.cache"
+_LEASE_LABEL = "gpumatrix.lease"
+_SCRATCH = "/tmp/gpumatrix-work"
+_SHARED_MEMORY = 2 * 1024**3  # Docker's 64 MB is too little for DataLoader workers and NCCL
+_KILLED = 137
+
+
+class NoGpuSupport(MachineError):
+    """The engine can start the container, but not with a GPU."""
+
+
+@dataclass(frozen=True)
+class Container:
+    engine: Engine
+    id: str
+    interpreter: str = "python"
+    scratch: str = _SCRATCH
+
+    def copy_in(self, folder: Path) -> str:
+        def readable(info: tarfile.TarInfo) -> tarfile.TarInfo | None:
+            info.mode, info.uid, info.gid, info.uname, info.gname = 0o755, 0, 0, "", ""
+            return None if "__pycache__" in info.name else info
+
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
+            archive.add(folder, f"gpumatrix-files/{folder.name}", filter=readable)
+        with engine_errors("copy files into a container"):
+            self.engine.api.put_archive(self.id, "/tmp", buffer.getvalue())
+        return f"/tmp/gpumatrix-files/{folder.name}"
+
+    def python(self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
+        in_scratch = ["/bin/sh", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', self.scratch]
+        return self.run([*in_scratch, self.interpreter, *args], timeout=timeout, env=env)
+
+    def run(self, command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
+        api = self.engine.api
+        with engine_errors("run a command in a container"):
+            started = api.exec_create(self.id, list(command), environment=dict(env or {}))["Id"]
+            try:
+                output = stopping.wait_for(lambda: api.exec_start(started), timeout)
+            except TimeoutError as error:
+                raise MachineError(
+                    f"the container gave {error}", "Check that the machine is not overloaded, then run again."
+                ) from error
+            exit_code = api.exec_inspect(started)["ExitCode"]
+            state = api.inspect_container(self.id)["State"]
+        if exit_code in (_KILLED, None) or not state["Running"]:
+            raise MachineError(
+                "the container ran out of memory" if state["OOMKilled"] else "the container was killed",
+                "Run again; if memory ran out, use fewer --jobs or give the container more.",
+            )
+        return Completed(exit_code, output.decode(errors="replace"))
+
+    def find_python(self, *names: str) -> "Container | None":
+        """This container with the first of these interpreters that it has."""
+        found = self.run(["/bin/sh", "-c", 'for n; do command -v "$n" && exit; done', "-", *names], timeout=120)
+        return replace(self, interpreter=found.output.strip()) if found.exit_code == 0 else None
+
+    def read(self, path: str) -> bytes | None:
+        with engine_errors("read a file from a container"):
+            try:
+                chunks, _ = self.engine.api.get_archive(self.id, path)
+            except NotFound:
+                self.engine.api.inspect_container(self.id)  # raises if the container is what is missing
+                return None
+            with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as archive:
+                file = archive.extractfile(archive.getmembers()[0])
+                return file.read() if file else None
+
+
+@contextlib.contextmanager
+def running(
+    engine: Engine,
+    image: str,
+    lease: Lease,
+    *,
+    gpus: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+    memory: int | None = None,
+) -> Iterator[Container]:
+    """A container with no network, which is removed whatever happens, even when it fails to start."""
+    refusals = []
+    for requests in gpu_requests(gpus):
+        config = engine.api.create_host_config(
+            network_mode="none",
+            init=True,
+            shm_size=_SHARED_MEMORY,
+            device_requests=requests,
+            mem_limit=memory,
+            memswap_limit=memory,
+        )
+        with _created(engine, image, lease, config, {**_gpu_variables(gpus), **(env or {})}) as container:
+            try:
+                with engine_errors("start a container"):
+                    engine.api.start(container.id)
+            except Refused as error:
+                if not gpus:
+                    raise
+                refusals.append(error.cause.partition(": ")[2])
+                continue
+            yield container
+            return
+    raise NoGpuSupport(
+        f"the Docker engine cannot pass a GPU in: {'; '.join(refusals)}",
+        "Install the NVIDIA Container Toolkit and restart Docker, or use --backend venv.",
+    )
+
+
+def gpu_requests(gpus: Sequence[str]) -> list[list[DeviceRequest]]:
+    """The ways to ask for these GPUs, to try in turn: as `--gpus` does, then by CDI name."""
+    if not gpus:
+        return [[]]
+    which: dict[str, Any] = {"count": -1} if tuple(gpus) == ALL_GPUS else {"device_ids": list(gpus)}
+    return [
+        [DeviceRequest(capabilities=[["gpu"]], **which)],
+        [DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={gpu}" for gpu in gpus])],
+    ]
+
+
+def sweep_containers(engine: Engine) -> None:
+    """Remove the containers of this cache's runs that were killed."""
+    with engine_errors("list containers"):
+        containers = engine.api.containers(all=True, filters={"label": f"{_CACHE_LABEL}={cache_id()}"})
+    alive = live_claims()
+    for container in containers:
+        if container["Labels"].get(_LEASE_LABEL) not in alive:
+            _remove(engine, container["Id"])
+
+
+def _gpu_variables(gpus: Sequence[str]) -> dict[str, str]:
+    # Where NVIDIA's is the default runtime, an image's own "all" would hand over other rows' GPUs.
+    return {} if gpus else {"NVIDIA_VISIBLE_DEVICES": "void"}
+
+
+@contextlib.contextmanager
+def _created(engine: Engine, image: str, lease: Lease, host_config: Any, env: Mapping[str, str]) -> Iterator[Container]:
+    name = f"gpumatrix-{lease.id}"
+    try:
+        with engine_errors("create a container"):
+            created = engine.api.create_container(
+                image,
+                name=name,
+                entrypoint=["/bin/sh", "-c", "exec sleep 2147483647"],
+                command=[],
+                environment=dict(env),
+                labels={_CACHE_LABEL: cache_id(), _LEASE_LABEL: lease.id},
+                host_config=host_config,
+                healthcheck={"test": ["NONE"]},
+                use_config_proxy=False,
+            )
+        yield Container(engine, created["Id"])
+    finally:
+        _remove(engine, name)
+
+
+def _remove(engine: Engine, container: str) -> None:
+    # If the engine is gone, the next run's sweep does it.
+    with contextlib.suppress(MachineError), engine_errors("remove a container"):
+        engine.api.remove_container(container, force=True, v=True)

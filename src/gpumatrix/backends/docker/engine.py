@@ -1,0 +1,105 @@
+"""The connection to a Docker engine, with its failures put in words."""
+
+import os
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import docker
+import requests
+import urllib3
+from docker.errors import APIError, DockerException, NotFound
+
+from gpumatrix import stopping
+from gpumatrix.errors import MachineError
+from gpumatrix.network.settings import redact
+
+# An engine says nothing while it unpacks gigabytes.
+_LONGEST_SILENCE = 3600
+_LONGEST_GREETING = 30
+
+
+class Refused(MachineError):
+    """The engine answered, and said no."""
+
+
+@dataclass(frozen=True)
+class Engine:
+    api: docker.APIClient
+    id: str
+    is_local: bool
+    disk: Path | None
+    takes_stand_in_layers: bool
+
+    def image(self, name: str) -> dict[str, Any] | None:
+        with engine_errors(f"look at the image {name}"):
+            try:
+                return dict(self.api.inspect_image(name))
+            except NotFound:
+                return None
+
+
+def connect() -> Engine:
+    try:
+        api = stopping.wait_for(lambda: docker.from_env(timeout=_LONGEST_SILENCE).api, _LONGEST_GREETING)
+        info = stopping.wait_for(api.info, _LONGEST_GREETING)
+    except (DockerException, OSError) as error:
+        if "Permission denied" in str(error):
+            raise MachineError(
+                "this user may not use the Docker engine", "Join the docker group, or use --backend venv."
+            ) from error
+        address = redact(os.environ.get("DOCKER_HOST", "its usual address"))
+        raise MachineError(
+            f"no Docker engine answers at {address}",
+            "Start Docker or set DOCKER_HOST, or use --backend venv.",
+        ) from error
+    # By name and not by address: a socket can be forwarded from elsewhere, or mounted into a CI container.
+    is_local = info.get("Name") == socket.gethostname()
+    root = Path(info.get("DockerRootDir") or "/nonexistent")
+    return Engine(
+        api,
+        id=info.get("ID", ""),
+        is_local=is_local,
+        disk=root if is_local and os.path.isdir(root) else None,  # noqa: PTH112 - Path.is_dir can raise
+        takes_stand_in_layers="containerd" not in str(info.get("DriverStatus")),
+    )
+
+
+@contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        raise refusal(doing, str(error.explanation or error)) from error
+    except (
+        DockerException,
+        requests.RequestException,
+        urllib3.exceptions.HTTPError,
+        ConnectionError,
+    ) as error:
+        raise MachineError(
+            f"lost the Docker engine while trying to {doing}: {redact(str(error))}",
+            "Check that the engine is running, then run again; finished rows are kept.",
+        ) from error
+
+
+def refusal(doing: str, reason: str) -> MachineError:
+    cause = f"the Docker engine could not {doing}: {redact(reason.strip())}"
+    if "no space left" in reason.lower():
+        return MachineError(cause, "Free space on the engine's disk, or set a lower --max-disk.")
+    return Refused(cause, "Mend what the engine names, then run again.")
+
+
+def follow(doing: str, events: Iterable[dict[str, Any]]) -> list[str]:
+    """Read a load, pull, push or build to its end. These report failure in the stream, with a status of 200."""
+    lines: list[str] = []
+    for event in events:
+        stopping.checkpoint()
+        if "error" in event:
+            raise refusal(doing, "".join([*lines[-8:], event["error"]]))
+        if "stream" in event:
+            lines.append(event["stream"])
+    return lines

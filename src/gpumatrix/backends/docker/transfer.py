@@ -1,0 +1,99 @@
+"""Moves built images between machines, through a folder or a registry."""
+
+import contextlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from gpumatrix import stopping
+from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors, follow
+from gpumatrix.backends.docker.shelf import ROWS
+from gpumatrix.errors import InputError
+
+
+class Depot(Protocol):
+    def put(self, engine: Engine, tag: str) -> str:
+        """Returns where the image now is."""
+
+    def take(self, engine: Engine, tag: str) -> None: ...
+
+
+def load(engine: Engine, archive: Iterable[bytes], tag: str) -> None:
+    doing = f"load {tag}"
+    with engine_errors(doing):
+        stopping.wait_for(lambda: follow(doing, engine.api.load_image(archive, quiet=True) or ()))
+
+
+def depot_at(place: str) -> Depot:
+    return Folder(Path(place)) if Path(place).is_dir() else repository(place)
+
+
+def repository(name: str) -> Depot:
+    # The host is required, so that a mistyped folder is never looked for in a public registry.
+    if not re.fullmatch(r"(localhost|[\w-]+(\.[\w-]+)+|[\w-]+(?=:))(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)+", name):
+        raise InputError(
+            f"{name!r} is neither a folder nor a repository",
+            "Write a repository with its registry's host and no tag, as in registry.example.com/team/gpumatrix.",
+        )
+    return Repository(name)
+
+
+def _label(tag: str) -> str:
+    return tag.removeprefix(f"{ROWS}:")
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def put(self, engine: Engine, tag: str) -> str:
+        self.path.mkdir(parents=True, exist_ok=True)
+        target = self.path / f"{_label(tag)}.tar"
+        partial = target.with_suffix(".partial")
+        try:
+            with engine_errors(f"save {tag}"), partial.open("wb") as file:
+                for chunk in stopping.wait_for(lambda: engine.api.get_image(tag)):
+                    stopping.checkpoint()
+                    file.write(chunk)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+        return str(target)
+
+    def take(self, engine: Engine, tag: str) -> None:
+        source = self.path / f"{_label(tag)}.tar"
+        if not source.is_file():
+            raise Refused(f"{source} is missing", "Save it with `gpumatrix build --save`, from the same lock.")
+        with source.open("rb") as file:
+            load(engine, iter(lambda: file.read(1 << 20), b""), tag)
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+
+    def put(self, engine: Engine, tag: str) -> str:
+        remote = f"{self.name}:{_label(tag)}"
+        doing = f"push {remote}"
+        with engine_errors(doing):
+            engine.api.tag(tag, self.name, _label(tag))
+            try:
+                stopping.wait_for(lambda: follow(doing, engine.api.push(remote, stream=True, decode=True)))
+            finally:
+                self._forget(engine, remote)
+        return remote
+
+    def take(self, engine: Engine, tag: str) -> None:
+        remote = f"{self.name}:{_label(tag)}"
+        doing = f"pull {remote}"
+        with engine_errors(doing):
+            stopping.wait_for(lambda: follow(doing, engine.api.pull(remote, stream=True, decode=True)))
+            engine.api.tag(remote, ROWS, _label(tag))
+            self._forget(engine, remote)
+
+    def _forget(self, engine: Engine, remote: str) -> None:
+        """A second tag would keep the image from being evicted."""
+        with contextlib.suppress(Refused), engine_errors(f"untag {remote}"):
+            engine.api.remove_image(remote)

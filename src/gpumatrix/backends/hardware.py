@@ -1,0 +1,77 @@
+"""The GPUs that a run may use, and their sharing out among rows."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from gpumatrix import stopping
+from gpumatrix.cache.leases import exclusive_if_free
+from gpumatrix.conformance.probe import nvml
+from gpumatrix.results.model import Gpu
+
+
+@dataclass(frozen=True)
+class Device:
+    uuid: str
+    gpu: Gpu
+
+
+Team = tuple[Device, ...]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    devices: Team = ()
+    driver: str | None = None
+
+    @classmethod
+    def from_nvml(cls, answer: Mapping[str, Any]) -> "Hardware":
+        devices = tuple(
+            Device(gpu["uuid"], Gpu(name=gpu["name"], compute_capability=gpu["compute_capability"]))
+            for gpu in answer["gpus"]
+        )
+        return cls(devices, answer["driver"])
+
+    def visible(self, setting: str | None) -> "Hardware":
+        """Those that CUDA_VISIBLE_DEVICES leaves; as in CUDA, the list ends at an entry that names none."""
+        if setting is None:
+            return self
+        chosen: list[Device] = []
+        for entry in (entry.strip() for entry in setting.split(",")):
+            if entry.startswith("MIG-") and self.devices:
+                return Hardware((Device(entry, self.devices[0].gpu),), self.driver)
+            named = [
+                device
+                for index, device in enumerate(self.devices)
+                if entry == str(index) or (entry and device.uuid.startswith(entry))
+            ]
+            if len(named) != 1 or named[0] in chosen:
+                break
+            chosen += named
+        return Hardware(tuple(chosen), self.driver)
+
+    def teams(self, jobs: int) -> list[Team]:
+        """Split the GPUs among rows that run side by side. Without GPUs, every row gets an empty team."""
+        if not self.devices:
+            return [()] * jobs
+        count = min(jobs, len(self.devices))
+        return [self.devices[start::count] for start in range(count)]
+
+
+def local_hardware() -> Hardware:
+    return Hardware.from_nvml(nvml.query()).visible(os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+@contextmanager
+def free_team(teams: Sequence[Team], run_id: str) -> Iterator[Team]:
+    """Wait for a team that no other row holds, in this run or in another that shares the cache."""
+    while True:
+        for index, team in enumerate(teams):
+            with ExitStack() as held:
+                names = [device.uuid for device in team] or [f"{run_id} slot {index}"]
+                if all(held.enter_context(exclusive_if_free(name)) for name in names):
+                    yield team
+                    return
+        stopping.pause(0.1)

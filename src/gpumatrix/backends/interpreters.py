@@ -1,0 +1,48 @@
+"""Finds a Python of a given minor version on this machine, or fetches one into the cache."""
+
+import os
+import shutil
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from gpumatrix.backends.conda import install_conda_python
+from gpumatrix.backends.protocol import Say
+from gpumatrix.cache import cache_root
+from gpumatrix.cache.leases import exclusive
+from gpumatrix.processes import run_process
+from gpumatrix.resolve.uv import uv_environment
+
+FETCHED = "interpreters"
+
+
+def find_interpreter(python: str, scratch: Path, say: Say) -> Path:
+    folder = cache_root() / FETCHED
+    with exclusive(f"interpreter {python}"):
+        if found := _installed(python) or _fetched(folder, python):
+            return found
+        say(f"This machine has no Python {python}; fetching one into the cache.")
+        command = [find_uv_bin(), "python", "install", "--no-bin", "--install-dir", str(folder), python]
+        run_process(command, timeout=1800, env=uv_environment())
+        if found := _fetched(folder, python):
+            return found
+        prefix = folder / f"conda-{python}"
+        otherwise = f"install Python {python} yourself"
+        install_conda_python(python, scratch / "python", scratch=scratch, runs_at=str(prefix), otherwise=otherwise)
+        folder.mkdir(exist_ok=True)
+        shutil.rmtree(prefix, ignore_errors=True)
+        (scratch / "python").rename(prefix)
+        return prefix / f"bin/python{python}"
+
+
+def _installed(python: str) -> Path | None:
+    # uv sees only the selected one of pyenv's versions.
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    path = [os.environ.get("PATH", os.defpath), *map(str, sorted(pyenv.glob(f"versions/{python}.*/bin")))]
+    command = [find_uv_bin(), "python", "find", "--system", "--no-project", f"cpython-{python}"]
+    done = run_process(command, timeout=120, env={**uv_environment(), "PATH": ":".join(path)})
+    return Path(done.output.splitlines()[-1]).resolve() if done.exit_code == 0 else None
+
+
+def _fetched(folder: Path, python: str) -> Path | None:
+    return next((path.resolve() for path in sorted(folder.glob(f"*/bin/python{python}"))), None)

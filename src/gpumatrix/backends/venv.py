@@ -1,0 +1,180 @@
+"""Rows as virtual environments on this machine, for where there is no container engine."""
+
+import contextlib
+import os
+import platform
+import re
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from gpumatrix.backends.hardware import Hardware, local_hardware
+from gpumatrix.backends.interpreters import find_interpreter
+from gpumatrix.backends.local import LocalPlace
+from gpumatrix.backends.place import Place
+from gpumatrix.backends.protocol import Foundation, Job, Say, Shortfall
+from gpumatrix.cache import cache_root
+from gpumatrix.cache.leases import Lease, exclusive, new_lease
+from gpumatrix.cache.space import Contents, Item, Need
+from gpumatrix.cache.wheels import WheelPath
+from gpumatrix.errors import MachineError
+from gpumatrix.files import digest_of
+from gpumatrix.install.groups import estimated_size, grouped
+from gpumatrix.install.members import Member, members_of, site_packages
+from gpumatrix.processes import run_process
+from gpumatrix.resolve.uv import uv_environment
+
+# All else is left out, so that a row means here what it means in a container and sees no secret.
+_INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "CC", "CXX", "USER", "LOGNAME")
+_CUDA_LIBRARIES = ("libcudart.so*", "libcudnn.so*", "libcublas.so*", "libnccl.so*")
+
+
+class VenvShelf:
+    """Each environment is a folder, with a list of its files that is written last."""
+
+    def __init__(self) -> None:
+        self.folder = cache_root() / "venvs"
+
+    @property
+    def disk(self) -> Path:
+        return cache_root()
+
+    def listing(self, key: str) -> Path:
+        return self.folder / key / "gpumatrix-files.txt"
+
+    def contents(self) -> Contents:
+        items, size = [], 0
+        for root in self.folder.glob("*"):
+            if re.fullmatch(r"[0-9a-f]{24}", root.name):
+                last_used = 0.0
+                with contextlib.suppress(OSError, ValueError), self.listing(root.name).open() as listing:
+                    size += int(listing.readline())
+                    last_used = os.fstat(listing.fileno()).st_mtime
+                items.append(Item(root.name, f"environment {root.name}", last_used, partial(self.remove, root.name)))
+        return Contents(items, size)
+
+    def is_whole(self, key: str) -> bool:
+        """A file that went missing from the cache must not pass for a fault of the row."""
+        root = self.folder / key
+        try:
+            _, *lines = self.listing(key).read_text().splitlines()
+            sizes = (line.split(" ", 1) for line in lines)
+            return bool(lines) and all((root / path).stat().st_size == int(size) for size, path in sizes)
+        except (OSError, ValueError):
+            return False
+
+    def remove(self, key: str) -> None:
+        self.listing(key).unlink(missing_ok=True)
+        shutil.rmtree(self.folder / key, ignore_errors=True)
+
+
+class VenvBackend:
+    name = "venv"
+
+    def __init__(self, say: Say) -> None:
+        if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+            raise MachineError(
+                "rows are locked for Linux on x86_64, and this machine is something else",
+                "Use the docker backend, with DOCKER_HOST naming an engine on such a machine.",
+            )
+        self.shelf = VenvShelf()
+        self._say = say
+        self._interpreters: dict[str, Path] = {}
+        self._finding = threading.Lock()
+
+    def hardware(self, job: Job) -> Hardware:
+        return local_hardware()
+
+    def foundation(self, job: Job) -> Foundation:
+        interpreter = self._interpreter(job)
+        return Foundation(digest_of(str(interpreter), interpreter.stat().st_mtime, _inherited_library_path()))
+
+    def key(self, job: Job) -> str:
+        return digest_of(job.lock.digest, str(self._interpreter(job)))[:24]
+
+    def parts(self, job: Job) -> dict[str, int]:
+        key = self.key(job)
+        return {} if self.shelf.listing(key).exists() else {key: estimated_size(job.lock.wheels)}
+
+    def shortfall(self, job: Job) -> Shortfall:
+        wheels = () if self.shelf.is_whole(self.key(job)) else job.lock.wheels
+        in_order = tuple(wheel for group in grouped(wheels) for wheel in group)
+        return Shortfall(in_order, Need(self.shelf, estimated_size(wheels)))
+
+    def build(self, job: Job, wheel_path: WheelPath, lease: Lease, say: Say) -> None:
+        key = self.key(job)
+        root = self.shelf.folder / key
+        with exclusive(key):
+            if self.shelf.is_whole(key):
+                self.shelf.listing(key).touch()
+                return
+            self.shelf.remove(key)
+            try:
+                self._create(job, root, wheel_path)
+            except BaseException:
+                self.shelf.remove(key)
+                raise
+
+    @contextlib.contextmanager
+    def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> Iterator[Place]:
+        root = self.shelf.folder / self.key(job)
+        scratch = lease.scratch / "work"
+        scratch.mkdir()
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        env["PATH"] = f"{root / 'bin'}:{env.get('PATH', os.defpath)}"
+        env.update(HOME=str(scratch), PYTHONPYCACHEPREFIX=str(scratch / "bytecode"))
+        env.update(job.row.environment(str(root / site_packages(job.row.python))))
+        if library_path := [*filter(None, [env.get("LD_LIBRARY_PATH")]), *_inherited_library_path()]:
+            env["LD_LIBRARY_PATH"] = ":".join(library_path)
+        if gpus or "CUDA_VISIBLE_DEVICES" in os.environ:
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+        yield LocalPlace(root / "bin/python", env, str(scratch))
+
+    def _interpreter(self, job: Job) -> Path:
+        with self._finding:
+            if job.row.python not in self._interpreters:
+                with new_lease() as lease:
+                    self._interpreters[job.row.python] = find_interpreter(job.row.python, lease.scratch, self._say)
+            return self._interpreters[job.row.python]
+
+    def _create(self, job: Job, root: Path, wheel_path: WheelPath) -> None:
+        command: list[str | Path] = [
+            find_uv_bin(),
+            "venv",
+            "--no-project",
+            "--python",
+            self._interpreter(job),
+            root,
+        ]
+        done = run_process(command, timeout=300, env={**uv_environment(), "UV_VENV_SEED": "0"})
+        if done.exit_code:
+            raise MachineError(f"uv could not make an environment: {done.output.strip()}", "Mend that, and run again.")
+        sizes: dict[str, int] = {}
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+            for group in grouped(job.lock.wheels):
+                members = members_of(map(wheel_path, group), job.row.python, str(root))
+                list(pool.map(partial(_write, root), members))
+                sizes.update((member.path, member.size) for member in members)
+        lines = [str(sum(sizes.values())), *(f"{size} {path}" for path, size in sizes.items())]
+        self.shelf.listing(root.name).write_text("\n".join(lines))
+
+
+def _write(root: Path, member: Member) -> None:
+    path = root / member.path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # never write through bin/python, a link to the machine's interpreter
+    with path.open("wb") as file:
+        file.writelines(member.chunks())
+    if member.executable:
+        path.chmod(0o755)
+
+
+def _inherited_library_path() -> list[str]:
+    """Clusters find the driver and Python this way, but a system CUDA would stand in for the row's."""
+    folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    return [folder for folder in folders if not any(any(Path(folder).glob(name)) for name in _CUDA_LIBRARIES)]

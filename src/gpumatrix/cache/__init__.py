@@ -1,0 +1,13 @@
+"""What gpumatrix keeps between runs: wheels, environments, images and results."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+INDEX_METADATA = "index-metadata"
+
+
+def cache_root() -> Path:
+    named = os.environ.get("GPUMATRIX_CACHE")
+    return Path(named).expanduser().absolute() if named else user_cache_path("gpumatrix")

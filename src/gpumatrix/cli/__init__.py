@@ -1,0 +1,72 @@
+"""The `gpumatrix` command. Each command imports its machinery when it runs, so that all start quickly."""
+
+import os
+import signal
+import sys
+from types import FrameType
+from typing import Annotated
+
+import typer
+
+from gpumatrix import __version__, stopping
+from gpumatrix.cli import build, clean, doctor, lock, merge, plan, run, schema
+from gpumatrix.errors import ExitStatus, GpumatrixError, machine_error
+
+app = typer.Typer(
+    help="Measure which CUDA, cuDNN, PyTorch and TensorFlow combinations work.",
+    epilog="Exit status: 0 as expected, 1 a fault or a changed verdict, 2 bad input, 3 the machine failed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    run.run,
+    plan.plan,
+    lock.lock,
+    build.build,
+    doctor.doctor,
+    merge.merge,
+    clean.clean,
+    schema.schema,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gpumatrix {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    if stopping.requested.is_set():  # a second time: the next run sweeps up
+        os._exit(ExitStatus.INTERRUPTED)
+    stopping.requested.set()
+    raise stopping.Stopped
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        app(prog_name="gpumatrix")
+    except stopping.Stopped:
+        print("\nStopped. What had finished is kept, and the same command goes on from there.", file=sys.stderr)
+        sys.exit(ExitStatus.INTERRUPTED)
+    except (GpumatrixError, OSError) as caught:
+        if os.environ.get("GPUMATRIX_TRACEBACK"):
+            raise
+        from gpumatrix.report.cells import printable
+
+        error = machine_error(caught) if isinstance(caught, OSError) else caught
+        print(printable(f"error: {error}"), file=sys.stderr)
+        sys.exit(error.status)

@@ -1,0 +1,15 @@
+from typing import Annotated
+
+import typer
+
+
+def clean(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and remove nothing.")] = False,
+) -> None:
+    """Free the disk that this cache's wheels, environments and images take.
+
+    Matrix files, locks, output folders, other images, and what a run is using are left alone.
+    """
+    from gpumatrix.run.cleaning import clean_cache
+
+    clean_cache(print, dry_run=dry_run)

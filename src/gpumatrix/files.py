@@ -1,0 +1,74 @@
+"""Reading and writing files so that a crash leaves either the old content or the new."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from gpumatrix.errors import InputError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class NewerFormatError(InputError):
+    """The file is sound, but a later release wrote it."""
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def has_text(path: Path, text: str) -> bool:
+    """Compare whatever the line endings, which git may have changed."""
+    return path.is_file() and path.read_text(encoding="utf-8", errors="replace") == text
+
+
+def read_stored(path: Path, model: type[Model], *, newest_format: int, remedy: str) -> Model:
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror})", "Check the path.", where=str(path)) from error
+    except json.JSONDecodeError as error:
+        raise InputError(f"is not JSON ({error.msg})", remedy, where=f"{path}:{error.lineno}") from error
+    except (UnicodeDecodeError, RecursionError) as error:
+        raise InputError("is not JSON", remedy, where=str(path)) from error
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if not isinstance(version, int):
+        raise InputError("has no format_version, so gpumatrix did not write it", remedy, where=str(path))
+    if version > newest_format:
+        raise NewerFormatError(
+            f"has format {version}, and this gpumatrix reads up to {newest_format}",
+            "Upgrade gpumatrix.",
+            where=str(path),
+        )
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(str(part) for part in first["loc"])
+        raise InputError(f"is damaged at {place}: {first['msg']}", remedy, where=str(path)) from error
+
+
+def digest_of(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()

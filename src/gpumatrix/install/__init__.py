@@ -1,0 +1,1 @@
+"""Which files a lock puts where, the same for an image and for a virtual environment."""

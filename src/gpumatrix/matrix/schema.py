@@ -1,0 +1,89 @@
+"""A JSON Schema of the matrix file, for editors. The reader is the judge, and takes more spellings."""
+
+from typing import Any
+
+from gpumatrix.matrix.keys import EXPECTABLE, IMAGE_PATTERN, NAME_PATTERN, OTHER_SPELLINGS
+from gpumatrix.matrix.row import AXES, DEFAULT_PYTHON, SITE_PACKAGES
+
+Schema = dict[str, Any]
+
+_VERSION: Schema = {"type": ["string", "number", "null"]}
+_TEXT: Schema = {"type": ["string", "null"]}
+_MEANINGS = {
+    "name": "The row's name, or a prefix for a grid's names. By default it is made from the versions.",
+    "python": f"Python's minor version; {DEFAULT_PYTHON} by default.",
+    "cuda": "The CUDA libraries to install, over the frameworks' own pins.",
+    "cudnn": "The cuDNN to install, over the frameworks' own pins.",
+    "torch": "A torch release or its first parts, with a build such as +cu126 or +cpu if wanted.",
+    "tensorflow": "A TensorFlow release or its first parts.",
+    "packages": "More requirements.",
+    "overrides": "Requirements that replace what other packages ask for.",
+    "env": f"Environment variables. {SITE_PACKAGES} stands for the row's site-packages folder.",
+    "base_image": "The image to build on; the official slim Python image by default.",
+    "tags": "Labels to choose rows by, with --tag.",
+    "expect": "A known fault. The run fails if the row no longer has it.",
+}
+
+
+def _one_or_more(item: Schema) -> Schema:
+    return {"anyOf": [item, {"type": "array", "items": item}]}
+
+
+def _mapping(properties: dict[str, Schema]) -> Schema:
+    described = {
+        key: {**schema, "description": _MEANINGS[key]} if key in _MEANINGS else schema
+        for key, schema in properties.items()
+    }
+    spellings = {
+        other: properties[key]
+        for other, key in {**OTHER_SPELLINGS, "CUDA": "cuda", "cuDNN": "cudnn"}.items()
+        if key in properties and "_" not in other
+    }
+    return {
+        "type": ["object", "null"],
+        "properties": {**described, **spellings},
+        "additionalProperties": False,
+    }
+
+
+def matrix_schema() -> Schema:
+    name = {"name": {**_TEXT, "pattern": f"^{NAME_PATTERN}$"}}
+    versions = dict.fromkeys(AXES, _VERSION)
+    version_lists = {axis: {"$ref": "#/$defs/versions"} for axis in AXES}
+    settings: dict[str, Schema] = {
+        "packages": {"$ref": "#/$defs/texts"},
+        "overrides": {"$ref": "#/$defs/texts"},
+        "env": {
+            "type": ["object", "null"],
+            "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
+        },
+        "base_image": {**_TEXT, "pattern": f"^{IMAGE_PATTERN}$"},
+        "tags": {"$ref": "#/$defs/versions"},
+        "expect": {"$ref": "#/$defs/faults"},
+    }
+    exclude = {"exclude": _one_or_more({"$ref": "#/$defs/exclusion"})}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "gpumatrix matrix file",
+        **_mapping(
+            {
+                "defaults": _mapping({**versions, **settings}),
+                "rows": _one_or_more({"$ref": "#/$defs/row"}),
+                "grids": _one_or_more({"$ref": "#/$defs/grid"}),
+                "indexes": {
+                    "type": ["object", "null"],
+                    "properties": {"default": _TEXT, "torch": _TEXT},
+                    "additionalProperties": False,
+                },
+            }
+        ),
+        "patternProperties": {r"^(x-|\.)": {"description": "Ignored; a place for anchors."}},
+        "$defs": {
+            "row": _mapping({**name, **versions, **settings}),
+            "grid": _mapping({**name, **version_lists, **settings, **exclude}),
+            "exclusion": _mapping(version_lists),
+            "versions": _one_or_more(_VERSION),
+            "texts": _one_or_more(_TEXT),
+            "faults": _one_or_more({"enum": [*EXPECTABLE, None]}),
+        },
+    }

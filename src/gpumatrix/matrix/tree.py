@@ -1,0 +1,173 @@
+"""YAML as a tree of text with line numbers, so that `3.10` keeps its zero and errors have a place."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from gpumatrix.errors import InputError
+
+MAX_BYTES = 10_000_000
+MAX_VALUES = 1_000_000  # with aliases expanded
+MAX_DEPTH = 20
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    file: Path
+    line: int
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def error(self, cause: str, next_step: str) -> InputError:
+        return InputError(cause, next_step, where=self.where)
+
+
+@dataclass(frozen=True, slots=True)
+class Text(Node):
+    text: str
+
+    @property
+    def says_none(self) -> bool:
+        return self.text.strip().lower() in {"~", "null", "none"}
+
+
+@dataclass(frozen=True, slots=True)
+class Items(Node):
+    items: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Pairs(Node):
+    pairs: tuple[tuple[Text, Node], ...]
+    merged: tuple["Pairs", ...] = ()  # from `<<`; an earlier one wins, and own pairs win over all
+
+
+def is_blank(node: Node) -> bool:
+    return isinstance(node, Text) and not node.text.strip()
+
+
+def is_nothing(node: Node) -> bool:
+    return is_blank(node) or (isinstance(node, Text) and node.says_none)
+
+
+def read_tree(file: Path) -> Node:
+    text = _read_text(file)
+    try:
+        return _TreeBuilder(file, yaml.parse(text, _Loader)).document()
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(file, text, error) from error
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
+        raise Node(file, line).error(
+            f"the character U+{error.character:04X} is not allowed in YAML", "Remove it."
+        ) from error
+
+
+def _read_text(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(
+            f"cannot be read ({error.strerror})",
+            "Name a matrix file with --matrix, or create this one, for example with the line `rows: [{torch: 2.8.0}]`.",
+            where=str(file),
+        ) from error
+    if len(data) > MAX_BYTES:
+        raise InputError(f"is larger than {MAX_BYTES // 10**6} MB", "Use grids, or split it.", where=str(file))
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Node(file, line).error("this is not UTF-8 text", "Save the file as UTF-8.") from error
+    # Text copied from a web page has no-break spaces where it shows spaces.
+    return text.replace("\u00a0", " ")
+
+
+def _syntax_error(file: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
+    lines = text.splitlines() or [""]
+    index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+    place = Node(file, index + 1)
+    if "\t" in lines[index]:
+        return place.error("this line has a tab, which YAML does not allow here", "Use spaces.")
+    began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
+    return place.error(
+        f"this is not valid YAML: {error.problem}{began}",
+        "Check the indentation, the brackets and the space after each colon; quote text that has punctuation.",
+    )
+
+
+class _TreeBuilder:
+    def __init__(self, file: Path, events: Iterator[yaml.Event]) -> None:
+        self._file = file
+        self._events = events
+        self._anchors: dict[str, tuple[Node, int]] = {}
+        self._values = 0
+
+    def document(self) -> Node:
+        roots = (
+            self._node(next(self._events), 0) for event in self._events if isinstance(event, yaml.DocumentStartEvent)
+        )
+        documents = [root for root in roots if not is_blank(root)]
+        if len(documents) > 1:
+            raise documents[1].error("a second YAML document starts here", "Remove the `---` line above it.")
+        return documents[0] if documents else Text(self._file, 1, "")
+
+    def _node(self, event: yaml.Event, depth: int) -> Node:
+        place = Node(self._file, event.start_mark.line + 1 if event.start_mark else 1)
+        if depth > MAX_DEPTH:
+            raise place.error(f"values are nested more than {MAX_DEPTH} deep", "Check the brackets.")
+        anchor = getattr(event, "anchor", None)
+        if isinstance(event, yaml.AliasEvent):
+            if anchor not in self._anchors:
+                raise place.error(f"*{anchor} names no anchor above it", f"Define &{anchor} first, or quote the text.")
+            node, size = self._anchors[anchor]
+            self._count(size, place)
+            return node
+        before = self._values
+        self._count(1, place)
+        if isinstance(event, yaml.ScalarEvent):
+            node = Text(place.file, place.line, event.value)
+        else:
+            children = tuple(self._children(depth + 1))
+            is_list = isinstance(event, yaml.SequenceStartEvent)
+            node = Items(place.file, place.line, children) if is_list else _pair_up(place, children)
+        if anchor:
+            self._anchors[anchor] = (node, self._values - before)
+        return node
+
+    def _children(self, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield self._node(event, depth)
+
+    def _count(self, values: int, place: Node) -> None:
+        self._values += values
+        if self._values > MAX_VALUES:
+            raise place.error(
+                f"with its aliases expanded, the file has more than {MAX_VALUES:,} values",
+                "Use grids and defaults, or split it.",
+            )
+
+
+def _pair_up(place: Node, children: tuple[Node, ...]) -> Pairs:
+    pairs: list[tuple[Text, Node]] = []
+    merged: list[Pairs] = []
+    for key, value in zip(children[::2], children[1::2], strict=True):
+        if not isinstance(key, Text):
+            raise key.error("a key must be plain text", "Quote a value that starts with a bracket or a brace.")
+        if key.text != "<<":
+            pairs.append((key, value))
+            continue
+        for source in value.items if isinstance(value, Items) else (value,):
+            if not isinstance(source, Pairs):
+                raise key.error("`<<` merges keys and values only", "Point it at an anchor, as in `<<: *common`.")
+            merged.append(source)
+    return Pairs(place.file, place.line, tuple(pairs), tuple(merged))

@@ -1,0 +1,46 @@
+"""The compatibility table as Markdown."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from gpumatrix.report import cells
+from gpumatrix.results.model import RowResult
+
+
+def markdown_report(results: Sequence[RowResult]) -> str:
+    sections = [markdown_table(results), escape(" ".join([cells.tally(results), *cells.provenance(results)]))]
+    for result in filter(cells.needs_explaining, results):
+        sections.append(f"### {escape(result.name)}: {escape(cells.verdict_words(result))}")
+        if changed := cells.changed_expectation(result):
+            sections.append(escape(changed))
+        for finding in result.findings:
+            sections.append(f"**{escape(finding.code)}**: {escape(finding.message)}")
+            if finding.evidence:
+                sections.append("\n".join(f"- {escape(line)}" for line in finding.evidence))
+            sections += ["Fix:", _fenced(finding.fix)]
+    return "\n\n".join(sections) + "\n"
+
+
+def markdown_table(results: Sequence[RowResult]) -> str:
+    several_machines = len({cells.machine_words(result) for result in results if result.checks}) > 1
+    headings = [*cells.HEADINGS, "Why", *(["Machine"] if several_machines else [])]
+    lines = [_line(headings), _line(["---"] * len(headings))]
+    for result in results:
+        why = ", ".join(dict.fromkeys(finding.code for finding in result.findings))
+        machine = [cells.machine_words(result)] if several_machines else []
+        lines.append(_line(map(escape, [*cells.row_cells(result), why, *machine])))
+    return "\n".join(lines)
+
+
+def escape(text: str) -> str:
+    one_line = " ".join(cells.printable(text).split())
+    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", one_line)
+
+
+def _line(texts: Iterable[str]) -> str:
+    return f"| {' | '.join(texts)} |"
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return f"{fence}\n{cells.printable(text)}\n{fence}"

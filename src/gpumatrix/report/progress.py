@@ -1,0 +1,53 @@
+"""What a run is doing, on standard error: a live line per row on a terminal, and plain lines elsewhere."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from rich import progress as live
+
+from gpumatrix.report import cells
+from gpumatrix.report.terminal import new_console
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.console = new_console(stderr=True)
+        self._tasks: dict[str, live.TaskID] = {}
+        self._changing = threading.Lock()
+        self._live = live.Progress(
+            live.SpinnerColumn(),
+            live.TextColumn("{task.fields[row]}", style="bold", markup=False),
+            live.TimeElapsedColumn(),
+            live.TextColumn("{task.description}", markup=False),
+            console=self.console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+        )
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        with self._live if self.console.is_interactive else nullcontext():
+            yield
+
+    def say(self, text: str, style: str | None = None) -> None:
+        self.console.print(cells.printable(text), style=style)
+
+    def stage(self, row: str, text: str) -> None:
+        if not self.console.is_interactive:
+            self.say(f"{row}: {text}")
+        self.detail(row, text)
+
+    def detail(self, row: str, text: str) -> None:
+        """Too frequent for a log, so only a terminal shows it."""
+        with self._changing:
+            if row not in self._tasks:
+                self._tasks[row] = self._live.add_task(text, row=row, total=None)
+            self._live.update(self._tasks[row], description=text)
+
+    def finish(self, row: str, text: str, style: str | None = None) -> None:
+        with self._changing:
+            if row in self._tasks:
+                self._live.remove_task(self._tasks.pop(row))
+        self.say(f"{row}: {text}", style)

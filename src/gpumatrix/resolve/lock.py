@@ -1,0 +1,47 @@
+"""A row's lock: the exact wheels, by name and hash and never by address."""
+
+from datetime import date
+from functools import cached_property
+from typing import Final
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gpumatrix.files import digest_of
+from gpumatrix.results.model import Finding
+
+LOCK_FORMAT: Final = 1
+PLATFORM: Final = "x86_64-manylinux_2_28"
+
+
+class Wheel(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    # These reach file names and requirements.txt, hence the patterns.
+    name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$")
+    version: str = Field(pattern=r"^[0-9][0-9a-z.+!]*$")
+    file: str = Field(pattern=r"^[\w.+!-]+\.whl$")
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    size: int = Field(ge=0)
+
+
+class Lock(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = LOCK_FORMAT
+    row: dict[str, str | list[str]]
+    platform: str = PLATFORM
+    as_of: date
+    torch_build: str | None = Field(default=None, pattern=r"^(cpu|cu\d+)$")  # set if not from the default index
+    conflict: Finding | None = None
+    wheels: tuple[Wheel, ...] = ()
+
+    @cached_property
+    def digest(self) -> str:
+        """Names what is installed, so locking again on a later day to the same wheels keeps it."""
+        content = self.row if self.conflict else sorted(wheel.sha256 for wheel in self.wheels)
+        return f"sha256:{digest_of(self.row.get('python'), self.platform, content)}"
+
+    def requirements(self) -> str:
+        lines = [f"# Made by `gpumatrix lock` from lock.json, as of {self.as_of}. Install with --no-deps."]
+        lines += [f"{wheel.name}=={wheel.version} --hash=sha256:{wheel.sha256}" for wheel in self.wheels]
+        return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""Takes rows from their locks to their results."""

@@ -1,0 +1,123 @@
+"""The main job: lock, plan, build, check and record."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpumatrix.backends.choose import choose_backend
+from gpumatrix.backends.docker.backend import DockerOptions
+from gpumatrix.backends.protocol import Job
+from gpumatrix.errors import MachineError, machine_error
+from gpumatrix.matrix.row import Matrix, Row
+from gpumatrix.report.cells import verdict_words
+from gpumatrix.report.progress import Progress
+from gpumatrix.report.terminal import verdict_style
+from gpumatrix.resolve.lock import Lock
+from gpumatrix.resolve.project import ensure_locks
+from gpumatrix.results.model import RowResult
+from gpumatrix.run.builder import Builder
+from gpumatrix.run.measure import CheckSettings, Measurer
+from gpumatrix.run.outcomes import error_result, row_result
+from gpumatrix.run.output import Output, summary
+from gpumatrix.run.plan import show_plan
+from gpumatrix.run.workers import as_they_finish
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    out: Path
+    backend: str
+    docker: DockerOptions
+    checks: CheckSettings
+    jobs: int
+    max_disk: int | None
+    force: bool
+    require_gpu: bool
+
+
+def run_matrix(matrix: Matrix, rows: Sequence[Row], options: RunOptions, progress: Progress) -> list[RowResult]:
+    locks = ensure_locks(matrix, rows, progress.say)
+    output = Output(options.out, matrix, progress.say)
+    jobs, results = _sort_out(rows, locks)
+    measurer = _prepare(rows, jobs, results, options, progress) if jobs else None
+    pending = [job for name, job in jobs.items() if name not in results]
+    for result in results.values():
+        output.log_unmeasured(result)
+    output.record([*results.values(), *(row_result(job.row, job.lock, "untested") for job in pending)])
+    if measurer and pending:
+        _measure_all(pending, measurer, results, output, progress)
+    return [results[row.name] for row in rows]
+
+
+def _sort_out(
+    rows: Sequence[Row], locks: Mapping[str, Lock | MachineError]
+) -> tuple[dict[str, Job], dict[str, RowResult]]:
+    """The rows that can be built, and the results of those that cannot."""
+    jobs, results = {}, {}
+    for row in rows:
+        lock = locks[row.name]
+        if isinstance(lock, MachineError):
+            results[row.name] = error_result(row, None, lock)
+        elif lock.conflict:
+            results[row.name] = row_result(row, lock, "conflict", findings=(lock.conflict,))
+        else:
+            jobs[row.name] = Job(row, lock)
+    return jobs, results
+
+
+def _prepare(
+    rows: Sequence[Row],
+    jobs: Mapping[str, Job],
+    results: dict[str, RowResult],
+    options: RunOptions,
+    progress: Progress,
+) -> Measurer | None:
+    """Adds to `results` the rows that need no measuring, or that this machine cannot measure."""
+    try:
+        backend, hardware = choose_backend(options.backend, options.docker, next(iter(jobs.values())), progress.say)
+        if options.require_gpu and not hardware.devices:
+            raise MachineError(
+                "no GPU was found, and --require-gpu asks for one",
+                "Check that nvidia-smi lists a GPU where the rows run, and that CUDA_VISIBLE_DEVICES leaves it.",
+            )
+        builder = Builder(backend, options.docker.indexes, options.max_disk, progress)
+    except MachineError as error:
+        results.update({name: error_result(job.row, job.lock, error) for name, job in jobs.items()})
+        return None
+    measurer = Measurer(builder, hardware, options.jobs, options.checks, progress)
+    for name, job in () if options.force else jobs.items():
+        with suppress(MachineError):  # the row reports it when its turn comes
+            if recalled := measurer.recalled(job):
+                results[name] = recalled
+    gpus = ", ".join(device.gpu.name for device in hardware.devices)
+    progress.say(f"Backend: {backend.name}. GPUs: {gpus or 'none, so cpu-verified is the best that a row can reach'}.")
+    show_plan(rows, jobs, results, builder, progress)
+    return measurer
+
+
+def _measure_all(
+    pending: Sequence[Job],
+    measurer: Measurer,
+    results: dict[str, RowResult],
+    output: Output,
+    progress: Progress,
+) -> None:
+    def measure(job: Job) -> RowResult:
+        with output.log(job.row.name) as log:
+            try:
+                result = measurer.measure(job, log)
+            except MachineError as error:
+                result = error_result(job.row, job.lock, error)
+            except OSError as error:
+                result = error_result(job.row, job.lock, machine_error(error))
+            log(summary(result))
+            return result
+
+    # One row more than can be checked at once, so that the next is built in the meantime.
+    with progress.shown(), closing(as_they_finish(measure, pending, len(measurer.teams) + 1)) as finished:
+        for result in finished:
+            results[result.name] = result
+            output.record([result])
+            progress.finish(result.name, verdict_words(result), verdict_style(result))
+    progress.say("")

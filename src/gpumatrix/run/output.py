@@ -1,0 +1,86 @@
+"""A run's output folder, which is whole at every moment."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpumatrix.backends.protocol import Say
+from gpumatrix.cache.leases import exclusive
+from gpumatrix.errors import InputError
+from gpumatrix.files import NewerFormatError
+from gpumatrix.matrix.row import Matrix
+from gpumatrix.network.settings import redact
+from gpumatrix.report.cells import verdict_words
+from gpumatrix.report.folder import write_reports
+from gpumatrix.resolve.project import current_lock
+from gpumatrix.results.model import Results, RowResult
+from gpumatrix.results.store import RESULTS_FILE, read_results
+
+
+class Output:
+    def __init__(self, folder: Path, matrix: Matrix, say: Say) -> None:
+        self._folder = folder
+        self._matrix = matrix
+        self._say = say
+        try:
+            (folder / "logs").mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise InputError(
+                f"cannot be a folder of results ({error.strerror})",
+                "Name another with --out.",
+                where=str(folder),
+            ) from error
+
+    def record(self, results: Iterable[RowResult]) -> None:
+        """Other rows keep their earlier results, as long as those are for the row's present lock."""
+        with exclusive(str(self._folder.resolve())):
+            stored = {result.name: result for result in self._stored()}
+            fresh = {result.name: result for result in results}
+            rows = []
+            for row in self._matrix.rows:
+                result, earlier = fresh.get(row.name), stored.get(row.name)
+                if earlier and (result is None or result.verdict == "untested"):
+                    lock = current_lock(self._matrix, row)
+                    if earlier.lock_digest == (lock.digest if lock else None):
+                        result = earlier.model_copy(update={"expect": row.expect})
+                if result:
+                    rows.append(result)
+            write_reports(self._folder, Results(rows=tuple(rows)))
+
+    @contextmanager
+    def log(self, name: str) -> Iterator[Say]:
+        with self._log_file(name).open("w", encoding="utf-8", errors="replace", buffering=1) as file:
+
+            def write(text: str) -> None:
+                file.write(f"{time.strftime('%H:%M:%S')} {redact(text).rstrip()}\n")
+
+            yield write
+
+    def log_unmeasured(self, result: RowResult) -> None:
+        """For a conflict, an error or a reused result. The log of the measurement itself is worth more."""
+        if not (result.reused and self._log_file(result.name).exists()):
+            with self.log(result.name) as log:
+                log(summary(result))
+
+    def _log_file(self, name: str) -> Path:
+        return self._folder / "logs" / f"{name}.log"
+
+    def _stored(self) -> tuple[RowResult, ...]:
+        file = self._folder / RESULTS_FILE
+        try:
+            return read_results(file).rows if file.exists() else ()
+        except NewerFormatError:
+            raise
+        except InputError as error:
+            aside = file.replace(file.with_name(f"results.damaged-{time.strftime('%Y%m%d-%H%M%S')}.json"))
+            self._say(f"{error.cause}; it is kept as {aside.name}.")
+            return ()
+
+
+def summary(result: RowResult) -> str:
+    lines = [f"verdict: {verdict_words(result)}"]
+    for finding in result.findings:
+        lines += [f"{finding.code}: {finding.message}", *(f"  {line}" for line in finding.evidence)]
+        lines.append(f"  Fix: {finding.fix}")
+    return "\n".join(lines)
