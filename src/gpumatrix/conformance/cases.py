@@ -49,9 +49,7 @@ def on_device(check: Case, device: str | None) -> Case:
     return Case(check.id, device, (*implied, *check.needs), check.frameworks, check.gate)
 
 
-def obstacle_to(
-    case: Case, machine: Machine, without: Mapping[str, str], failed: Iterable[Case]
-) -> Obstacle | None:
+def obstacle_to(case: Case, machine: Machine, without: Mapping[str, str], failed: Iterable[Case]) -> Obstacle | None:
     """Why `case` cannot run, given the cases that have failed so far."""
     optional = [need for need in case.needs if need not in (*GPUS_NEEDED, "compiler", "numpy")]
     for package in (*case.frameworks, *optional):

@@ -118,9 +118,7 @@ def _compare_cuda(call: str, toolkit: str | None, machine: Machine) -> str:
         pytest.skip(f"{call} is {toolkit!r} and the driver's CUDA is {machine.driver_cuda!r}")
     # Within one major version, a newer toolkit runs on an older driver.
     if int(toolkit.split(".")[0]) > int(machine.driver_cuda.split(".")[0]):
-        mismatch(
-            call, toolkit, f"a major version that the driver supports (up to CUDA {machine.driver_cuda})"
-        )
+        mismatch(call, toolkit, f"a major version that the driver supports (up to CUDA {machine.driver_cuda})")
     return f"built with CUDA toolkit {toolkit}; the driver supports up to CUDA {machine.driver_cuda}"
 
 

@@ -47,6 +47,9 @@ def test_keras_rnn(tf: Any, np: Any, device: str) -> None:
     reference = references.lstm(np)
     with tf.device(tensorflow_name(device)):
         layer = tf.keras.layers.LSTM(references.HIDDEN, return_sequences=True, recurrent_initializer="zeros")
+        if device == "cpu":
+            # Keras 3 would use a GPU's cuDNN whenever there is one, whatever the device scope.
+            layer.use_cudnn = False
         layer.build(reference.inputs[0].shape)
         layer.set_weights([weight.astype("float32") for weight in references.lstm_weights(np)])
     # cuDNN keeps what its backward pass needs only when training.
@@ -61,6 +64,7 @@ def test_keras_training_step(tf: Any, np: Any, device: str) -> None:
         model = tf.keras.Sequential([tf.keras.Input((2,)), layer])
         model.compile(tf.keras.optimizers.SGD(0.125), "mse")
         model.train_on_batch(np.array([[1, 2]], "float32"), np.zeros((1, 1), "float32"))
+    expect_on("the trained weights", layer.kernel.handle, device)
     call = "weights [1, 1] after SGD(0.125) on (w . [1, 2]) ** 2"
     expect_close(call, layer.get_weights()[0], [[0.25], [-0.5]])
 

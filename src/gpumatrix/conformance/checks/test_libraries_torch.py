@@ -75,9 +75,7 @@ def test_torch_compile_tracing(torch: Any, np: Any, device: str) -> None:
     _compare_compiled(torch, np, device, "aot_eager")
 
 
-@check(
-    "libraries.torch-compile-inductor", needs=("gpu", "compiler", "triton", "numpy"), frameworks=("torch",)
-)
+@check("libraries.torch-compile-inductor", needs=("gpu", "compiler", "triton", "numpy"), frameworks=("torch",))
 def test_torch_compile_inductor(torch: Any, np: Any, device: str) -> None:
     """`torch.compile` generates correct GPU kernels through Inductor and Triton."""
     if torch.cuda.get_device_capability(device) < TRITON_FLOOR:

@@ -10,8 +10,8 @@ from ..support.expect import expect_equal, expect_on, expect_raises, mismatch
 from ..support.frameworks import away_from_host, tensorflow_name
 
 WIDTH = 1024
-# 2**60 bytes, more than any address space: the request fails without taking memory from anyone.
-IMPOSSIBLE_ROWS = 2**48
+# 2**50 bytes, more than a process can address: the request fails without taking memory from anyone.
+IMPOSSIBLE_ROWS = 2**38
 LARGE_ROWS = 2**14
 LARGE_BYTES = LARGE_ROWS * WIDTH * 4
 SAMPLED_ROWS = [0, 5, LARGE_ROWS - 1]
@@ -24,7 +24,7 @@ def test_torch_recovers(torch: Any, device: str) -> None:
     def row_sums(rows: int) -> Any:
         return torch.ones(rows, WIDTH, device=device).sum(dim=1).tolist()
 
-    call = "a batch of 2**48 rows"
+    call = "a batch of 2**38 rows"
     expect_raises(call, lambda: row_sums(IMPOSSIBLE_ROWS), RuntimeError, "memory", "buffer size")
     expect_equal(f"a batch of 2 rows after {call}", row_sums(2), [WIDTH, WIDTH])
 
@@ -36,9 +36,7 @@ def test_torch_array_stays_on_host(torch: Any, device: str) -> None:
     for row in SAMPLED_ROWS:
         sample = large[row].to(device, copy=True)
         expect_on(f"large[{row}].to(device)", sample, device)
-        expect_equal(
-            f"the bytes behind large[{row}].to(device)", sample.untyped_storage().nbytes(), WIDTH * 4
-        )
+        expect_equal(f"the bytes behind large[{row}].to(device)", sample.untyped_storage().nbytes(), WIDTH * 4)
         expect_equal(f"the values in large[{row}].to(device)", set(sample.tolist()), {row})
     expect_on("the large tensor", large, "cpu")
 
@@ -75,7 +73,7 @@ def test_tensorflow_recovers(tf: Any, device: str) -> None:
         with tf.device(tensorflow_name(device)):
             return tf.reduce_sum(tf.fill(tf.constant([rows, WIDTH], tf.int64), 1.0), axis=1)
 
-    call = "a batch of 2**48 rows"
+    call = "a batch of 2**38 rows"
     expect_raises(call, lambda: row_sums(IMPOSSIBLE_ROWS), tf.errors.ResourceExhaustedError)
     sums = row_sums(2)
     expect_on(f"a batch of 2 rows after {call}", sums, device)

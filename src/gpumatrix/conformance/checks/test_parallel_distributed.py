@@ -61,7 +61,12 @@ def _expect_two_ranks_agree(torch: Any, backend: str, our_device: str, their_dev
     with tempfile.TemporaryDirectory() as folder:
         rendezvous = f"{folder}/rendezvous"
         with peers.running("print_second_rank_gradient", backend, rendezvous, their_device) as peer:
-            ours = distributed_gradient(torch, backend, rendezvous, our_device, rank=0, ranks=2)
+            try:
+                ours = distributed_gradient(torch, backend, rendezvous, our_device, rank=0, ranks=2)
+            finally:
+                # If the other rank died, its last words explain more than our lost connection does.
+                if peer.process.poll():
+                    peer.answer()
             gradients = [ours, peer.answer()]
     for rank, gradient in enumerate(gradients):
         expect_close(f"rank {rank}'s gradient over {backend}", gradient, MEAN_INPUT)

@@ -28,9 +28,7 @@ def test_shared_memory(torch: Any, note: Callable[[str], None]) -> None:
     free, size = shutil.disk_usage(SHARED_MEMORY).free >> 20, (batch.numel() * batch.element_size() >> 20) + 1
     # Asked first, because writing past the limit ends in SIGBUS.
     if free < size:
-        mismatch(
-            f"free space in {SHARED_MEMORY}", f"{free} MB", f"{size} MB for one batch; {MORE_SHARED_MEMORY}"
-        )
+        mismatch(f"free space in {SHARED_MEMORY}", f"{free} MB", f"{size} MB for one batch; {MORE_SHARED_MEMORY}")
     batch.share_memory_()
     expect_equal("x.share_memory_().is_shared()", batch.is_shared(), True)
     expect_equal("changed elements after x.share_memory_()", int((batch != 1).sum()), 0)
@@ -83,8 +81,6 @@ def _expect_every_row(torch: Any, device: str, start_method: str, workers: int) 
         batches = [(rows.to(device) + offset).tolist() for (rows,) in loader]
     except RuntimeError as error:
         if "killed by signal: Killed" in f"{error} {error.__cause__}":
-            raise MachineFault(
-                "a DataLoader worker was killed by SIGKILL, probably for lack of memory"
-            ) from error
+            raise MachineFault("a DataLoader worker was killed by SIGKILL, probably for lack of memory") from error
         raise
     expect_equal(f"1 + the batches of arange(7) under {start_method}", batches, [[1, 2, 3], [4, 5, 6], [7]])

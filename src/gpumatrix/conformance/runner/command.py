@@ -81,9 +81,7 @@ def _exclusion(text: str) -> tuple[str, str]:
     return part, reason
 
 
-def _run(
-    options: argparse.Namespace, checks: list[CheckInfo], folder: Path
-) -> tuple[Machine, list[Entry], str | None]:
+def _run(options: argparse.Namespace, checks: list[CheckInfo], folder: Path) -> tuple[Machine, list[Entry], str | None]:
     machine, journal, error = survey(), Journal(folder / "journal"), None
     shown: list[Entry] = []
 
@@ -95,9 +93,7 @@ def _run(
             print(f"{entry.outcome:8}{entry.case.id}{where}{why}", file=sys.stderr, flush=True)
 
     variables = _worker_variables(options, folder)
-    supervisor = Supervisor(
-        journal, machine, dict(options.without), variables, folder, options.timeout, show_progress
-    )
+    supervisor = Supervisor(journal, machine, dict(options.without), variables, folder, options.timeout, show_progress)
     try:
         if not is_installed("pytest"):
             raise HarnessError(f"the suite needs pytest, which {sys.executable} does not have")

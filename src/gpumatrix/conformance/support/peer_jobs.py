@@ -29,9 +29,7 @@ def rank_input(rank: int) -> list[float]:
     return [1.0 + 2 * rank, 10.0 - 4 * rank]
 
 
-def distributed_gradient(
-    torch: Any, backend: str, rendezvous: str, device: str, rank: int, ranks: int
-) -> Any:
+def distributed_gradient(torch: Any, backend: str, rendezvous: str, device: str, rank: int, ranks: int) -> Any:
     """One DistributedDataParallel step of `w . x`, whose gradient is the mean of the ranks' inputs."""
     # A container with no network has loopback alone, and its host name may not resolve.
     loopback = "lo0" if sys.platform == "darwin" else "lo"

@@ -1,0 +1,17 @@
+"""Faults for the checks that need both frameworks, or neither."""
+
+from dataclasses import replace
+
+from planting import Fault, after, returns, too_large
+
+
+def cuda_sees_a_stranger(machine):
+    return replace(machine, cuda_gpus=(replace(machine.cuda_gpus[0], uuid="GPU-stranger"),))
+
+
+FAULTS = {
+    "coexistence.shared-memory": Fault(too_large("tensorflow.ones"), "changed elements of TensorFlow's"),
+    "coexistence.dlpack": Fault(too_large("torch.utils.dlpack.from_dlpack"), "in torch: got [5.0"),
+    "detection.nvml-agrees": Fault(after("__main__.pretend_machine", cuda_sees_a_stranger), "GPU-stranger"),
+    "neighbours.opencv-device-count": Fault(returns("cv2.cuda.getCudaEnabledDeviceCount", 1), "got 1"),
+}

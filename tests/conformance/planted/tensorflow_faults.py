@@ -1,0 +1,120 @@
+"""One fault in real TensorFlow for each of its checks. A device of "cuda:0" means a second logical CPU."""
+
+from planting import (
+    Fault,
+    after,
+    in_new_processes,
+    instead,
+    once_gpus_are_hidden,
+    returns,
+    together,
+    too_large,
+    unimportable,
+)
+
+GPU = "cuda:0"
+
+
+def on_the_host(real, *args, **kwargs):
+    """What soft placement does, silently, to an op that has no kernel for the device."""
+    import tensorflow as tf
+
+    with tf.device("/device:CPU:0"):
+        return real(*args, **kwargs)
+
+
+def wrong_gradient(result):
+    import tensorflow as tf
+
+    return result * 1.25 - tf.stop_gradient(result * 0.25)
+
+
+def rounds_instead_of_truncating(real, tensor, dtype):
+    import tensorflow as tf
+
+    return real(tf.round(tensor) if tensor.dtype.is_floating and "int" in dtype else tensor, dtype)
+
+
+def narrows_before_comparing(real, left, right):
+    import tensorflow as tf
+
+    return real(left, tf.cast(right, left.dtype))
+
+
+def drops_the_sign_of_zero(result):
+    return result + 0.0
+
+
+ONE_GPU = together(
+    instead("tensorflow.config.list_physical_devices", lambda real, kind: ["GPU:0"] if kind == "GPU" else real(kind)),
+    returns(
+        "tensorflow.config.experimental.get_device_details", {"device_name": "Pretend", "compute_capability": (9, 0)}
+    ),
+)
+NO_ALL_REDUCE = instead("tensorflow.distribute.ReplicaContext.all_reduce", lambda real, self, op, value: value)
+
+
+def gpu_memory_grows(patch):
+    readings = iter([0, 2**30])
+    after("tensorflow.config.experimental.get_memory_info", lambda _: {"current": next(readings)})(patch)
+
+
+def no_nccl(patch):
+    import tensorflow as tf
+
+    patch.setattr(tf.distribute, "NcclAllReduce", tf.distribute.ReductionToOneDevice)
+
+
+FAULTS = {
+    "detection.tensorflow-imports": Fault(unimportable("tensorflow"), "import of tensorflow halted"),
+    "detection.tensorflow-driver-cuda": Fault(
+        after("tensorflow.sysconfig.get_build_info", lambda info: {**info, "cuda_version": "99.0"}), "got 99.0"
+    ),
+    "detection.tensorflow-sees-gpus": Fault(
+        returns("tensorflow.config.list_physical_devices", []), "got []", stand_in=ONE_GPU
+    ),
+    "detection.tensorflow-kernel": Fault(instead("tensorflow.add", on_the_host), "the device of tf.add", GPU),
+    "detection.tensorflow-hidden-gpus": Fault(
+        in_new_processes(
+            "import tensorflow as tf; real = tf.config.list_physical_devices\n"
+            "tf.config.list_physical_devices = lambda kind: real('CPU')"
+        ),
+        "got 1, expected 0",
+    ),
+    "detection.tensorflow-hidden-too-late": Fault(instead("tensorflow.add", once_gpus_are_hidden), "got [0.0", GPU),
+    "to.tensorflow-placement": Fault(instead("tensorflow.identity", lambda real, x: x), "tf.identity(x) under"),
+    "to.tensorflow-round-trip": Fault(after("tensorflow.identity", drops_the_sign_of_zero), "a round trip"),
+    "casts.tensorflow-every-pair": Fault(instead("tensorflow.cast", rounds_instead_of_truncating), "1.5, uint8"),
+    "casts.tensorflow-bfloat16": Fault(instead("tensorflow.cast", lambda real, x, dtype: x), "bfloat16): got"),
+    "casts.tensorflow-class-targets": Fault(
+        too_large("tensorflow.nn.sparse_softmax_cross_entropy_with_logits"), "int32 targets"
+    ),
+    "casts.tensorflow-no-promotion": Fault(instead("tensorflow.equal", narrows_before_comparing), "tf.equal"),
+    "casts.keras-sparse-top-k": Fault(instead("tensorflow.keras.ops.cast", lambda real, x, dtype: x), "'float32'"),
+    "casts.keras-mixed-precision": Fault(
+        instead("tensorflow.keras.mixed_precision.Policy", lambda real, name: real("float32")), "output dtype"
+    ),
+    "casts.tensorflow-sharing": Fault(too_large("tensorflow.experimental.dlpack.from_dlpack"), "got [5.0"),
+    "parallel.mirrored-strategy": Fault(NO_ALL_REDUCE, "got [3.0, 12.0]"),
+    "parallel.mirrored-nccl": Fault(NO_ALL_REDUCE, "got [3.0, 12.0]", GPU, no_nccl),
+    "libraries.tensorflow-matmul": Fault(after("tensorflow.matmul", wrong_gradient), "the gradient of tf.matmul"),
+    "libraries.tensorflow-convolution": Fault(instead("tensorflow.nn.conv2d", on_the_host), "the device of", GPU),
+    "libraries.tensorflow-fft": Fault(too_large("tensorflow.signal.fft"), "fft, element"),
+    "libraries.tensorflow-solver": Fault(
+        instead("tensorflow.linalg.solve", lambda real, a, b: real(a, b, adjoint=True)), "solve, element"
+    ),
+    "libraries.keras-rnn": Fault(after("tensorflow.keras.layers.LSTM.call", wrong_gradient), "the gradient"),
+    "libraries.keras-training-step": Fault(returns("tensorflow.keras.optimizers.SGD.update_step", None), "got 1.0"),
+    "libraries.tensorflow-xla": Fault(too_large("tensorflow.sin"), "jit_compile=True), element"),
+    "memory.tensorflow-recovers": Fault(
+        instead("tensorflow.fill", lambda real, shape, value: real([2, shape[1]], value)), "ResourceExhausted"
+    ),
+    "memory.tensorflow-array-stays-on-host": Fault(
+        gpu_memory_grows,
+        "GPU memory taken",
+        GPU,
+    ),
+}
+
+# DLPack knows one CPU, so it cannot return a tensor to the second.
+BEYOND_THE_PRETEND_GPU = {"casts.tensorflow-sharing"}

@@ -1,0 +1,195 @@
+"""One fault in real torch for each of its checks. A device of "cuda:0" means the pretend GPU."""
+
+import contextlib
+import warnings
+
+from planting import (
+    Fault,
+    after,
+    in_new_processes,
+    instead,
+    once_gpus_are_hidden,
+    returns,
+    together,
+    too_large,
+    unimportable,
+)
+
+GPU = "cuda:0"
+TO = "torch.Tensor.to"
+SCATTER = "torch.nn.parallel.comm.scatter"
+
+
+def moves_in_place(real, tensor, *args, **kwargs):
+    import torch
+
+    torch.utils.swap_tensors(tensor, real(tensor, *args, **kwargs).clone())
+    return tensor
+
+
+def rounds_instead_of_truncating(real, tensor, dtype):
+    to_integer = tensor.is_floating_point() and "int" in str(dtype)
+    return real(tensor.round() if to_integer else tensor, dtype)
+
+
+def truncates_to_bfloat16(real, tensor, dtype):
+    import torch
+
+    return real((tensor.view(torch.int32) & -65536).view(torch.float32), dtype)
+
+
+def wrong_gradient(result):
+    """The same values, with a backward pass that is a quarter too large."""
+    return result * 1.25 - (result * 0.25).detach()
+
+
+def without_warnings(real, *args):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return real(*args)
+
+
+def splits_lists(real, self, inputs, *rest):
+    shares, keywords = real(self, inputs, *rest)
+    return [(tensors, {**named, "numbers": named["numbers"][:2]}) for tensors, named in shares], keywords
+
+
+def unusable_after_a_failure():
+    failures = []
+
+    def allocate(real, *args, **kwargs):
+        failures.append(args)
+        result = real(*args, **kwargs)
+        failures.pop()
+        return result * (not failures)
+
+    return allocate
+
+
+def moves_the_whole_array(real, tensor, *args, **kwargs):
+    return real(tensor._base, *args, **kwargs)[tensor.storage_offset() // len(tensor)]
+
+
+def ddp_scales_gradients(model):
+    model.module.weight.register_hook(lambda gradient: gradient * 2)
+    return model
+
+
+def gloo_for_nccl(real, backend, **options):
+    return real("gloo", **options)
+
+
+def newer_toolkit(patch):
+    patch.setattr("torch.version.cuda", "99.0")
+
+
+def small_shared_memory(usage):
+    return usage._replace(free=2**20)
+
+
+DROPS_A_ROW = after(SCATTER, lambda chunks: (*chunks[:-1], chunks[-1][:-1]))
+LOSES_A_BATCH = after("torch.utils.data.DataLoader.__iter__", lambda batches: iter(list(batches)[:-1]))
+SCALED_DDP = after("torch.nn.parallel.DistributedDataParallel", ddp_scales_gradients)
+MISCOMPILES = after("torch.compile", lambda compiled: lambda *args: wrong_gradient(compiled(*args)))
+
+FAULTS = {
+    "detection.torch-imports": Fault(unimportable("torch"), "import of torch halted"),
+    "detection.torch-driver-cuda": Fault(newer_toolkit, "got 99.0"),
+    "detection.torch-sees-gpus": Fault(returns("torch.cuda.device_count", 0), "devices: got []", GPU),
+    "detection.torch-kernel": Fault(instead("torch.add", lambda real, x, y: x), "got [0.0, 1.0"),
+    "detection.torch-hidden-gpus": Fault(
+        in_new_processes("import torch; torch.cuda.device_count = lambda: 1"), "got 1, expected 0"
+    ),
+    "detection.torch-hidden-too-late": Fault(instead("torch.add", once_gpus_are_hidden), "got [0.0, 0.0", GPU),
+    "to.tensor-is-reassigned": Fault(instead(TO, moves_in_place), "is x: got True"),
+    "to.cuda-is-reassigned": Fault(instead("torch.Tensor.cuda", moves_in_place), "x after x.cuda()", GPU),
+    "to.module-moves-in-place": Fault(instead("torch.nn.Module.to", lambda real, self, device: self), "weight"),
+    "to.no-op-returns-self": Fault(after(TO, lambda result: result.clone()), "is x: got False"),
+    "to.mixed-devices-raise": Fault(
+        instead("torch.nn.Conv2d.forward", lambda real, self, x: real(self, x.to(self.weight.device))),
+        "expected RuntimeError",
+        GPU,
+    ),
+    "to.round-trip-is-exact": Fault(after(TO, lambda result: result + 0), "a round trip"),
+    "to.gradients-cross-a-move": Fault(after(TO, wrong_gradient), "the gradient"),
+    "to.pinned-non-blocking": Fault(instead("torch.Tensor.copy_", lambda real, x, *a, **k: x), "wrong elem", GPU),
+    "casts.torch-every-pair": Fault(instead(TO, rounds_instead_of_truncating), "tensor(1.5, float16).to(uint8): got 2"),
+    "casts.torch-bfloat16": Fault(instead(TO, truncates_to_bfloat16), "to(bfloat16)"),
+    "casts.torch-python-numbers": Fault(after("torch.Tensor.item", float), "item()"),
+    "casts.torch-class-targets": Fault(too_large("torch.nn.functional.cross_entropy"), "int64"),
+    "casts.torch-promotion": Fault(
+        instead("torch.Tensor.__eq__", lambda real, a, b: real(a, b.to(a.dtype))), "got [True, True]"
+    ),
+    "casts.torch-half-matmul": Fault(too_large("torch.matmul"), "bfloat16"),
+    "casts.torch-autocast": Fault(returns("torch.autocast", contextlib.nullcontext()), "dtype under autocast"),
+    "casts.torch-loss-scaling": Fault(
+        instead("torch.amp.GradScaler.step", lambda real, self, sgd: (real(self, sgd), sgd.step())), "the weight"
+    ),
+    "casts.torch-numpy-sharing": Fault(after("torch.Tensor.numpy", lambda array: array.copy()), "[0] = 7"),
+    "casts.torch-memoryview": Fault(after("torch.frombuffer", lambda x: x.clone()), "a memoryview"),
+    "casts.torch-dlpack": Fault(after("torch.from_dlpack", lambda x: x.clone()), "add_(3)"),
+    "parallel.scatter-even": Fault(DROPS_A_ROW, "got [3.0, 2.0]", GPU),
+    "parallel.scatter-uneven": Fault(after(SCATTER, lambda chunks: chunks[::-1]), "got [2.0, 3.0]", GPU),
+    "parallel.scatter-too-small": Fault(after(SCATTER, lambda c: (c[0], c[0].clone())), "got [1.0, 1.0]", GPU),
+    "parallel.scatter-containers": Fault(instead("torch.nn.DataParallel.scatter", splits_lists), "lengths", GPU),
+    "parallel.gather-scalars": Fault(instead("torch.nn.DataParallel.gather", without_warnings), "warnings", GPU),
+    "parallel.matches-one-device": Fault(
+        instead("torch.nn.parallel.comm.reduce_add_coalesced", lambda real, groups, to: real(groups[:1], to)),
+        "gradient of 0.weight",
+        GPU,
+    ),
+    "parallel.ddp-gloo": Fault(SCALED_DDP, "rank 0's gradient"),
+    "parallel.ddp-nccl-one-rank": Fault(
+        SCALED_DDP, "single NCCL rank", stand_in=instead("torch.distributed.init_process_group", gloo_for_nccl)
+    ),
+    "parallel.ddp-nccl": Fault(
+        SCALED_DDP,
+        "rank 0's gradient",
+        stand_in=instead(
+            "conformance.checks.test_parallel_distributed._expect_two_ranks_agree",
+            lambda real, torch, *_: real(torch, "gloo", "cpu", "cpu"),
+        ),
+    ),
+    "libraries.torch-matmul": Fault(after("torch.matmul", wrong_gradient), "the gradient of torch.matmul"),
+    "libraries.torch-convolution": Fault(
+        instead("torch.nn.functional.conv2d", lambda real, x, w: real(x, w.flip(2))), "conv2d, element"
+    ),
+    "libraries.torch-fft": Fault(after("torch.fft.fft", lambda x: x.conj().resolve_conj()), "fft, element"),
+    "libraries.torch-solver": Fault(instead("torch.linalg.solve", lambda real, a, b: real(a.T, b)), "solve, el"),
+    "libraries.torch-rnn": Fault(after("torch.nn.LSTM.forward", lambda r: (wrong_gradient(r[0]), r[1])), "gradient"),
+    "libraries.torch-training-step": Fault(returns("torch.optim.SGD.step", None), "got 1.0"),
+    "libraries.torch-compile-tracing": Fault(MISCOMPILES, "the gradient of torch.compile"),
+    "libraries.torch-compile-inductor": Fault(
+        MISCOMPILES,
+        "the gradient of torch.compile",
+        stand_in=together(
+            returns("torch.cuda.get_device_capability", (9, 0)),
+            instead("torch.compile", lambda real, f, backend, **options: real(f, backend="eager", **options)),
+        ),
+    ),
+    "workers.shared-memory": Fault(after("shutil.disk_usage", small_shared_memory), "--shm-size"),
+    "workers.dataloader-fork": Fault(LOSES_A_BATCH, "under fork"),
+    "workers.dataloader-spawn": Fault(LOSES_A_BATCH, "under spawn"),
+    "workers.cuda-tensor-in-child": Fault(
+        instead(
+            "multiprocessing.context.SpawnContext.Process",
+            lambda real, context, target, args, daemon: real(target=len, args=((),), daemon=daemon),
+        ),
+        "got [0.0, 0.0, 0.0]",
+    ),
+    "memory.torch-recovers": Fault(instead("torch.ones", unusable_after_a_failure()), "2 rows after"),
+    "memory.torch-array-stays-on-host": Fault(instead(TO, moves_the_whole_array), "the bytes behind"),
+    "memory.torch-transfer-time": Fault(returns("torch.cuda.Event.elapsed_time", 0.0), "transfer 0.000", GPU),
+    "neighbours.numba-no-copy": Fault(after("torch.Tensor.numpy", lambda array: array.copy()), "got [0.0"),
+    "neighbours.torchvision-ops": Fault(after("torchvision.ops.nms", lambda kept: kept[:1]), "got [1]"),
+}
+
+# Shared bodies that the pretend GPU cannot carry: they leave torch's Python layer, or start real CUDA.
+BEYOND_THE_PRETEND_GPU = {
+    "casts.torch-autocast",
+    "casts.torch-dlpack",
+    "libraries.torch-compile-tracing",
+    "neighbours.numba-no-copy",
+    "workers.dataloader-fork",
+    "workers.dataloader-spawn",
+}

@@ -1,0 +1,78 @@
+"""`try_faults.py SUITE MODULE OUT`: call checks in real frameworks, with and without MODULE's faults."""
+
+import contextlib
+import importlib
+import inspect
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from planting import returns
+
+GPU = "cuda:0"
+
+
+def suite(module):
+    return importlib.import_module(f"conformance.{module}")
+
+
+def pretend_machine():
+    gpu = suite("machine").Gpu("Pretend", "GPU-0", "9.0")
+    return suite("machine").Machine("570.1", "12.8", (gpu,), (gpu,), (gpu.uuid,))
+
+
+def logical_cpus_for_gpus(patch):
+    real = suite("support.frameworks").tensorflow_name
+    stand_ins = {"cuda:0": "cpu:1", "cuda:1": "cpu:0"}
+    for name, module in list(sys.modules.items()):
+        if name.startswith("conformance.") and hasattr(module, "tensorflow_name"):
+            patch.setattr(module, "tensorflow_name", lambda device: real(stand_ins.get(device, device)))
+    returns("tensorflow.config.experimental.get_memory_info", {"current": 0})(patch)
+
+
+def attempt(check, device, *plants):
+    """How the check ended: None if it passed."""
+    body = getattr(suite(f"checks.{check.module}"), check.function)
+    makers = {
+        "torch": suite("support.frameworks").load_torch,
+        "tf": suite("support.frameworks").load_tensorflow,
+        "np": lambda: importlib.import_module("numpy"),
+        "device": lambda: device,
+        "note": lambda: print,
+        "machine": lambda: pretend_machine(),
+    }
+    with pytest.MonkeyPatch.context() as patch, contextlib.ExitStack() as stack:
+        if device == GPU and "torch" in check.frameworks:
+            stack.enter_context(importlib.import_module("pretend_gpu").installed(patch, pretend_machine().gpus[0]))
+        elif device == GPU:
+            logical_cpus_for_gpus(patch)
+        for plant in filter(None, plants):
+            plant(patch)
+        try:
+            body(**{name: makers[name]() for name in inspect.signature(body).parameters})
+        except (Exception, pytest.skip.Exception) as error:
+            return f"{type(error).__name__}: {error}"
+    return None
+
+
+def main(folder, module_name, out):
+    runpy.run_path(str(Path(folder, "bootstrap.py")))
+    checks = {check.id: check for check in suite("catalogue").all_checks()}
+    module, report = importlib.import_module(module_name), {}
+    for check_id, fault in module.FAULTS.items():
+        check = checks[check_id]
+        report[check_id] = {
+            "healthy": attempt(check, fault.device, fault.stand_in),
+            "faulty": attempt(check, fault.device, fault.stand_in, fault.plant),
+        }
+        body = getattr(suite(f"checks.{check.module}"), check.function)
+        shared = "device" in inspect.signature(body).parameters and "gpu" not in check.needs
+        if shared and len(check.frameworks) == 1 and check_id not in getattr(module, "BEYOND_THE_PRETEND_GPU", ()):
+            report[check_id]["gpu_case"] = attempt(check, GPU)
+    Path(out).write_text(json.dumps(report, indent=1))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,57 @@
+"""Every check passes in a healthy framework, and catches a fault planted in it."""
+
+import importlib
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from gpumatrix.conformance.catalogue import SUITE_FOLDER, all_checks
+from gpumatrix.conformance.scratch import variables_for
+
+PLANTED = Path(__file__).with_name("planted")
+MODULES = ("torch_faults", "tensorflow_faults", "other_faults")
+
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(PLANTED)
+    FAULTS = {key: fault for name in MODULES for key, fault in importlib.import_module(name).FAULTS.items()}
+
+
+@pytest.fixture(scope="module")
+def endings(frameworks_python, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("planted")
+    variables = {**os.environ, **variables_for(folder), "TMPDIR": str(folder)}
+    variables.update(PYTHONPYCACHEPREFIX=str(folder / "bytecode"), CUDA_VISIBLE_DEVICES="-1")
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+
+    def try_faults(module):
+        out = folder / f"{module}.json"
+        command = [frameworks_python, PLANTED / "try_faults.py", SUITE_FOLDER, module, out]
+        done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=900)
+        assert done.returncode == 0, done.stderr[-3000:]
+        return json.loads(out.read_text())
+
+    with ThreadPoolExecutor(2) as pool:
+        return {key: ending for report in pool.map(try_faults, MODULES) for key, ending in report.items()}
+
+
+def test_every_check_has_a_planted_fault():
+    assert set(FAULTS) == {check.id for check in all_checks() if check.module != "test_environment"}
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("check_id", FAULTS)
+def test_check_passes_until_its_fault_is_planted(endings, check_id):
+    ending = endings[check_id]
+    assert ending["healthy"] is None
+    assert FAULTS[check_id].symptom in (ending["faulty"] or "the check passed")
+
+
+@pytest.mark.frameworks
+def test_shared_bodies_pass_on_a_stand_in_gpu(endings):
+    tried = {key: ending["gpu_case"] for key, ending in endings.items() if "gpu_case" in ending}
+    assert {"libraries.torch-rnn", "libraries.keras-rnn"} <= set(tried)
+    assert {key: failure for key, failure in tried.items() if failure} == {}
