@@ -6,6 +6,7 @@ import importlib.util
 import itertools
 import os
 import platform
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -81,6 +82,10 @@ def _with_owners(framework: Framework, wheel: str | None, facts: Facts) -> Frame
     framework["wheel"] = wheel
     if wheel:
         framework["version"] = facts["wheels"][wheel]["version"]
+        # A TensorFlow that ships no cuDNN header knows only the major; its own pin has the minor.
+        pin = re.search(r"nvidia-cudnn-cu\d+[ (]*[=>]=(\d+)\.(\d+)", " ".join(facts["wheels"][wheel]["requires"]))
+        if pin and framework["cudnn_compiled"] == pin[1]:
+            framework["cudnn_compiled"] = f"{pin[1]}.{pin[2]}"
     for loaded in framework["loaded"]:
         loaded["wheel"] = owning_wheel(loaded["path"], facts["libraries"])
     return framework

@@ -63,7 +63,7 @@ def _lost(facts: Facts, dropped: list[str], kept: list[str]) -> bool:
 
     def held(wheels: list[str]) -> set[tuple[str, str] | None]:
         files = [file["path"] for file in facts["libraries"] if file["wheel"] in wheels]
-        return {identity(path) for path in files if stem(path) in FAMILIES}
+        return {identity(path) for path in files if stem(path) in FAMILIES and not path.endswith(".so")}
 
     return bool(held(dropped) - held(kept))
 

@@ -109,7 +109,13 @@ def _reinstall(facts: Facts, remedy: Remedy, wheel: str) -> str:
 
 def _evidence(failure: Failure) -> list[str]:
     where = [f"it happened inside {failure['wheel']}"] if failure["wheel"] else []
-    return [*failure["error"].splitlines()[:4], *where]
+    return [*failure["error"].splitlines()[:4], *_last_words(failure), *where]
+
+
+def _last_words(failure: Failure) -> list[str]:
+    """Native code says why it aborts, just before it does."""
+    before, aborted, _ = failure["output"].rpartition("Fatal Python error: Aborted")
+    return [f"its last words: {line.strip()[:300]}" for line in before.strip().splitlines()[-1:] if aborted]
 
 
 def wrong_order(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
@@ -118,7 +124,8 @@ def wrong_order(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
         return
     order, failure = failures[0]
     evidence = [f"import {', '.join(tried)} fails while {describe(how)}" for tried, how in failures]
-    evidence += [pinned(facts, name) for name in order if name in facts["wheels"]]
+    evidence += _last_words(failure)
+    evidence += [f"{pinned(facts, name)} is installed" for name in order if name in facts["wheels"]]
     message = f"`import {', '.join(order)}` fails while {describe(failure)}."
     if "torch" in order and failure["module"] == "triton":
         message += " torch imports triton by itself, at its first optimizer."

@@ -22,7 +22,9 @@ def find(facts: Facts, target: Target, remedy: Remedy) -> Iterator[Fault]:
         for name in lacking:
             yield _no_code(facts, target, remedy, name, gpu)
         others = {name: build for name, build in builds.items() if name not in lacking}
-        yield from _below_cudnn(facts, remedy, others, capability, gpu)
+        # Another torch brings another cuDNN with it.
+        if "torch" not in lacking:
+            yield from _below_cudnn(facts, remedy, others, capability, gpu)
         yield from _dropped_by_driver(target, remedy, capability, gpu)
     if target.driver:
         yield from _old_driver(facts, target, target.driver, remedy, builds, gpus)

@@ -1,5 +1,6 @@
 """Libraries and tools that a framework cannot find."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -90,9 +91,9 @@ def _make_findable(facts: Facts, name: str, folder: str, cure: Cure) -> None:
 def _wheels_to_install(facts: Facts, name: str, family: str, library: str) -> list[str]:
     """With every other NVIDIA wheel that is absent, since the linker stops at the first."""
     framework, needs = facts["frameworks"][name], cuda_needs(facts, name)
-    # A family that another CUDA major already fills would collide with it.
-    filled = {wheel_family(wheel) for wheel in facts["wheels"]}
-    absent = [str(need) for other, need in needs.items() if other not in filled]
+    # Wheels whose names differ only in `-cu12` share a folder, so a second would collide with the first.
+    taken = {re.sub(r"\d+$", "", wheel) for wheel in facts["wheels"]}
+    absent = [str(need) for need in needs.values() if re.sub(r"\d+$", "", need.name) not in taken]
     if family in needs:
         return [str(needs[family]), *absent]
     if name == "torch" and framework["wheel"]:

@@ -105,7 +105,7 @@ def cpu_builds(facts: Facts, expected: Expected, remedy: Remedy) -> Iterator[Fau
             remedy.choose(
                 remedy.uninstall([wheel]),
                 remedy.install([requirement]),
-                row=f"Take what selects the CPU build of {NAMES[name]} out of the row's packages and overrides",
+                row=f"Take what selects {NAMES[name]}'s CPU build out of the row's packages and overrides",
             ),
             [f"{wheel} {framework['version']} is installed, and {reports}"],
             on_gpu([name]),
