@@ -76,10 +76,12 @@ def test_each_ending_is_its_own_outcome_and_the_rest_still_run(suite):
 
 def test_only_selects_checks_and_the_suite_folder_is_left_untouched(suite):
     suite.replace_checks(EVERY_ENDING)
+    suite.variables.pop("PYTHONDONTWRITEBYTECODE", None)
     before = set(suite.folder.rglob("*"))
     assert suite.run("--only", "b.*", "--only", "a.lacks").returncode == 0
     assert {check["id"] for check in suite.result["checks"]} == {"a.lacks", "b.passes"}
-    assert set(suite.folder.rglob("*")) == before
+    # Python caches `__main__` before any of our code runs.
+    assert {path.name.split(".")[0] for path in set(suite.folder.rglob("*")) - before} <= {"__pycache__", "__main__"}
 
 
 @pytest.mark.parametrize(
