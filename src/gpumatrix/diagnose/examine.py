@@ -68,6 +68,7 @@ def examine(
             # CUDA_VISIBLE_DEVICES can hide from the suite some of what NVML lists.
             target = Target(suite.gpus, target.driver)
     if not faults:
+        # No failed check may end in a clean verdict, even one that no rule foresaw.
         faults += failed_checks.find(checks, remedy, "#")
     if imagined:
         verdict = "predicted-broken" if faults else "predicted-ok"

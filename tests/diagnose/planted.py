@@ -1,0 +1,183 @@
+"""Miniature wheels with real shared libraries, installed by a real installer, in which to plant faults."""
+
+import base64
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from functools import cache
+from pathlib import Path
+
+import pytest
+import uv
+
+from gpumatrix.backends.local import local_place
+from gpumatrix.diagnose.examine import Wanted, examine
+
+SOURCES = Path(__file__).with_name("miniature")
+FAMILIES = ("cuda_runtime", "cudnn", "cusolver", "nccl")
+HEALTHY = ("torch", "tensorflow[and-cuda]", "nvidia-cudnn-cu12==9.3.0.75", "triton", "numpy<2")
+CUDA_CONFIG = """
+#define TF_CUDA_VERSION "12.5.1"
+#define TF_CUDART_VERSION "12"
+#define TF_CUSOLVER_VERSION "11"
+#define TF_CUDNN_VERSION "9"
+#define TF_CUDA_COMPUTE_CAPABILITIES 60, 70, 80, 90
+"""
+_keep = tempfile.TemporaryDirectory(prefix="miniature-wheels-")
+
+
+@cache
+def library(soname, source, *options):
+    if not shutil.which("gcc"):
+        pytest.skip("needs gcc")
+    folder = Path(tempfile.mkdtemp(dir=_keep.name))
+    command = ["gcc", "-shared", "-fPIC", f"-Wl,-soname,{soname}", "-o", folder / soname, "-x", "c", "-"]
+    subprocess.run([*command, "-x", "none", *options], input=source, text=True, check=True)
+    return folder / soname
+
+
+def cudnn(number):
+    return library("libcudnn.so.9", f"long cudnnGetVersion(void) {{ return {number}; }}")
+
+
+def nccl(function):
+    return library("libnccl.so.2", f"int {function};")
+
+
+def runpath(origin, families):
+    return "-Wl,--enable-new-dtags,-rpath," + ":".join(f"$ORIGIN/{origin}/nvidia/{f}/lib" for f in families)
+
+
+def tensorflow_framework(families=FAMILIES, *options):
+    source = (SOURCES / "loader.c").read_text()
+    return library("libtensorflow_framework.so.2", source, runpath("..", families), *options)
+
+
+def driver():
+    return library("libnvidia-ml.so.1", (SOURCES / "nvml.c").read_text())
+
+
+def write_wheel(folder, name, version, files, requires=()):
+    stem = f"{name.replace('-', '_')}-{version}"
+    headers = [f"Name: {name}", f"Version: {version}", "Provides-Extra: and-cuda"]
+    files = {
+        **files,
+        f"{stem}.dist-info/METADATA": "\n".join(
+            ["Metadata-Version: 2.1", *headers, *(f"Requires-Dist: {need}" for need in requires), ""]
+        ),
+        f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    record = []
+    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        for path, content in files.items():
+            data = content.read_bytes() if isinstance(content, Path) else content.encode("latin-1")
+            entry = zipfile.ZipInfo(path)
+            entry.external_attr = 0o100755 << 16
+            wheel.writestr(entry, data)
+            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+            record.append(f"{path},sha256={digest},{len(data)}\n")
+        wheel.writestr(f"{stem}.dist-info/RECORD", "".join(record) + f"{stem}.dist-info/RECORD,,\n")
+
+
+@cache
+def wheelhouse():
+    folder = Path(tempfile.mkdtemp(dir=_keep.name))
+
+    def nvidia(family, version, file, suffix="cu12"):
+        # As in the real ones, harmless files are shared and differ.
+        files = {"nvidia/__init__.py": f"# {family}", f"nvidia/{family}/lib/{file.name}": file}
+        write_wheel(folder, f"nvidia-{family.replace('_', '-')}-{suffix}", version, files)
+
+    cudart = library("libcudart.so.12", "int cudaMalloc;")
+    nvidia("cuda_runtime", "12.8.90", cudart)
+    nvidia("cudnn", "9.1.0.70", cudnn(90100))
+    nvidia("cudnn", "9.3.0.75", cudnn(90300))
+    nvidia("cudnn", "9.28.1.4", cudnn(92801), "cu13")
+    nvidia("cusolver", "11.7.3.90", library("libcusolver.so.11", "int cusolverDnCreate;"))
+    nvidia("nccl", "2.27.3", nccl("ncclCommShrink"))
+    nvidia("nccl", "2.19.3", nccl("ncclCommAbort"))
+    nvcc = {"bin/ptxas": "#!/bin/sh\n", "nvvm/libdevice/libdevice.10.bc": "BC\xc0\xde"}
+    write_wheel(folder, "nvidia-cuda-nvcc-cu12", "12.9.86", {f"nvidia/cuda_nvcc/{p}": c for p, c in nvcc.items()})
+
+    linked = [str(file) for file in (cudart, cudnn(90100), nccl("ncclCommShrink"))]
+    source = "extern int ncclCommShrink; int *used = &ncclCommShrink;"
+    native = library("libtorch_cuda.so", source, runpath("../..", FAMILIES), "-Wl,--no-as-needed", *linked)
+    torch = {"torch/__init__.py": SOURCES / "torch.py", "torch/lib/libtorch_cuda.so": native}
+    needs = ["nvidia-cuda-runtime-cu12", "nvidia-cudnn-cu12>=9.1", "nvidia-nccl-cu12==2.27.3"]
+    write_wheel(folder, "torch", "2.8.0", torch, needs)
+
+    version = "#define CUDNN_MAJOR 9\n#define CUDNN_MINOR 3\n#define CUDNN_PATCHLEVEL 0\n"
+    tensorflow = {
+        "tensorflow/__init__.py": SOURCES / "tensorflow.py",
+        "tensorflow/libtensorflow_framework.so.2": tensorflow_framework(),
+        "tensorflow/include/third_party/gpus/cuda/cuda_config.h": CUDA_CONFIG,
+        "tensorflow/include/third_party/gpus/cudnn/include/cudnn_version.h": version,
+    }
+    extra = ["cuda-runtime-cu12", "cudnn-cu12==9.3.0.75", "cusolver-cu12", "cuda-nvcc-cu12"]
+    write_wheel(folder, "tensorflow", "2.20.0", tensorflow, [f"nvidia-{n}; extra == 'and-cuda'" for n in extra])
+    cpu = (SOURCES / "tensorflow.py").read_text().replace("True", "False")
+    write_wheel(folder, "tensorflow-cpu", "2.20.0", {"tensorflow/__init__.py": cpu})
+    write_wheel(folder, "triton", "3.7.0", {"triton/__init__.py": ""})
+    for major in (1, 2):
+        write_wheel(folder, "numpy", f"{major}.0", {"numpy/__init__.py": f"MAJOR = {major}"})
+    for name in ("opencv-python", "opencv-python-headless"):
+        write_wheel(folder, name, "4.0", {"cv2/cv2.abi3.so": name, "tests/test_it.py": name})
+    return folder
+
+
+class Planted:
+    """Its folder's name is awkward on purpose: every fix has to quote it."""
+
+    def __init__(self, root):
+        self.root, self.folder = root, root / "it's an [env]"
+        self.python = self.folder / "bin" / "python"
+        self.site = self.folder / "lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
+        self.variables = {
+            "PATH": f"{Path(uv.find_uv_bin()).parent}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(root),
+            "GPUMATRIX_CACHE": str(root / "cache"),
+            # Without a cache of bytecode, each process would compile the standard library again.
+            "PYTHONPYCACHEPREFIX": f"{_keep.name}/bytecode",
+            "UV_FIND_LINKS": str(wheelhouse()),
+            "UV_OFFLINE": "1",
+            "UV_LINK_MODE": "copy",
+            "UV_CACHE_DIR": f"{_keep.name}/uv",
+        }
+        self._uv("venv", "--python", sys.executable, self.folder)
+
+    def _uv(self, *arguments):
+        subprocess.run([uv.find_uv_bin(), "-q", *arguments], env=self.variables, cwd=self.root, check=True)
+
+    def install(self, *requirements):
+        self._uv("pip", "install", "--python", self.python, *requirements)
+        return self
+
+    def uninstall(self, *names):
+        self._uv("pip", "uninstall", "--python", self.python, *names)
+
+    def append(self, module, source):
+        with (self.site / module / "__init__.py").open("a") as file:
+            file.write(f"\nimport os, signal, sys, time\n{source}\n")
+
+    def examine(self, *, full=False, check_timeout=None, imagined=None, **wanted):
+        with local_place(self.python, self.variables) as place:
+            options = {"full": full, "check_timeout": check_timeout, "imagined": imagined}
+            return examine(place, Wanted(**wanted), log=print, **options)
+
+    def paste(self, fix):
+        """Run a fix in a shell, and keep the variables that it leaves."""
+        show = f"{sys.executable} -I -c 'import json, os; print(json.dumps(dict(os.environ)))'"
+        done = subprocess.run(
+            ["bash", "-c", f"{fix}\n[ $? = 0 ] && {show}"],
+            env=self.variables,
+            cwd=self.root,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        self.variables = json.loads(done.stdout.splitlines()[-1])

@@ -1,0 +1,242 @@
+"""Plant one fault: exactly one finding names it, the right checks fail, and the printed fix clears it."""
+
+import shutil
+
+import pytest
+from diagnose import planted
+
+from gpumatrix.conformance.probe.outcomes import CHECKS
+
+SEGFAULT = "os.kill(os.getpid(), signal.SIGSEGV)"
+LOADER = "tensorflow/libtensorflow_framework.so.2"
+BOTH_ORDERS = {"coexistence.torch-first", "coexistence.tensorflow-first"}
+
+
+def failed(examination):
+    return {check.id for check in examination.checks if check.outcome in ("fail", "crash", "timeout")}
+
+
+def cudnn_of_another_major(env):
+    env.install("nvidia-cudnn-cu13")
+
+
+def two_opencvs(env):
+    env.install("opencv-python", "opencv-python-headless")
+
+
+def old_cudnn(env):
+    env.install("nvidia-cudnn-cu12==9.1.0.70")
+
+
+def short_search_path(env, *options):
+    shutil.copy(planted.tensorflow_framework(("cuda_runtime", "cudnn"), *options), env.site / LOADER)
+
+
+def short_search_path_and_no_private_check(env):
+    short_search_path(env, "-DWITHOUT_CHECK")
+
+
+def tensorflow_without_its_extra(env):
+    env.uninstall("torch", "nvidia-cuda-runtime-cu12", "nvidia-cudnn-cu12", "nvidia-cusolver-cu12")
+    short_search_path(env)
+
+
+def torch_without_two_wheels(env):
+    env.uninstall("tensorflow", "nvidia-cuda-runtime-cu12", "nvidia-nccl-cu12")
+
+
+def one_colliding_wheel_removed(env):
+    env.install("nvidia-cudnn-cu13").uninstall("nvidia-cudnn-cu13")
+
+
+def old_system_cudnn(env):
+    env.variables["LD_LIBRARY_PATH"] = str(planted.cudnn(90000).parent)
+
+
+def preloaded_cudnn(env):
+    env.variables["LD_PRELOAD"] = str(planted.cudnn(90500))
+
+
+def system_nccl_that_stops_the_import(env):
+    env.variables["LD_LIBRARY_PATH"] = str(planted.nccl("ncclOld").parent)
+
+
+def old_nccl_wheel(env):
+    env.install("nvidia-nccl-cu12==2.19.3")
+
+
+def truncated_library(env):
+    (env.site / "nvidia/cusolver/lib/libcusolver.so.11").write_bytes(b"\x7fELF")
+
+
+def ptxas_that_cannot_run(env):
+    (env.site / "nvidia/cuda_nvcc/bin/ptxas").chmod(0o644)
+
+
+def no_libdevice(env):
+    (env.site / "nvidia/cuda_nvcc/nvvm/libdevice/libdevice.10.bc").unlink()
+
+
+def numpy_2(env):
+    env.install("numpy>=2")
+    env.append("tensorflow", "import numpy\nif numpy.MAJOR > 1: raise AttributeError('_ARRAY_API not found')")
+
+
+def cpu_tensorflow(env):
+    env.uninstall("tensorflow")
+    env.install("tensorflow-cpu")
+
+
+def triton_dies_after_tensorflow(env):
+    env.append("triton", f"if 'tensorflow' in sys.modules: {SEGFAULT}")
+
+
+def the_same_without_torch(env):
+    env.uninstall("torch")
+    triton_dies_after_tensorflow(env)
+
+
+def torch_dies_after_tensorflow(env):
+    env.append("torch", "if 'tensorflow' in sys.modules: os.abort()")
+
+
+def no_order_works(env):
+    env.append("torch", "if 'tensorflow' in sys.modules: os.abort()")
+    env.append("tensorflow", "if 'torch' in sys.modules: os.abort()")
+
+
+def triton_always_dies(env):
+    env.append("triton", SEGFAULT)
+
+
+def tensorflow_exits(env):
+    env.append("tensorflow", "os._exit(0)")
+
+
+def wrong_gradient(env):
+    env.append("torch", "Tensor.backward = lambda self: setattr(self, 'grad', 1)")
+
+
+def hollow_torch(env):
+    (env.site / "torch/__init__.py").write_text("")
+
+
+CASES = [
+    (cudnn_of_another_major, "file-collision", {"libraries.wheel-collisions"}, "libcudnn.so.9"),
+    (two_opencvs, "file-collision", {"libraries.wheel-collisions"}, "cv2/cv2.abi3.so"),
+    (old_cudnn, "cudnn-too-old", {"libraries.tensorflow-cudnn-version"}, "9.1.0"),
+    (short_search_path, "library-not-found", {"libraries.tensorflow-loader"}, "libcusolver.so.11"),
+    (short_search_path_and_no_private_check, "library-not-found", {"libraries.tensorflow-loader"}, "cusolver"),
+    (tensorflow_without_its_extra, "library-not-found", {"libraries.tensorflow-loader"}, "libcudart.so.12"),
+    (
+        torch_without_two_wheels,
+        "library-not-found",
+        {"libraries.torch-loader", "coexistence.torch-first"},
+        "cannot be imported",
+    ),
+    (
+        one_colliding_wheel_removed,
+        "library-not-found",
+        {"libraries.wheel-files", "libraries.torch-loader", "libraries.tensorflow-loader", *BOTH_ORDERS},
+        "which is gone",
+    ),
+    (
+        old_system_cudnn,
+        "library-shadowed",
+        {"libraries.loaded-files", "libraries.torch-cudnn-version", "libraries.tensorflow-cudnn-version"},
+        "got cuDNN 9.0.0",
+    ),
+    (preloaded_cudnn, "library-shadowed", {"libraries.loaded-files"}, "LD_PRELOAD"),
+    (system_nccl_that_stops_the_import, "library-shadowed", {"libraries.loaded-files", *BOTH_ORDERS}, "nccl"),
+    (old_nccl_wheel, "import-crash", BOTH_ORDERS, "undefined symbol: ncclCommShrink"),
+    (truncated_library, "library-not-found", {"libraries.tensorflow-loader"}, "file too short"),
+    (ptxas_that_cannot_run, "library-not-found", {"libraries.xla-tools"}, "ptxas"),
+    (no_libdevice, "library-not-found", {"libraries.xla-tools"}, "libdevice"),
+    (numpy_2, "numpy-abi", {"coexistence.numpy-abi", *BOTH_ORDERS}, "torch 2.8.0 and TensorFlow 2.20.0"),
+    (cpu_tensorflow, "cpu-only-build", {"detection.cuda-build"}, "tensorflow-cpu"),
+    (triton_dies_after_tensorflow, "import-crash", BOTH_ORDERS, "safe order is `import triton, "),
+    (the_same_without_torch, "import-crash", {"coexistence.tensorflow-first"}, "`import triton, tensorflow`"),
+    (torch_dies_after_tensorflow, "import-crash", {"coexistence.tensorflow-first"}, "SIGABRT"),
+    (no_order_works, "import-crash", BOTH_ORDERS, "No order"),
+    (triton_always_dies, "import-crash", BOTH_ORDERS, "fails on its own"),
+    (tensorflow_exits, "import-crash", BOTH_ORDERS, "exited with status 0"),
+    (wrong_gradient, "import-crash", BOTH_ORDERS, "expected 0.5"),
+    (hollow_torch, "import-crash", BOTH_ORDERS, "AttributeError"),
+]
+
+
+@pytest.mark.parametrize(("plant", "code", "checks", "words"), CASES, ids=[c[0].__name__ for c in CASES])
+def test_one_fault_gives_one_finding_whose_fix_clears_it(env, plant, code, checks, words):
+    plant(env)
+    found = env.examine()
+    assert (found.verdict, [finding.code for finding in found.findings]) == ("broken", [code])
+    [finding] = found.findings
+    assert words in " ".join([finding.message, *finding.evidence])
+    assert failed(found) == checks
+
+    env.paste(finding.fix)
+    cured = env.examine()
+    assert (cured.findings, failed(cured)) == ((), set())
+
+
+def test_every_check_has_been_seen_to_fail():
+    seen = {"libraries.row-versions"}.union(*(checks for _, _, checks, _ in CASES))
+    assert seen == set(CHECKS)
+
+
+def test_a_healthy_environment_passes_every_check_but_is_not_called_verified(env):
+    found = env.examine(cuda="12.8", cudnn="9.3")
+    assert (found.verdict, found.findings) == ("predicted-ok", ())
+    assert {check.outcome for check in found.checks} == {"pass"}
+    assert (found.installed["cuda"], found.installed["cudnn"]) == ("12.8.90", "9.3.0.75")
+
+
+@pytest.mark.parametrize("wanted", [{"cuda": "12.5"}, {"cuda": "11"}, {"cudnn": "9.30"}])
+def test_libraries_that_are_not_the_rows(env, wanted):
+    found = env.examine(is_row=True, **wanted)
+    assert [finding.code for finding in found.findings] == ["version-mismatch"]
+    assert failed(found) == {"libraries.row-versions"}
+
+
+def test_a_link_to_the_wheels_own_library_is_no_shadow(env, tmp_path):
+    (tmp_path / "libcudnn.so.9").symlink_to(env.site / "nvidia/cudnn/lib/libcudnn.so.9")
+    env.variables["LD_LIBRARY_PATH"] = str(tmp_path)
+    assert env.examine().findings == ()
+
+
+def test_the_fall_back_agrees_on_a_healthy_environment(env):
+    shutil.copy(planted.tensorflow_framework(planted.FAMILIES, "-DWITHOUT_CHECK"), env.site / LOADER)
+    [check] = [check for check in env.examine().checks if check.id == "libraries.tensorflow-loader"]
+    assert (check.outcome, check.detail) == ("pass", "judged by its search path")
+
+
+def test_an_absent_compiler_is_neither_a_pass_nor_a_finding(env):
+    if shutil.which("/usr/local/cuda/bin/ptxas") or shutil.which("/opt/cuda/bin/ptxas"):
+        pytest.skip("this machine has a CUDA toolkit")
+    env.uninstall("nvidia-cuda-nvcc-cu12")
+    found = env.examine()
+    assert found.findings == ()
+    assert [check.id for check in found.checks if check.outcome == "not-run"] == ["libraries.xla-tools"]
+
+
+def test_a_row_may_ask_for_the_cpu_build(env):
+    env.append("torch", "version.cuda = None")
+    assert [finding.code for finding in env.examine(is_row=True).findings] == ["cpu-only-build"]
+    assert env.examine(is_row=True, cpu_build=True).findings == ()
+
+
+@pytest.mark.parametrize(
+    ("plant", "entry"),
+    [
+        (short_search_path, 'env: {LD_LIBRARY_PATH: "{site-packages}/nvidia/cusolver/lib"}'),
+        (old_cudnn, 'cudnn: "9.3"'),
+        (numpy_2, 'packages: ["numpy<2"]'),
+        (old_nccl_wheel, 'overrides: ["nvidia-nccl-cu12==2.27.3"]'),
+        (cudnn_of_another_major, "nvidia-cudnn-cu13; sys_platform == 'never'"),
+    ],
+)
+def test_a_rows_finding_says_what_to_put_in_the_row_and_holds_no_local_path(env, plant, entry):
+    plant(env)
+    found = env.examine(is_row=True)
+    assert entry in found.findings[0].fix
+    assert env.root.name not in repr((found.findings, found.checks))

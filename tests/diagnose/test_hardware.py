@@ -1,0 +1,106 @@
+import copy
+
+import pytest
+from diagnose.planted import HEALTHY, Planted
+from hypothesis import given, seed
+from hypothesis import strategies as st
+
+from gpumatrix.backends.local import local_place
+from gpumatrix.diagnose.faults import machine
+from gpumatrix.diagnose.hardware import Target, parse_driver, parse_gpu, route
+from gpumatrix.diagnose.in_place import Visit
+from gpumatrix.diagnose.remedy import Remedy
+from gpumatrix.errors import InputError
+
+NAMES = {
+    "Tesla T4": "7.5",
+    "NVIDIA A100-SXM4-80GB": "8.0",
+    "a10": "8.6",
+    "NVIDIA RTX A4000": "8.6",
+    "NVIDIA GeForce RTX 4090": "8.9",
+    "rtx5090": "12.0",
+    "3080ti": "8.6",
+    "1080 Ti": "6.1",
+    "Tesla V100-PCIE-16GB": "7.0",
+    "NVIDIA H100 80GB HBM3": "9.0",
+    "Quadro RTX 6000": "7.5",
+    "NVIDIA RTX 6000 Ada Generation": "8.9",
+    "NVIDIA RTX PRO 6000 Blackwell Server Edition": "12.0",
+    "GeForce GTX TITAN X": "5.2",
+    "TITAN X (Pascal)": "6.1",
+    "8.6": "8.6",
+    "sm_120": "12.0",
+    "sm_90a": "9.0",
+}
+
+
+@pytest.mark.parametrize(("name", "capability"), NAMES.items())
+def test_gpu_names(name, capability):
+    assert parse_gpu(name).compute_capability == capability
+
+
+def test_a_near_miss_gets_a_suggestion():
+    with pytest.raises(InputError, match="did you mean H100"):
+        parse_gpu("H1000")
+
+
+@pytest.mark.parametrize("parse", [parse_gpu, parse_driver])
+@seed(1)
+@given(st.text() | st.text("0123456789._ smrtxa"))
+def test_any_text_is_understood_or_refused(parse, text):
+    try:
+        assert parse(text)
+    except InputError as error:
+        assert error.next_step
+
+
+@pytest.mark.parametrize(
+    ("cubins", "ptx", "capability", "expected"),
+    [
+        (["86"], [], "8.9", "cubin"),
+        (["86"], [], "8.0", None),
+        (["89"], [], "9.0", None),
+        (["100"], [], "12.0", None),
+        (["90"], ["90"], "12.0", "ptx"),
+        ([], ["90"], "8.9", None),
+        (["100a"], ["100a"], "10.3", None),
+        (["100f"], [], "10.3", "cubin"),
+        ([], ["100f"], "12.0", None),
+    ],
+)
+def test_which_code_runs_where(cubins, ptx, capability, expected):
+    assert route(cubins, ptx, capability) == expected
+
+
+@pytest.fixture(scope="module")
+def facts(tmp_path_factory):
+    """torch has sm_70, sm_80 and sm_90 from CUDA 12.8; TensorFlow has sm_60 to sm_90 and PTX from 12.5."""
+    env = Planted(tmp_path_factory.mktemp("hardware")).install(*HEALTHY)
+    with local_place(env.python, env.variables) as place:
+        return Visit(place, None).probe(optimizers=False, is_row=False)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "change", "expected"),
+    [
+        ("T4", "525", {}, {}),
+        ("T4", "525.50", {}, {"driver-too-old": "nvidia-driver-525"}),
+        ("T4", "570", {"cuda": "13.0"}, {"driver-too-old": "torch==2.10.0"}),
+        ("P100", "550", {}, {"gpu-unsupported": "torch==2.5.1"}),
+        ("V100", "580", {"cudnn_loaded": "9.10.2"}, {}),
+        ("V100", "580", {"cudnn_loaded": "9.11.0"}, {"gpu-unsupported": "nvidia-cudnn-cu12>=9.3,<9.11"}),
+        ("V100", "590", {}, {"gpu-unsupported": "nvidia-driver-580"}),
+        ("RTX 5090", "570", {}, {"gpu-unsupported": "torch==2.10.0"}),
+        ("RTX 5090", "570", {"cubins": ["120"]}, {}),
+        ("RTX 5090", "550", {"cubins": ["120"]}, {"driver-too-old": "nvidia-driver-570"}),
+        ("H100", "550", {"cubins": ["80"], "ptx": ["80"], "cuda": "12.8"}, {"driver-too-old": "570.26"}),
+    ],
+)
+def test_predictions(facts, gpu, driver, change, expected):
+    facts = copy.deepcopy(facts)
+    for framework in facts["frameworks"].values():
+        framework.update(change)
+    faults = machine.find(facts, Target((parse_gpu(gpu),), driver), Remedy(facts, is_row=False))
+    fixes = {fault.finding.code: fault.finding.fix for fault in faults}
+    assert fixes.keys() == expected.keys()
+    assert all(expected[code] in fix for code, fix in fixes.items()), fixes

@@ -1,0 +1,46 @@
+import pytest
+
+from gpumatrix.diagnose.faults import failed_checks
+from gpumatrix.diagnose.in_place import SuiteRun
+from gpumatrix.diagnose.remedy import Remedy
+from gpumatrix.diagnose.verdict import earned
+from gpumatrix.results.model import CheckResult, Gpu
+
+FACTS = {"python": {"executable": "python"}, "frameworks": {"torch": {}, "tensorflow": {}}, "wheels": {"numpy": {}}}
+ON_CPU = [("torch", (), "pass"), ("tensorflow", (), "pass")]
+ON_GPU = [("torch", ("gpu",), "pass"), ("tensorflow", ("gpu",), "pass")]
+
+
+def suite(cases, gpus):
+    checks = [CheckResult(id=f"detection.{name}-kernel", area="detection", outcome=end) for name, _, end in cases]
+    return SuiteRun(tuple(checks), tuple(needs for _, needs, _ in cases), (Gpu(name="T4"),) * gpus, "")
+
+
+@pytest.mark.parametrize(
+    ("cases", "gpus", "verdict"),
+    [
+        (ON_CPU + ON_GPU, 1, "gpu-verified"),
+        ([*ON_CPU, *ON_GPU, ("torch", ("two-gpus",), "not-run")], 1, "gpu-verified"),
+        ([*ON_CPU, *ON_GPU, ("torch", ("gpu",), "not-run")], 1, "cpu-verified"),
+        ([*ON_CPU, ON_GPU[0], ("tensorflow", ("gpu",), "skip")], 1, "cpu-verified"),
+        (ON_CPU + ON_GPU, 0, "cpu-verified"),
+        (ON_CPU, 1, "cpu-verified"),
+        ([ON_CPU[0], ("tensorflow", (), "skip")], 0, "predicted-ok"),
+        ([], 0, "predicted-ok"),
+    ],
+)
+def test_a_verdict_claims_only_what_passed(cases, gpus, verdict):
+    assert earned(FACTS, suite(cases, gpus)) == verdict
+
+
+def test_failures_are_grouped_by_cause():
+    def check(id, outcome, detail):
+        return CheckResult(id=id, area=id.partition(".")[0], outcome=outcome, detail=detail)
+
+    checks = [check(f"area{n}.a", "fail", f"RuntimeError: CUDA error at line {n}") for n in range(50)]
+    checks += [check("casts.a", "fail", "got 1"), check("casts.b", "fail", "got a half"), check("x.y", "pass", "")]
+    checks += [check("libraries.c", "fail", "ModuleNotFoundError: No module named 'setuptools'")]
+    findings = [fault.finding for fault in failed_checks.find(checks, Remedy(FACTS, is_row=True), "")]
+    subjects = [finding.message.partition(" failed")[0] for finding in findings]
+    assert subjects == ["area0.a and 49 more", "casts.a and 1 more", "libraries.c"]
+    assert findings[2].fix == 'Add to the row: packages: ["setuptools"]'
