@@ -16,7 +16,6 @@ from pathlib import Path
 from installer.scripts import Script
 from installer.utils import parse_entrypoints
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from gpumatrix import stopping
 from gpumatrix.errors import MachineError
@@ -126,7 +125,7 @@ def _content(wheel: Path, info: zipfile.ZipInfo) -> Iterator[bytes]:
         for chunk in stored if info.compress_type == zipfile.ZIP_STORED else _inflated(stored):
             size += len(chunk)
             yield chunk
-    except IsalError as error:
+    except isal_zlib.error as error:  # type: ignore[misc]  # its stub is not declared an exception
         raise _unusable(wheel, error) from error
     if size != info.file_size:
         raise _unusable(wheel, f"{info.filename} is not of the size that it declares")

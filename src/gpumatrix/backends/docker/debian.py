@@ -23,7 +23,8 @@ def make_root_filesystem(python: str | None, scratch: Path) -> Path:
     apt = _private_apt(scratch)
     target = scratch / "root.tar"
     packages = ["ca-certificates", *(["python3", "python3-venv"] if python else [])]
-    command = [_mmdebstrap(apt, scratch), "--variant=apt", f"--include={','.join(packages)}"]
+    _provide_mmdebstrap(apt, scratch)
+    command = ["mmdebstrap", "--variant=apt", f"--include={','.join(packages)}"]
     # As the official images do; a base has no use for these.
     command += [f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("man", "locale", "info")]
     if bundle := ca_bundle():
@@ -57,18 +58,18 @@ def _debian_mirror(apt: list[str], scratch: Path) -> list[str]:
     return listed.split()[:1]
 
 
-def _mmdebstrap(apt: list[str], scratch: Path) -> str:
-    if installed := shutil.which("mmdebstrap"):
-        return installed
-    _run([*apt, "download", "mmdebstrap"], scratch)
-    _run(["dpkg", "--extract", str(next(scratch.glob("mmdebstrap_*.deb"))), "tool"], scratch)
-    return str(scratch / "tool/usr/bin/mmdebstrap")
+def _provide_mmdebstrap(apt: list[str], scratch: Path) -> None:
+    if not shutil.which("mmdebstrap"):
+        _run([*apt, "download", "mmdebstrap"], scratch)
+        _run(["dpkg", "--extract", str(next(scratch.glob("mmdebstrap_*.deb"))), "tool"], scratch)
 
 
 def _run(command: list[str], scratch: Path) -> str:
     # Its own mount namespace, so that a run that is killed leaves nothing of the host mounted in our scratch.
     isolated = ["unshare", "--mount"] if os.geteuid() == 0 and _can_unshare() else []
-    env = {**os.environ, "TMPDIR": str(scratch)} if isolated else None
+    env = {**os.environ, "PATH": f"{os.environ.get('PATH', os.defpath)}:{scratch / 'tool/usr/bin'}"}
+    if isolated:
+        env["TMPDIR"] = str(scratch)
     done = run_process([*isolated, *command], timeout=1800, cwd=scratch, env=env)
     if done.exit_code:
         raise MachineError(

@@ -1,0 +1,57 @@
+"""What people write by hand: a Dockerfile that pip-installs a lock, then the suite in a container of it."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import docker
+
+from gpumatrix.backends.docker.base import Base
+from gpumatrix.conformance.catalogue import SUITE_FOLDER
+from gpumatrix.network.settings import ca_bundle
+
+DOCKERFILE = """
+FROM {base}
+COPY . /lock
+RUN python3.11 -m venv /opt/venv && /opt/venv/bin/pip install {certificate} --quiet \\
+    --no-cache-dir --no-deps --require-hashes --requirement /lock/requirements.txt
+"""
+TAG = "gpumatrix-bench-baseline"
+
+
+@dataclass(frozen=True)
+class Measured:
+    build: float
+    checks: float
+    size: int
+
+
+def timed(*command: object) -> float:
+    started = time.perf_counter()
+    subprocess.run(["docker", *map(str, command)], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+def measure(lock: Path, base: Base, *, check: bool) -> Measured:
+    """Its images share only the base, so each is removed once measured, and their sizes add up."""
+    with tempfile.TemporaryDirectory() as name:
+        context = Path(name)
+        shutil.copy(lock / "requirements.txt", context)
+        if bundle := ca_bundle():
+            shutil.copy(bundle, context / "bundle.pem")
+        certificate = "--cert /lock/bundle.pem" if bundle else ""
+        (context / "Dockerfile").write_text(DOCKERFILE.format(base=base.name, certificate=certificate))
+        build = timed("build", "--quiet", "--no-cache", "--force-rm", "--tag", TAG, context)
+    try:
+        size = docker.from_env().api.inspect_image(TAG)["Size"] - base.image["Size"]
+        run = ["run", "--rm", "--network=none", "--shm-size=2g", f"--volume={SUITE_FOLDER}:/conformance:ro", TAG]
+        checks = timed(*run, "/opt/venv/bin/python", "/conformance", "--out", "/tmp/out.json") if check else 0.0
+    finally:
+        timed("rmi", TAG)
+    measured = Measured(build, checks, size)
+    print(f"baseline {lock.name}: {measured}", file=sys.stderr)
+    return measured

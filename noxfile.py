@@ -1,0 +1,84 @@
+"""Thin sessions over the gpumatrix command. Arguments after `--` are passed on."""
+
+import json
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.5.1"
+nox.options.sessions = ["lint", "tests"]
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+# nox lists sessions before anything is installed, so the rows are read off their committed locks.
+ROWS = sorted(lock.parent.name for lock in Path("environments").glob("*/lock.json"))
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    """Skipped while pyproject.toml is as it was, so that a second run starts at once and needs no network."""
+    stamp = Path(session.virtualenv.location, "installed-for.json")
+    wanted = json.dumps([PROJECT, groups, str(Path.cwd())])
+    if not stamp.exists() or stamp.read_text() != wanted:
+        session.install("--editable", ".", *nox.project.dependency_groups(PROJECT, *groups))
+        stamp.write_text(wanted)
+
+
+def gpumatrix(session: nox.Session, *arguments: str) -> None:
+    install(session)
+    session.run("gpumatrix", *arguments, *session.posargs)
+
+
+@nox.session
+def matrix(session: nox.Session) -> None:
+    """Lock, build and check every row of matrix.yaml, and write the table."""
+    gpumatrix(session, "run")
+
+
+@nox.session
+@nox.parametrize("name", ROWS, ids=ROWS)
+def row(session: nox.Session, name: str) -> None:
+    """The same for one row."""
+    gpumatrix(session, "run", "--only", name)
+
+
+@nox.session
+def lock(session: nox.Session) -> None:
+    """Write environments/ and dockerfiles/."""
+    gpumatrix(session, "lock")
+
+
+@nox.session
+def clean(session: nox.Session) -> None:
+    """Free the disk that rows take."""
+    gpumatrix(session, "clean")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The project's own tests."""
+    install(session, "test")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def field_cases(session: nox.Session) -> None:
+    """Diagnose and fix real broken environments."""
+    install(session, "test")
+    session.run("pytest", "--override-ini=addopts=--import-mode=importlib", "tests/field", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on all code, and strict mypy on the source."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure against one Dockerfile a row with pip."""
+    install(session)
+    session.run("python", "benchmarks/matrix.py", *session.posargs)

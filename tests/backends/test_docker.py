@@ -1,0 +1,174 @@
+"""Images and containers, on a real engine."""
+
+import json
+import socket
+import subprocess
+
+import docker
+import pytest
+from kit.engine import containers_of
+from kit.project import stand_in_row, wait_until
+
+from gpumatrix.backends.docker.container import NoGpuSupport, running
+from gpumatrix.backends.docker.engine import connect
+from gpumatrix.cache.leases import new_lease
+from gpumatrix.matrix.row import Indexes, Row
+from gpumatrix.resolve.files import RowFiles
+from gpumatrix.resolve.locking import lock_row
+
+pytestmark = [pytest.mark.docker, pytest.mark.usefixtures("base_image")]
+
+AWKWARD = 'a "b" $HOME `id` \\ \' {site-packages}'
+LIST_FILES = """
+import hashlib, json, os, pathlib
+files = (path for path in pathlib.Path("/opt/venv").rglob("*") if path.is_file())
+print(json.dumps({str(p): [os.access(p, os.X_OK), hashlib.sha256(p.read_bytes()).hexdigest()] for p in files}))
+"""
+
+
+def inside(image, *command):
+    return subprocess.check_output(["docker", "run", "--rm", "--network=none", image, *command], text=True).strip()
+
+
+def inspect(image):
+    return docker.from_env().api.inspect_image(image)
+
+
+def test_an_image_is_labelled_runs_as_no_root_and_keeps_env_as_text(project, base_image):
+    project.write(stand_in_row("a", env={"TEXT": AWKWARD}))
+    result = project.rows("run", "--backend", "docker")["a"]
+    image = project.rows("build")["a"]["image"]
+    labels = inspect(image)["Config"]["Labels"]
+    assert (labels["gpumatrix.lock-digest"], labels["org.opencontainers.image.title"]) == (result["lock_digest"], "a")
+    assert (result["backend"], result["base_image_id"]) == ("docker", inspect(base_image)["Id"])
+    assert inside(image, "id", "-u") != "0"
+    assert inside(image, "pytest", "--version").startswith("pytest ")
+    assert inside(image, "printenv", "TEXT") == AWKWARD.format(
+        **{"site-packages": "/opt/venv/lib/python3.11/site-packages"}
+    )
+
+
+def test_checks_get_shared_memory_and_neither_network_nor_mounts(project):
+    project.write(stand_in_row("a", env={"WAIT": "600"}))
+    process = project.start("run", "--backend", "docker")
+    wait_until(lambda: "probing" in project.log("a"))
+    details = docker.from_env().api.inspect_container(containers_of(project)[0]["Id"])
+    assert (details["HostConfig"]["NetworkMode"], details["Mounts"]) == ("none", [])
+    assert details["HostConfig"]["ShmSize"] >= 1 << 30
+    process.terminate()
+    project.finish(process, 130)
+
+
+def test_a_gpu_that_the_engine_cannot_give_leaves_no_container(base_image):
+    engine = connect()
+    with new_lease() as lease, pytest.raises(NoGpuSupport), running(engine, base_image, lease, gpus=["GPU-none"]):
+        pass
+    assert not engine.api.containers(all=True, filters={"label": f"gpumatrix.lease={lease.id}"})
+
+
+def test_an_engine_on_another_machine_is_asked_for_its_own_gpus(project, relay):
+    name = socket.gethostname()
+    relay.rewrite = (f'"Name":"{name}"'.encode(), f'"Name":"{"_" * len(name)}"'.encode())
+    project.write(stand_in_row("a"))
+    assert project.rows("run", "--backend", "docker")["a"]["verdict"] == "broken"
+    assert any(b'[["gpu"]]' in request for request in relay.seen)
+
+
+def test_rows_share_layers_and_a_small_change_writes_only_the_top_one(project, index):
+    index.add("six", "1.0")
+    project.write(stand_in_row("a"))
+    first = project.rows("build")["a"]["image"]
+    for wheel in project.cache.glob("wheels/*-torch-*"):
+        wheel.unlink()
+    project.write(stand_in_row("a", packages=["six"]))
+    second = project.rows("build")["a"]["image"]
+    *below, top = inspect(second)["RootFS"]["Layers"]
+    assert below == inspect(first)["RootFS"]["Layers"][:-1]
+    assert top not in inspect(first)["RootFS"]["Layers"]
+    assert index.count("torch") == 1
+
+
+def test_an_engine_that_refuses_stand_in_layers_gets_a_whole_archive(project, relay):
+    relay.refuse, relay.refusals_left = b"/images/load", 1
+    project.write(stand_in_row("a"))
+    assert "trying another way" in project.run("build", "--save", "saved").stderr
+    assert not any(b"/build?" in request for request in relay.seen)
+    assert inside(project.rows("build")["a"]["image"], "pytest", "--version").startswith("pytest ")
+
+
+def test_the_dockerfile_is_the_last_resort_and_installs_the_same_files(project, relay):
+    # Real wheels with compiled code, scripts, entry points and data files. A build cannot reach loopback.
+    del project.env["UV_DEFAULT_INDEX"]
+    project.write({"name": "a", "torch": "1.0", "env": {"TEXT": AWKWARD}})
+    lock = lock_row(Row("a", packages=("dill", "sympy")), Indexes())
+    row = Row("a", torch="1.0")
+    RowFiles(project.folder, row).write_lock(lock.model_copy(update={"row": row.resolver_input}))
+
+    def built():
+        image = project.rows("build")["a"]["image"]
+        files, config = json.loads(inside(image, "python", "-c", LIST_FILES)), inspect(image)["Config"]
+        subprocess.run(["docker", "rmi", image], check=True, capture_output=True)
+        notes = ("/INSTALLER", "/RECORD", "/REQUESTED", "/pyvenv.cfg", "/CACHEDIR.TAG", "/.gitignore", "/.lock")
+        # Each installer words its own records and launchers, and uv adds activation scripts.
+        return {
+            path: facts[0] if path.startswith("/opt/venv/bin/") else facts
+            for path, facts in files.items()
+            if not path.endswith(notes) and "activate" not in path and "_virtualenv" not in path and ".bat" not in path
+        }, (sorted(config["Env"]), config["User"], config["Labels"]["gpumatrix.lock-digest"])
+
+    assembled = built()
+    relay.refuse = b"/images/load"
+    assert built() == assembled
+    assert any(b"/build?" in request for request in relay.seen)
+    assert len(assembled[0]) > 2000
+
+
+def test_a_base_without_the_rows_python_gets_it_from_conda_forge(project, base_image):
+    project.write(stand_in_row("a", python="3.12", base_image=base_image))
+    assert project.rows("run", "--backend", "docker")["a"]["installed"]["python"].startswith("3.12.")
+
+
+def test_without_micromamba_that_is_said_clearly(project, base_image):
+    project.env.update(PATH="/nonexistent", MAMBA_EXE=None)
+    project.write(stand_in_row("a", python="3.10", base_image=base_image))
+    (finding,) = project.rows("run", "--backend", "docker", status=3)["a"]["findings"]
+    assert "name a base image that has Python 3.10" in finding["fix"]
+
+
+def test_a_changed_base_image_is_built_on_and_measured_again(project, base_image):
+    def make_base(note):
+        dockerfile = f"FROM {base_image}\nENV NOTE={note}\n"
+        build = ["docker", "build", "--quiet", "--tag", "gpumatrix-test-base", "-"]
+        return subprocess.run(build, input=dockerfile, text=True, check=True, capture_output=True).stdout.strip()
+
+    project.write(stand_in_row("a", base_image="gpumatrix-test-base"))
+    made = []
+    try:
+        for note in ("old", "new"):
+            made.append(make_base(note))
+            result = project.rows("run", "--backend", "docker")["a"]
+            assert (result["base_image_id"], result["reused"]) == (made[-1], False)
+    finally:
+        subprocess.run(["docker", "rmi", *made], check=False, capture_output=True)
+
+
+def test_clean_frees_ours_and_nothing_else(project, base_image):
+    project.write(stand_in_row("a"))
+    project.run("run", "--backend", "venv")
+    image = project.rows("build")["a"]["image"]
+    subprocess.run(["docker", "tag", image, "gpumatrix:mine"], check=True)
+    strangers = [project.cache / name for name in ("notes.txt", "wheels/mine-1-py3-none-any.whl", "venvs/mine")]
+    for path in strangers:
+        path.write_text("mine")
+    try:
+        assert image in project.run("clean", "--dry-run").stdout
+        assert inspect(image)
+        project.run("clean")
+        assert inspect("gpumatrix:mine")["RepoTags"] == ["gpumatrix:mine"]
+    finally:
+        subprocess.run(["docker", "rmi", "gpumatrix:mine"], check=True, capture_output=True)
+    assert inspect(base_image)
+    assert {*project.cache.glob("wheels/*"), *project.cache.glob("venvs/*"), *project.cache.glob("*.txt")} == {
+        *strangers
+    }
+    assert project.stored()

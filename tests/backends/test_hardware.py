@@ -1,0 +1,54 @@
+"""The devices here are made up: these test our sharing out, and say nothing of any GPU."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpumatrix.backends.docker.container import ALL_GPUS, gpu_requests
+from gpumatrix.backends.hardware import Device, Hardware, free_team
+from gpumatrix.results.model import Gpu
+
+
+def machine(count):
+    return Hardware(tuple(Device(f"GPU-{index}abc", Gpu(name="made up")) for index in range(count)), "1.0")
+
+
+@pytest.mark.parametrize(
+    ("setting", "left"),
+    [(None, "012"), ("", ""), ("-1", ""), ("2, 0", "20"), ("0,7,1", "0"), ("GPU-1a", "1"), ("GPU-", ""), ("1,1", "1")],
+)
+def test_cuda_visible_devices_is_read_as_cuda_reads_it(setting, left):
+    assert "".join(device.uuid[4] for device in machine(3).visible(setting).devices) == left
+
+
+@given(st.integers(1, 9), st.integers(1, 12))
+def test_teams_use_every_gpu_once(gpus, jobs):
+    teams = machine(gpus).teams(jobs)
+    assert len(teams) == min(gpus, jobs)
+    assert sorted(device.uuid for team in teams for device in team) == [one.uuid for one in machine(gpus).devices]
+
+
+def test_no_gpu_serves_two_rows_at_once_even_across_runs():
+    busy = {device: threading.Lock() for device in machine(3).devices}
+
+    def row(number):
+        with free_team(machine(3).teams(2 + number % 2), f"run {number % 2}") as team:
+            taken = [busy[device].acquire(blocking=False) for device in team]
+            time.sleep(0.02)
+            for device in team:
+                busy[device].release()
+            return all(taken)
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(row, range(12)))
+
+
+def test_gpus_are_asked_for_as_docker_run_does_and_then_by_cdi_name():
+    (classic,), (cdi,) = gpu_requests(["GPU-1"])
+    assert (classic["DeviceIDs"], classic["Capabilities"], classic["Count"]) == (["GPU-1"], [["gpu"]], 0)
+    assert (cdi["Driver"], cdi["DeviceIDs"]) == ("cdi", ["nvidia.com/gpu=GPU-1"])
+    assert gpu_requests(ALL_GPUS)[0][0]["Count"] == -1

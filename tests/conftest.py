@@ -1,0 +1,127 @@
+import os
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from kit.engine import EngineRelay
+from kit.index import Index
+from kit.project import STAND_IN_TORCH, Project
+from uv import find_uv_bin
+
+from gpumatrix.matrix.row import Indexes
+from gpumatrix.network.download import download
+from gpumatrix.resolve.uv import Resolver, uv_environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+REAL_FRAMEWORKS = [
+    "torch==2.8.0",
+    "tensorflow[and-cuda]==2.20.0",
+    "torchvision==0.23.0",
+    "numba",
+    "opencv-python-headless",
+    "pytest",
+]
+
+
+def pytest_collection_modifyitems(items):
+    # Real frameworks take gigabytes, so their tests run together, and last.
+    items.sort(key=lambda item: bool(item.get_closest_marker("frameworks")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPUMATRIX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def frameworks_python(tmp_path_factory):
+    """An interpreter with real torch, TensorFlow and their neighbours. GPUMATRIX_TEST_PYTHON names a ready one."""
+    if ready := os.environ.get("GPUMATRIX_TEST_PYTHON"):
+        yield Path(ready)
+        return
+    root = tmp_path_factory.mktemp("frameworks")
+    try:
+        install = ["pip", "install", "--python", root, "--exclude-newer", "2026-12-26", "--compile-bytecode"]
+        for arguments in (["venv", "--python", "3.11", root], [*install, *REAL_FRAMEWORKS]):
+            subprocess.run([find_uv_bin(), "--quiet", "--no-cache", *arguments], env=uv_environment(), check=True)
+        yield root / "bin/python"
+    finally:
+        shutil.rmtree(root)
+
+
+@pytest.fixture(scope="session")
+def wheels_of_pytest(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheels")
+    resolver = Resolver("3.11", Indexes())
+    for wheel in resolver.locate(resolver.solve(["pytest"])):
+        download(wheel.address, folder / wheel.file)
+    return folder
+
+
+@pytest.fixture
+def new_index(tmp_path, wheels_of_pytest):
+    """Makes indexes that hold the real pytest, and stand-ins for NumPy and for torch 1.0, 2.0 and 3.0."""
+    made = []
+
+    def new(**options):
+        index = Index(tmp_path / f"index-{len(made)}", **options)
+        made.append(index)
+        shutil.copytree(wheels_of_pytest, index.folder, dirs_exist_ok=True)
+        index.add("numpy", "1.0")
+        for version in ("1.0", "2.0", "3.0"):
+            files = {"torch/__init__.py": STAND_IN_TORCH, "torch/bulk": random.Random(version).randbytes(3_000_000)}
+            index.add("torch", version, files=files)
+        return index
+
+    yield new
+    for index in made:
+        index.close()
+
+
+@pytest.fixture
+def index(new_index):
+    return new_index()
+
+
+@pytest.fixture
+def project(tmp_path, index):
+    project = Project(tmp_path / "project", UV_DEFAULT_INDEX=index.url)
+    yield project
+    project.close()
+
+
+@pytest.fixture(scope="session")
+def base_image(tmp_path_factory):
+    """Has the default base pulled or made once, by a cache that lasts until every test is done with it."""
+    owner = Project(tmp_path_factory.mktemp("base"))
+    script = """
+from gpumatrix.backends.docker import base, engine, shelf
+connected = engine.connect()
+print(base.Bases(connected, shelf.ImageShelf(connected), print).get(None, "3.11").name)
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], env={**os.environ, **owner.env}, text=True)
+    yield said.splitlines()[-1]
+    owner.close()
+
+
+@pytest.fixture(params=["venv", pytest.param("docker", marks=pytest.mark.docker)])
+def backend(request):
+    if request.param == "docker":
+        request.getfixturevalue("base_image")
+    return request.param
+
+
+@pytest.fixture
+def relay(project, base_image):
+    relay = EngineRelay()
+    project.env["DOCKER_HOST"] = relay.address
+    yield relay
+    relay.cut()

@@ -1,0 +1,1 @@
+"""What the tests share: small wheels, an index on loopback, and the command as a user runs it."""

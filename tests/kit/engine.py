@@ -1,0 +1,74 @@
+"""The real Docker engine behind a socket of the test's own, which can be cut, or made to hold or refuse a request."""
+
+import contextlib
+import os
+import socket
+import tempfile
+import threading
+from pathlib import Path
+
+import docker
+
+_REFUSAL = b'HTTP/1.1 500 No\r\nConnection: close\r\nContent-Length: 23\r\n\r\n{"message": "not here"}'
+
+
+def containers_of(project):
+    leases = {path.name for path in project.cache.glob("leases/*")}
+    marks = {path.name for path in project.cache.glob("images/*/*")}
+    everything = docker.from_env().api.containers(all=True, filters={"label": "gpumatrix.lease"})
+    return [one for one in everything if one["Labels"]["gpumatrix.lease"] in leases or one["Image"] in marks]
+
+
+class EngineRelay:
+    def __init__(self):
+        self._target = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock").removeprefix("unix://")
+        self._folder = tempfile.TemporaryDirectory()
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(str(Path(self._folder.name, "engine")))
+        self._listener.listen()
+        self._sockets = [self._listener]
+        self.address = f"unix://{self._folder.name}/engine"
+        self.refuse = self.hold = None
+        self.refusals_left = float("inf")
+        self.holding = threading.Event()
+        self.seen = []
+        self.rewrite = (b"", b"")  # in answers, for text of the same length
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        for one in self._sockets:
+            with contextlib.suppress(OSError):
+                one.shutdown(socket.SHUT_RDWR)
+            one.close()
+        self._folder.cleanup()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                client, engine = self._listener.accept()[0], socket.socket(socket.AF_UNIX)
+                engine.connect(self._target)
+                self._sockets += [client, engine]
+                threading.Thread(target=self._requests, args=(client, engine), daemon=True).start()
+                threading.Thread(target=self._answers, args=(client, engine), daemon=True).start()
+
+    def _requests(self, client, engine):
+        with contextlib.suppress(OSError):
+            while data := client.recv(1 << 20):
+                self.seen.append(data[:4096])
+                if self.hold and self.hold in data[:200]:
+                    self.holding.set()
+                    return
+                if self.refuse and self.refuse in data[:200] and self.refusals_left:
+                    self.refusals_left -= 1
+                    while not data.endswith(b"\r\n0\r\n\r\n"):
+                        data = data[-8:] + client.recv(1 << 20)
+                    client.sendall(_REFUSAL)
+                    break
+                engine.sendall(data)
+            engine.shutdown(socket.SHUT_RDWR)
+
+    def _answers(self, client, engine):
+        with contextlib.suppress(OSError):
+            while data := engine.recv(1 << 20):
+                client.sendall(data.replace(*self.rewrite))
+            client.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,94 @@
+"""A user's folder with a matrix file in it, and the real command run there."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+# A torch that is quick to install and is judged broken at once. Its import can be made to wait or to eat memory.
+STAND_IN_TORCH = """
+import os, time
+if os.environ.get("HOG"):
+    hog = b"x" * 2_000_000_000
+time.sleep(float(os.environ.get("WAIT", 0)))
+raise ImportError("a stand-in")
+"""
+
+
+class Project:
+    def __init__(self, folder, **env):
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
+        self.cache = folder / "cache"
+        self.out = folder / "gpumatrix-results"
+        self.env = {"GPUMATRIX_CACHE": str(self.cache), "UV_HTTP_RETRIES": "2", "CUDA_VISIBLE_DEVICES": "", **env}
+        self.started = []
+
+    def write(self, *rows, **top):
+        (self.folder / "matrix.yaml").write_text(json.dumps({**top, "rows": rows}, indent=1))
+
+    def start(self, *arguments):
+        process = subprocess.Popen(
+            [sys.executable, "-m", "gpumatrix", *map(str, arguments)],
+            cwd=self.folder,
+            env={name: value for name, value in {**os.environ, **self.env}.items() if value is not None},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self.started.append(process)
+        return process
+
+    def finish(self, process, status):
+        out, err = process.communicate(timeout=1500)
+        assert "Traceback" not in err, err
+        assert process.returncode == status, out + err
+        return subprocess.CompletedProcess(process.args, status, out, err)
+
+    def run(self, *arguments, status=0):
+        return self.finish(self.start(*arguments), status)
+
+    def rows(self, *arguments, status=0):
+        return _by_name(self.run(*arguments, "--json", status=status).stdout)
+
+    def stored(self):
+        file = self.out / "results.json"
+        return _by_name(file.read_text()) if file.exists() else {}
+
+    def verdicts(self):
+        return {name: row["verdict"] for name, row in self.stored().items()}
+
+    def lock(self, name):
+        return json.loads((self.folder / "environments" / name / "lock.json").read_text())
+
+    def pins(self, name):
+        return {wheel["name"]: wheel["version"] for wheel in self.lock(name)["wheels"]}
+
+    def log(self, name):
+        file = self.out / "logs" / f"{name}.log"
+        return file.read_text() if file.exists() else ""
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+        if (self.cache / "images").exists():
+            self.env.pop("DOCKER_HOST", None)
+            self.run("clean")
+
+
+def stand_in_row(name, torch="1.0", **more):
+    return {"name": name, "torch": torch, "expect": "broken", **more}
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "what the test waits for never happened"
+        time.sleep(0.05)
+    return value
+
+
+def _by_name(text):
+    return {row["name"]: row for row in json.loads(text)["rows"]}

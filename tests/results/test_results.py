@@ -1,0 +1,89 @@
+import json
+from datetime import datetime, timezone
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from kit.project import Project
+
+from gpumatrix.results.merge import merge_results
+from gpumatrix.results.model import Finding, Gpu, Results, RowResult
+from gpumatrix.results.store import read_results, results_json
+from gpumatrix.results.verdicts import exit_status
+
+
+def result(verdict, day=1, name="a", gpu=None, codes=(), **more):
+    return RowResult(
+        name=name,
+        verdict=verdict,
+        measured_at=datetime(2026, 1, day, tzinfo=timezone.utc),
+        gpus=[Gpu(name=gpu)] if gpu else [],
+        findings=[Finding(code=code, message="m", fix="f") for code in codes],
+        **more,
+    )
+
+
+def merged(*results):
+    return merge_results(Results(rows=[one]) for one in results).rows
+
+
+@pytest.mark.parametrize(
+    ("verdict", "codes", "expect", "status"),
+    [
+        ("cpu-verified", [], [], 0),
+        ("broken", ["numpy-abi"], [], 1),
+        ("broken", ["numpy-abi"], ["numpy-abi"], 0),
+        ("broken", ["numpy-abi"], ["broken"], 0),
+        ("broken", ["import-crash"], ["numpy-abi"], 1),
+        ("cpu-verified", [], ["numpy-abi"], 1),
+        ("conflict", ["pin-conflict"], ["broken"], 1),
+        ("error", ["machine-error"], ["broken"], 3),
+        ("untested", [], [], 3),
+    ],
+)
+def test_exit_status(verdict, codes, expect, status):
+    assert exit_status([result("cpu-verified"), result(verdict, codes=codes, expect=expect)]) == status
+
+
+def test_a_merge_keeps_each_machines_latest_and_an_error_erases_nothing():
+    on_gpu, later = result("gpu-verified", gpu="made up", lock_digest="1"), result("broken", 3, lock_digest="1")
+    others = [result("cpu-verified", 2, lock_digest="1"), result("error", 4, lock_digest="1"), result("error", 5)]
+    assert merged(on_gpu, later, *others) == (later, on_gpu)
+
+
+RESULTS = st.builds(
+    result,
+    st.sampled_from(["cpu-verified", "broken", "error", "untested", "predicted-ok"]),
+    st.integers(1, 3),
+    st.sampled_from("ab"),
+    st.sampled_from([None, "x", "y"]),
+    lock_digest=st.sampled_from([None, "1", "2"]),
+)
+
+
+@given(st.lists(RESULTS, max_size=8), st.randoms())
+def test_a_merge_depends_on_neither_order_nor_grouping(results, random):
+    shuffled = random.sample(results, len(results))
+    assert merged(*results) == merged(*shuffled) == merged(*merged(*shuffled[:3]), *shuffled[3:])
+
+
+def test_a_file_of_the_first_format_opens_whole():
+    file = Path(__file__).with_name("format-1.json")
+    assert json.loads(results_json(read_results(file))) == json.loads(file.read_text())
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("{", "not JSON"),
+        ("[]", "no format_version"),
+        ('{"format_version": 2}', "Upgrade"),
+        ('{"format_version": 1}', "rows"),
+    ],
+)
+def test_merge_refuses_a_damaged_or_newer_file_by_name(tmp_path, content, words):
+    (tmp_path / "bad.json").write_text(content)
+    said = Project(tmp_path).run("merge", "bad.json", status=2).stderr
+    assert "bad.json" in said
+    assert words in said

@@ -1,0 +1,88 @@
+"""The main job on rows of small wheels."""
+
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from kit.project import stand_in_row
+
+import gpumatrix
+
+
+def test_a_run_writes_its_files_and_the_next_reuses_them(project, index, backend):
+    index.add("six", "1.0", ["numpy>5"])
+    project.write(stand_in_row("a"), stand_in_row("b", "2.0"), {"name": "c", "torch": "1.0", "packages": ["six"]})
+    done = project.run("run", "--backend", backend, "--jobs", "2", status=1)
+    assert "to download" in done.stderr
+    assert "pin-conflict" in done.stdout
+    assert project.verdicts() == {"a": "broken", "b": "broken", "c": "conflict"}
+    assert all("verdict: " in project.log(name) for name in "abc")
+    assert "| conflict | pin-conflict |" in (project.out / "results.md").read_text()
+    assert [suite.get("failures") for suite in ElementTree.parse(project.out / "junit.xml").getroot()] == [
+        "0",
+        "0",
+        "1",
+    ]
+    assert (index.count("pytest"), index.count("torch")) == (1, 2)
+
+    index.page_status = 503
+    again = project.rows("run", "--backend", backend, "--only", "a")
+    assert [(name, row["reused"]) for name, row in again.items()] == [("a", True)]
+    assert list(project.stored()) == ["a", "b", "c"]
+    assert not project.rows("run", "--backend", backend, "--only", "a", "--force")["a"]["reused"]
+
+
+def test_a_result_is_not_reused_after_a_change_of_settings_or_environment(project):
+    project.write(stand_in_row("a"))
+    project.run("run", "--backend", "venv")
+    assert not project.rows("run", "--backend", "venv", "--check-timeout", "99")["a"]["reused"]
+    project.write(stand_in_row("a", env={"A": "1"}))
+    assert not project.rows("run", "--backend", "venv")["a"]["reused"]
+
+
+def test_a_changed_suite_checks_again_and_builds_nothing(project, backend, tmp_path):
+    project.write(stand_in_row("a"))
+    before = project.rows("run", "--backend", backend)["a"]
+    copy = shutil.copytree(Path(gpumatrix.__file__).parent, tmp_path / "edited/gpumatrix")
+    with (copy / "conformance/checks/test_to.py").open("a") as file:
+        file.write("# edited\n")
+    project.env["PYTHONPATH"] = str(copy.parent)
+    assert "building" not in project.run("run", "--backend", backend).stderr
+    after = project.stored()["a"]
+    assert not after["reused"]
+    assert after["suite_version"] != before["suite_version"]
+
+
+def test_a_fault_other_than_the_expected_one_fails_the_run(project):
+    project.write(stand_in_row("a", expect="pin-conflict"))
+    assert "but expected pin-conflict" in project.run("run", "--backend", "venv", status=1).stdout
+
+
+def test_require_gpu_makes_a_missing_gpu_an_error_before_any_download(project, index, backend):
+    project.write(stand_in_row("a"))
+    assert project.rows("run", "--backend", backend, "--require-gpu", status=3)["a"]["verdict"] == "error"
+    assert not index.downloads
+
+
+def test_auto_falls_back_and_says_why_but_docker_does_not(project):
+    project.env["DOCKER_HOST"] = f"unix://{project.folder}/none"
+    project.write(stand_in_row("a"))
+    assert "Using the venv backend, because no Docker engine answers" in project.run("run").stderr
+    assert project.stored()["a"]["backend"] == "venv"
+    assert project.rows("run", "--backend", "docker", status=3)["a"]["verdict"] == "error"
+
+
+def test_a_matrix_larger_than_its_budget_finishes(project, backend):
+    project.write(*(stand_in_row(name, f"{number}.0") for number, name in enumerate("abc", 1)))
+    assert "to make room" in project.run("run", "--backend", backend, "--max-disk", "30MB").stderr
+    assert set(project.verdicts().values()) == {"broken"}
+    assert "Raise --max-disk" in project.run("run", "--backend", backend, "--max-disk=1MB", "--force", status=3).stdout
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--max-disk", "40"], ["--only", "z"], ["--out", "matrix.yaml"], ["--jobs", "0"]]
+)
+def test_a_bad_argument_exits_2(project, arguments):
+    project.write(stand_in_row("a"))
+    assert project.run("run", *arguments, status=2).stderr
