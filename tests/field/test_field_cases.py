@@ -82,10 +82,16 @@ def test_a_fault_is_named_and_its_fix_clears_it(workshop, requirements, codes, w
 
 def test_conflicting_pins_are_named_and_the_fix_resolves_them(workshop):
     matrix = workshop.folder / "matrix.yaml"
-    matrix.write_text("rows:\n  - python: 3.11\n    torch: 2.4.1\n    tensorflow: 2.16.2\n")
+    asked = {"python": "3.11", "torch": "2.4.1", "tensorflow": "2.16.2"}
+    matrix.write_text(json.dumps({"rows": [asked]}))
     before = workshop.shell("gpumatrix run --backend venv --json")
     row = only_row(before)
     [finding] = row["findings"]
     print(finding)
     assert (before.returncode, row["verdict"], finding["code"]) == (1, "conflict", "pin-conflict")
     assert all(word in json.dumps(finding) for word in ("nvidia-nccl-cu12", "2.20.5", "2.19.3"))
+
+    changes = dict(re.findall(r"(\w+): ([\d.]+)", finding["fix"]))
+    matrix.write_text(json.dumps({"rows": [asked | changes]}))
+    after = workshop.shell("gpumatrix run --backend venv --json")
+    assert (only_row(after)["findings"], after.returncode) == ([], 0)
