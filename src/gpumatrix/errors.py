@@ -18,6 +18,7 @@ class GpumatrixError(Exception):
     status: ExitStatus
 
     def __init__(self, cause: str, next_step: str, *, where: str | None = None) -> None:
+        self.problem = cause
         self.cause = f"{where}: {cause}" if where else cause
         self.next_step = next_step
         super().__init__(f"{self.cause}\n{next_step}")

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,17 +19,28 @@ class NewerFormatError(InputError):
     """The file is sound, but a later release wrote it."""
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, *, durable: bool = True) -> None:
+    """A file that can be made again need not be `durable`, which costs a wait for the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("w", encoding="utf-8", newline="\n") as file:
             file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_new_files(files: Mapping[Path, str], *, overwrite: bool) -> None:
+    """All or none, and never over a user's own text unless asked to."""
+    for path, text in files.items():
+        if path.exists() and not overwrite and not has_text(path, text):
+            raise InputError("exists already, and nothing was written", "Move it, or give --force.", where=str(path))
+    for path, text in files.items():
+        write_atomically(path, text)
 
 
 def has_text(path: Path, text: str) -> bool:

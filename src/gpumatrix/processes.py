@@ -14,6 +14,17 @@ from gpumatrix.backends.place import Completed
 from gpumatrix.errors import MachineError
 
 
+def run_attached(command: Sequence[str], *, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> int:
+    """On the user's terminal, where Ctrl-C is meant for the command and not for us."""
+    variables = None if env is None else {"TERM": os.environ.get("TERM", "dumb"), **env}
+    ours = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        status = subprocess.call(command, env=variables, cwd=cwd)
+    finally:
+        signal.signal(signal.SIGINT, ours)
+    return 128 - status if status < 0 else status
+
+
 def run_process(
     command: Sequence[str | Path],
     *,

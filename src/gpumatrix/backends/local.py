@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpumatrix.backends.place import Completed
-from gpumatrix.processes import run_process
+from gpumatrix.processes import run_attached, run_process
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,9 @@ class LocalPlace:
             env={**self.env, **(env or {})},
             cwd=Path(self.scratch),
         )
+
+    def interact(self, command: Sequence[str]) -> int:
+        return run_attached(command, env=self.env, cwd=Path(self.scratch))
 
     def read(self, path: str) -> bytes | None:
         try:

@@ -25,5 +25,8 @@ class Place(Protocol):
     def python(self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
         """Run the environment's interpreter."""
 
+    def interact(self, command: Sequence[str]) -> int:
+        """Run a command on this process's own input and output, and return its exit status."""
+
     def read(self, path: str) -> bytes | None:
         """Return a file's content, or None if there is no such file."""

@@ -6,6 +6,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 INDEX_METADATA = "index-metadata"
+WHEEL_FACTS = "wheel-facts"
+LENT_PYTEST = "pytest"
 
 
 def cache_root() -> Path:

@@ -82,11 +82,13 @@ class Space:
                 lack = self._lack(needs(), reserved)
                 # A reservation is an estimate: wait for it to settle before dropping anything for its sake.
                 if lack and not reserved:
+                    before = self._used()
                     for item in evictable(self._shelves, held):
-                        say(f"dropping {item.label} to make room")
                         item.remove()
                         if not (lack := self._lack(needs(), 0)):
                             break
+                    if (freed := before - self._used()) > 0:
+                        say(f"dropped {format_size(freed)} of earlier rows' files to make room")
                 if not lack:
                     lease.claim(held, sum(need.kept + need.passing for need in needs()))
                     return

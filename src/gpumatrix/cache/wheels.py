@@ -15,12 +15,22 @@ from gpumatrix.errors import MachineError
 from gpumatrix.files import file_sha256
 from gpumatrix.network.download import download
 from gpumatrix.resolve.lock import Wheel
+from gpumatrix.resolve.locking import address_among
 from gpumatrix.resolve.uv import RemoteWheel
 
 Locator = Callable[[Sequence[Wheel]], Sequence[RemoteWheel]]
 WheelPath = Callable[[Wheel], Path]
 
 _DOWNLOADS_AT_ONCE = 3
+
+
+def check_hash(wheel: Wheel, found: str) -> None:
+    if found != wheel.sha256:
+        raise MachineError(
+            f"{wheel.file} came with the SHA-256 {found}, and its lock says {wheel.sha256}",
+            "The index or a proxy serves another file than the one locked. Find out why before you "
+            "accept it with `gpumatrix lock --upgrade`.",
+        )
 
 
 class WheelShelf:
@@ -61,13 +71,7 @@ class WheelShelf:
             with asking:
                 if not any(remote.name == wheel.name for remote in offered):
                     offered.extend(locate(list(dict.fromkeys([wheel, *self.missing(wheels)]))))
-            for remote in offered:
-                if remote.file == wheel.file:
-                    return remote.address
-            raise MachineError(
-                f"the package index lacks {wheel.file}",
-                "Check the index's address. If the wheel was withdrawn, run `gpumatrix lock --upgrade`.",
-            )
+            return address_among(offered, wheel)
 
         def path(wheel: Wheel) -> Path:
             if wheel not in futures:
@@ -100,13 +104,7 @@ class WheelShelf:
                 partial_file = lease.scratch / wheel.sha256
                 source = address(wheel)
                 with self._slots:
-                    found = download(source, partial_file, count)
-                if found != wheel.sha256:
-                    raise MachineError(
-                        f"{wheel.file} came with the SHA-256 {found}, and its lock says {wheel.sha256}",
-                        "The index or a proxy serves another file than the one locked. Find out why before you "
-                        "accept it with `gpumatrix lock --upgrade`.",
-                    )
+                    check_hash(wheel, download(source, partial_file, count))
                 self._folder.mkdir(exist_ok=True)
                 partial_file.replace(path)
             self._verified.add(wheel.sha256)

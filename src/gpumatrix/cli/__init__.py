@@ -9,7 +9,24 @@ from typing import Annotated
 import typer
 
 from gpumatrix import __version__, stopping
-from gpumatrix.cli import build, clean, doctor, lock, merge, plan, run, schema
+from gpumatrix.cli import (
+    build,
+    ci,
+    clean,
+    diff,
+    doctor,
+    init,
+    lock,
+    merge,
+    plan,
+    predict,
+    recommend,
+    repair,
+    report,
+    run,
+    schema,
+    shell,
+)
 from gpumatrix.errors import ExitStatus, GpumatrixError, machine_error
 
 app = typer.Typer(
@@ -27,7 +44,15 @@ for command in (
     lock.lock,
     build.build,
     doctor.doctor,
+    predict.predict,
+    repair.repair,
+    recommend.recommend,
+    report.report,
     merge.merge,
+    diff.diff,
+    init.init,
+    shell.shell,
+    ci.ci,
     clean.clean,
     schema.schema,
 ):

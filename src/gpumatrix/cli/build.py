@@ -6,7 +6,6 @@ import typer
 
 from gpumatrix.cli import options
 from gpumatrix.errors import ExitStatus
-from gpumatrix.sizes import parse_size
 
 
 def build(
@@ -27,11 +26,11 @@ def build(
     """Build the rows' images without checking them, for `run --images-from` on another machine."""
     from gpumatrix.backends.docker.backend import DockerOptions
     from gpumatrix.backends.docker.transfer import Depot, Folder, repository
-    from gpumatrix.matrix.load import load_matrix
     from gpumatrix.report.progress import Progress
+    from gpumatrix.resolve.listing import open_matrix
     from gpumatrix.run.images import build_images
 
-    loaded = load_matrix(matrix)
+    loaded = open_matrix(matrix, record=True)
     depots: list[Depot] = [*([Folder(save)] if save else []), *([repository(push)] if push else [])]
     built, downloaded = build_images(
         loaded,
@@ -40,7 +39,7 @@ def build(
         depots,
         Progress(),
         jobs=jobs,
-        max_disk=parse_size(max_disk, option="--max-disk") if max_disk else None,
+        max_disk=options.disk_limit(max_disk),
     )
     if as_json:
         options.print_rows([asdict(row) for row in built], downloaded_bytes=downloaded)

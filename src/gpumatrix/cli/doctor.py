@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gpumatrix.backends.place import Place
+from gpumatrix.cli import questions
 from gpumatrix.errors import ExitStatus, InputError
 
 
@@ -17,13 +18,8 @@ def doctor(
     ] = None,
     image: Annotated[str | None, typer.Option(metavar="NAME", help="A Docker image to check instead.")] = None,
     full: Annotated[bool, typer.Option("--full", help="Also run the whole conformance suite.")] = False,
-    gpu: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Predict for this GPU: a name such as T4, or a compute capability."),
-    ] = None,
-    driver: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="Predict for this NVIDIA driver, such as 550.")
-    ] = None,
+    gpu: questions.GpuName = None,
+    driver: questions.Driver = None,
     name: Annotated[str | None, typer.Option(help="The row's name in the result.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a results document, which merge reads.")] = False,
 ) -> None:
@@ -32,7 +28,6 @@ def doctor(
     from datetime import datetime, timezone
 
     from gpumatrix.diagnose.examine import Wanted, examine
-    from gpumatrix.diagnose.hardware import Target, parse_driver, parse_gpu
     from gpumatrix.diagnose.summary import summarise
     from gpumatrix.results.model import Results, RowResult
 
@@ -41,9 +36,8 @@ def doctor(
     for option, value in (("--name", name), ("--image", image)):
         if value is not None and not (value.strip() and value.isprintable()):
             raise InputError(f"{option} is empty or holds a control character", "Give it some plain text.")
-    imagined = None
-    if gpu is not None or driver is not None:
-        imagined = Target(() if gpu is None else (parse_gpu(gpu),), None if driver is None else parse_driver(driver))
+    named = questions.target(gpu, driver)
+    imagined = named if named.is_known else None
 
     started = time.monotonic()
     with _place(python, image) as (place, default_name, image_id):

@@ -23,14 +23,19 @@ def lock(
     as_json: AsJson = False,
 ) -> None:
     """Write each row's lock and Dockerfile beside the matrix file."""
-    from gpumatrix.matrix.load import load_matrix
     from gpumatrix.report.progress import Progress
+    from gpumatrix.resolve.listing import Unrecorded, open_matrix
     from gpumatrix.resolve.project import drift, ensure_locks
     from gpumatrix.sizes import format_size
 
     if check and (upgrade or as_of):
         raise InputError("--check changes nothing, so it cannot lock again", "Leave out --check, or the other option.")
-    loaded = load_matrix(matrix)
+    day = as_of.date() if as_of else None
+    try:
+        loaded = open_matrix(matrix, record=not check, upgrade=upgrade or bool(day), as_of=day, offline=check)
+    except Unrecorded as gap:
+        typer.echo(f"{gap}. Run `gpumatrix lock`.", err=as_json)
+        raise typer.Exit(ExitStatus.FAULT) from gap
     rows = loaded.select(only or (), tag or ())
     status, states = ExitStatus.AS_EXPECTED, {}
     if check:
@@ -39,7 +44,6 @@ def lock(
             states[row.name] = f"{'; '.join(problems)}. Run `gpumatrix lock`." if problems else "up to date"
             status = ExitStatus.FAULT if problems else status
     else:
-        day = as_of.date() if as_of else None
         for name, locked in ensure_locks(loaded, rows, Progress().say, upgrade=upgrade or bool(day), as_of=day).items():
             if isinstance(locked, MachineError):
                 states[name], status = f"error: {locked}", ExitStatus.MACHINE

@@ -2,12 +2,24 @@
 
 import json
 import re
+from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gpumatrix.errors import InputError
+from gpumatrix.sizes import parse_size
+
+if TYPE_CHECKING:
+    from gpumatrix.matrix.row import Matrix, Row
+
+
+class BackendName(str, Enum):
+    auto = "auto"
+    docker = "docker"
+    venv = "venv"
+
 
 DEFAULT_MATRIX = Path("matrix.yaml")
 DEFAULT_OUT = Path("gpumatrix-results")
@@ -23,6 +35,17 @@ Tags = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where to write results.json and the tables.")]
+Backend = Annotated[BackendName, typer.Option(help="Where rows run; auto prefers docker.")]
+Jobs = Annotated[
+    int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Rows to check at once, each on GPUs of its own.")
+]
+Annotate = Annotated[bool, typer.Option("--annotate", help="Also print annotations for GitHub Actions.")]
+Overwrite = Annotated[bool, typer.Option("--force", help="Write over files that exist.")]
+Shard = Annotated[str | None, typer.Option(metavar="I/N", help="Take only the I-th of N parts of the rows, from 1.")]
+MissingFrom = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="Take only rows that have no verdict in this results file or folder."),
+]
 BaseImage = Annotated[
     str | None,
     typer.Option(metavar="NAME", envvar="GPUMATRIX_BASE_IMAGE", help="The base image for rows that name none."),
@@ -35,6 +58,23 @@ MaxDisk = Annotated[
         help="The most that wheels, images and environments may take, such as 40GB. By default, 80% of the room.",
     ),
 ]
+
+
+def chosen_rows(
+    matrix: "Matrix", only: Only, tags: Tags, shard: str | None, missing_from: Path | None
+) -> "tuple[Row, ...]":
+    """A shard is cut before the missing rows are picked, so that it is the same shard when it is run again."""
+    from gpumatrix.fleet.gaps import missing_rows
+    from gpumatrix.fleet.shards import shard_of
+    from gpumatrix.results.store import read_all
+
+    rows = matrix.select(only or (), tags or ())
+    rows = rows if shard is None else shard_of(rows, shard)
+    return missing_rows(matrix, rows, read_all([missing_from], may_be_empty=True)) if missing_from else rows
+
+
+def disk_limit(text: str | None) -> int | None:
+    return parse_size(text, option="--max-disk") if text else None
 
 
 def checked_image(name: str | None, option: str) -> str | None:

@@ -1,15 +1,36 @@
-from gpumatrix.cli.options import DEFAULT_MATRIX, AsJson, MatrixFile, Only, Tags, print_rows
+from typing import Annotated
+
+import typer
+
+from gpumatrix.cli import options
 
 
-def plan(matrix: MatrixFile = DEFAULT_MATRIX, only: Only = None, tag: Tags = None, as_json: AsJson = False) -> None:
-    """List the rows that a matrix file means. Needs no network."""
-    from gpumatrix.matrix.load import load_matrix
+def plan(
+    matrix: options.MatrixFile = options.DEFAULT_MATRIX,
+    only: options.Only = None,
+    tag: options.Tags = None,
+    shard: options.Shard = None,
+    missing_from: options.MissingFrom = None,
+    busy_shards: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Print only which of N shards hold these rows, as in 1,3.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the rows that a matrix file means. Needs no network, except for a range that was never locked."""
+    from gpumatrix.fleet.shards import split
     from gpumatrix.report.cells import HEADINGS
     from gpumatrix.report.terminal import new_console, print_table
+    from gpumatrix.resolve.listing import open_matrix
 
-    rows = load_matrix(matrix).select(only or (), tag or ())
+    loaded = open_matrix(matrix)
+    rows = options.chosen_rows(loaded, only, tag, shard, missing_from)
+    if busy_shards:
+        shards = enumerate(split(loaded.select(only or (), tag or ()), busy_shards), 1)
+        chosen = set(rows)
+        print(",".join(str(number) for number, part in shards if chosen.intersection(part)))
+        return
     if as_json:
-        print_rows(
+        options.print_rows(
             [
                 {
                     "name": row.name,

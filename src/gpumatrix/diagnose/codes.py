@@ -15,3 +15,29 @@ FINDING_CODES: dict[str, str] = {
     "check-failed": "A conformance check failed, crashed or timed out, and no other finding explains it.",
     "machine-error": "The network, disk or engine failed, which says nothing about the row.",
 }
+# These are about a row and one machine together.
+MACHINE_CODES = ("gpu-unsupported", "driver-too-old")
+# What a program prints when it meets the fault, by which the site's search finds it.
+SYMPTOMS: dict[str, tuple[str, ...]] = {
+    "pin-conflict": ("ResolutionImpossible", "conflicting dependencies", "No solution found when resolving"),
+    "cudnn-too-old": (
+        "Loaded runtime CuDNN library",
+        "cuDNN version incompatibility",
+        "DNN library initialization failed",
+    ),
+    "library-not-found": (
+        "Cannot dlopen some GPU libraries",
+        "cannot open shared object file",
+        "Could not load dynamic library",
+    ),
+    "import-crash": ("Segmentation fault", "segfault", "core dumped"),
+    "numpy-abi": (
+        "compiled using NumPy 1",
+        "_ARRAY_API not found",
+        "Numpy is not available",
+        "Failed to initialize NumPy",
+    ),
+    "cpu-only-build": ("not compiled with CUDA enabled",),
+    "gpu-unsupported": ("no kernel image is available", "is not compatible with the current PyTorch"),
+    "driver-too-old": ("driver version is insufficient", "driver on your system is too old"),
+}

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from gpumatrix.backends.local import LocalPlace
 from gpumatrix.backends.place import Place
 from gpumatrix.conformance.catalogue import all_checks, area_of, suite_version
-from gpumatrix.conformance.probe import rules
 from gpumatrix.conformance.probe.facts import Facts
-from gpumatrix.conformance.probe.names import numbers, wheel_family
 from gpumatrix.conformance.probe.outcomes import CHECKS
 from gpumatrix.diagnose.faults import failed_checks
 from gpumatrix.diagnose.faults.fault import Fault
@@ -18,10 +16,11 @@ from gpumatrix.diagnose.hardware import Target
 from gpumatrix.diagnose.in_place import SuiteRun, Visit
 from gpumatrix.diagnose.local_paths import without_local_paths
 from gpumatrix.diagnose.remedy import Remedy
+from gpumatrix.diagnose.stack import builds_of, installed_versions
 from gpumatrix.diagnose.verdict import earned
 from gpumatrix.diagnose.wanted import Wanted
 from gpumatrix.errors import InputError, MachineError
-from gpumatrix.results.model import CheckResult, Finding, Gpu, Verdict
+from gpumatrix.results.model import Build, CheckResult, Finding, Gpu, Verdict
 
 __all__ = ["Examination", "Wanted", "examine"]
 
@@ -35,6 +34,7 @@ class Examination:
     gpus: tuple[Gpu, ...]
     driver: str | None
     suite_version: str
+    builds: dict[str, Build]
 
 
 def examine(
@@ -81,7 +81,10 @@ def examine(
         checks = without_local_paths(checks, facts, visit.suite, place.scratch)
         for check in checks:
             log(f"{check.outcome:8}{check.id} {check.device or ''}".rstrip())
-    return Examination(verdict, findings, checks, _installed(facts), target.gpus, target.driver, suite_version())
+    installed = installed_versions(facts)
+    return Examination(
+        verdict, findings, checks, installed, target.gpus, target.driver, suite_version(), builds_of(facts)
+    )
 
 
 def _real_machine(facts: Facts, wanted: Wanted) -> Target:
@@ -130,19 +133,3 @@ def _unexplained(suite: SuiteRun, faults: list[Fault]) -> list[CheckResult]:
     clash = any("together" in fault.spoils for fault in faults)
     joint = {check.id for check in all_checks() if len(check.frameworks) > 1}
     return [check for check in suite.checks if not (clash and check.id in joint)]
-
-
-def _installed(facts: Facts) -> dict[str, str]:
-    frameworks = facts["frameworks"]
-
-    def present(family: str, loaded: list[str | None]) -> str:
-        from_wheels = {w["version"] for name, w in facts["wheels"].items() if wheel_family(name) == family}
-        return " + ".join(sorted(from_wheels or set(filter(None, loaded)), key=numbers))
-
-    versions = {
-        "python": facts["python"]["version"],
-        "cuda": present("cuda-runtime", [rules.loaded_cuda(facts, found) for found in frameworks.values()]),
-        "cudnn": present("cudnn", [found["cudnn_loaded"] for found in frameworks.values()]),
-        **{name: found["version"] for name, found in frameworks.items()},
-    }
-    return {name: version for name, version in versions.items() if version}

@@ -26,6 +26,10 @@ class Target:
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
 
+    @property
+    def is_known(self) -> bool:
+        return bool(self.gpus or self.driver)
+
 
 @dataclass(frozen=True)
 class Build:
@@ -40,6 +44,11 @@ def _data() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
+def known_gpus() -> dict[str, list[str]]:
+    """Models by compute capability."""
+    return {capability: entry["names"] for capability, entry in _data()["gpus"].items()}
+
+
 def parse_gpu(text: str) -> Gpu:
     """From a name as people or nvidia-smi write it, or from a compute capability."""
     typed = " ".join(text.split())
@@ -50,7 +59,7 @@ def parse_gpu(text: str) -> Gpu:
         capability = f"{int(number[1] or number[3])}.{number[2] or number[4]}"
         if numbers(capability) >= (3, 0):
             return Gpu(name=f"compute capability {capability}", compute_capability=capability)
-    models = {name: capability for capability, entry in _data()["gpus"].items() for name in entry["names"]}
+    models = {name: capability for capability, names in known_gpus().items() for name in names}
     # "rtx4090" and a bare "4090" are both common.
     words = _words(re.sub(r"(?i)^(?:nvidia |geforce )*(?=[2-5]0[5-9]0)", "RTX ", typed))
     words = _words(f"GTX {typed}") if re.match(r"1[06][5-8]0", typed) else words

@@ -6,12 +6,13 @@ import tempfile
 from pathlib import Path
 
 from gpumatrix.backends.place import Place
-from gpumatrix.cache import cache_root
+from gpumatrix.cache import LENT_PYTEST, cache_root
 from gpumatrix.conformance.probe.facts import Facts
 from gpumatrix.conformance.probe.names import normalised, numbers
 from gpumatrix.conformance.probe.wheels import record_entries
 from gpumatrix.errors import MachineError
 from gpumatrix.processes import run_process
+from gpumatrix.resolve.uv import uv_environment
 
 OLDEST_PYTEST = (7,)
 INSTALL_SECONDS = 300
@@ -24,7 +25,7 @@ def needs_pytest(facts: Facts) -> bool:
 def lend_pytest(place: Place, facts: Facts) -> str:
     """A PYTHONPATH that adds only the wheels which the environment lacks, so that it hides none."""
     python = facts["python"]["version"].rpartition(".")[0]
-    folder = cache_root() / "pytest" / f"pytest-for-{python}"
+    folder = cache_root() / LENT_PYTEST / f"pytest-for-{python}"
     try:
         if not folder.is_dir():
             _install(python, folder)
@@ -48,6 +49,7 @@ def _install(python: str, folder: Path) -> None:
         done = run_process(
             [uv.find_uv_bin(), "pip", "install", "--quiet", "--target", flat, *options, "pytest"],
             timeout=INSTALL_SECONDS,
+            env=uv_environment(),
         )
         if done.exit_code:
             raise MachineError(

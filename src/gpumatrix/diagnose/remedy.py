@@ -53,10 +53,13 @@ class Remedy:
         return f"export {variable}={shlex.quote(value)}" if value else f"unset {variable}"
 
     def row_search_first(self, folders: list[str]) -> str:
+        return f"env: {{LD_LIBRARY_PATH: {json.dumps(self.row_library_path(folders))}}}"
+
+    def row_library_path(self, folders: list[str]) -> str:
         text = ":".join(folders + self.facts["python"]["library_path"])
         for site in self.facts["python"]["site_packages"]:
             text = text.replace(site, "{site-packages}")
-        return f"env: {{LD_LIBRARY_PATH: {json.dumps(text)}}}"
+        return text
 
     @property
     def site_packages(self) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gpumatrix.conformance.probe.facts import Expected
+from gpumatrix.matrix.row import Row
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,10 @@ class Wanted:
     is_row: bool = False  # fixes then say what to put in the row, and no text holds a local path
     cpu_build: bool = False
     gpu_count: int = 0  # GPUs that the backend passed in
+
+    @classmethod
+    def of_row(cls, row: Row, gpu_count: int = 0) -> "Wanted":
+        return cls(row.cuda, row.cudnn, tuple(row.frameworks), True, row.torch_build == "cpu", gpu_count)
 
     @property
     def expected(self) -> Expected:

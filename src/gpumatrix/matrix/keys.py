@@ -8,6 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from gpumatrix.diagnose.codes import FINDING_CODES
 from gpumatrix.matrix.row import AXES, suggest
+from gpumatrix.matrix.spans import Span, parse_span
 from gpumatrix.matrix.tree import Items, Node, Pairs, Text, is_blank, is_nothing
 from gpumatrix.matrix.versions import read_version
 
@@ -54,7 +55,7 @@ def one_line(key: str, node: Node) -> Text:
             "To try several versions, move this entry under `grids:`." if is_axis_list else "Write it as text.",
         )
     if not node.text.strip().replace("\t", " ").isprintable():
-        raise node.error(f"{key} has a line break or a control character", "Write it on one line.")
+        raise node.error(f"{key} has a line break or an invisible character", "Write it on one line, in plain text.")
     return node
 
 
@@ -63,8 +64,15 @@ def read_value(key: str, node: Node) -> Any:
     if is_nothing(node):
         return None
     if key in AXES:
-        return read_version(key, one_line(key, node))
+        return _span(key, one_line(key, node)) or read_version(key, one_line(key, node))
     return _READERS[key](key, node)
+
+
+def _span(key: str, node: Text) -> Span | None:
+    try:
+        return parse_span(node.text)
+    except ValueError as error:
+        raise node.error(f"{node.text!r} is not a range of {key} versions", 'Write it as in ">=2.4,<2.9".') from error
 
 
 def _plain_key(text: str) -> str:

@@ -2,20 +2,21 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gpumatrix.errors import InputError
-from gpumatrix.files import digest_of
 from gpumatrix.matrix.keys import ROW_KEYS, entries, listed, one_line, read_value
+from gpumatrix.matrix.naming import Entry, derived_name, named
+from gpumatrix.matrix.project import read_project
 from gpumatrix.matrix.row import AXES, Indexes, Matrix, Row, has_prefix
+from gpumatrix.matrix.spans import Releases, Span, concrete
 from gpumatrix.matrix.tree import Node, Pairs, is_nothing, read_tree
 from gpumatrix.matrix.versions import cuda_of_build
 
 MAX_ROWS = 50_000
-_SHORT_NAMES = {"python": "py", "torch": "torch", "tensorflow": "tf", "cuda": "cuda", "cudnn": "cudnn"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,21 +28,33 @@ class _Given:
 _Settings = dict[str, _Given]
 
 
-def load_matrix(file: Path) -> Matrix:
+def _no_index(indexes: Indexes) -> Releases:
+    return lambda axis, span, python: ()
+
+
+def load_matrix(file: Path, releases_on: Callable[[Indexes], Releases] = _no_index) -> Matrix:
+    """`releases_on` is asked only about ranges and `latest`."""
     root = read_tree(file)
-    top = {} if is_nothing(root) else entries(root, ("defaults", "rows", "grids", "indexes"), "a matrix file")
+    top = (
+        {} if is_nothing(root) else entries(root, ("defaults", "rows", "grids", "indexes", "project"), "a matrix file")
+    )
     top = {key: node for key, node in top.items() if not is_nothing(node)}
     default_keys = [key for key in ROW_KEYS if key != "name"]
     defaults = _read(entries(top["defaults"], default_keys, "defaults")) if "defaults" in top else {}
-    rows: list[Row] = []
+    indexes = _indexes(top["indexes"]) if "indexes" in top else Indexes()
+    releases = releases_on(indexes)
+    rows: list[Entry] = []
     for node in _filled(top.get("rows")):
         _check_count(len(rows) + 1, node)
-        rows.append(_row(defaults, _read(entries(node, ROW_KEYS, "a row")), node))
+        rows.extend(_single({**defaults, **_read(entries(node, ROW_KEYS, "a row"))}, node, releases))
     for node in _filled(top.get("grids")):
-        rows.extend(_expand(node, defaults, len(rows)))
+        rows.extend(_expand(node, defaults, len(rows), releases))
     if not rows:
         raise root.error("the file has no rows", "Add one, for example `rows: [{torch: 2.8.0}]`.")
-    return Matrix(file, _named(rows), _indexes(top["indexes"]) if "indexes" in top else Indexes())
+    if "project" not in top:
+        return Matrix(file, named(rows), indexes)
+    project = read_project(top["project"], file.parent)
+    return Matrix(file, tuple(replace(row, project_packages=project.packages) for row in named(rows)), indexes, project)
 
 
 def _filled(node: Node | None) -> Iterator[Node]:
@@ -60,8 +73,28 @@ def _check_count(count: int, node: Node) -> None:
         raise node.error(f"the file means more than {MAX_ROWS:,} rows", "Shorten the lists, or split the file.")
 
 
-def _row(defaults: _Settings, own: _Settings, node: Node) -> Row:
-    settings = {**defaults, **own}
+def _single(settings: _Settings, node: Node, releases: Releases) -> list[Entry]:
+    for key, given in settings.items():
+        if isinstance(given.value, Span) and given.value.limits:
+            raise InputError(
+                f"{key} takes one value here", "To try a range, move this entry under `grids:`.", where=given.where
+            )
+    return _some(list(_entries(settings, node, releases)), node)
+
+
+def _entries(settings: _Settings, node: Node, releases: Releases) -> Iterator[Entry]:
+    for chosen in concrete({axis: settings[axis].value for axis in AXES if axis in settings}, releases):
+        exact = {axis: _Given(version, settings[axis].where) for axis, version in chosen.items()}
+        yield Entry(_row({**settings, **exact}, node), bool(chosen))
+
+
+def _some(found: list[Entry], node: Node) -> list[Entry]:
+    if not found:
+        raise node.error("the package index has no release that fits this entry", "Check its ranges and its Python.")
+    return found
+
+
+def _row(settings: _Settings, node: Node) -> Row:
     values = {key: given.value for key, given in settings.items() if given.value}
     places = {"": node.where, **{key: given.where for key, given in settings.items()}}
     version, _, build = values.get("torch", "").partition("+")
@@ -81,7 +114,7 @@ def _row(defaults: _Settings, own: _Settings, node: Node) -> Row:
     return row
 
 
-def _expand(grid: Node, defaults: _Settings, rows_so_far: int) -> Iterator[Row]:
+def _expand(grid: Node, defaults: _Settings, rows_so_far: int, releases: Releases) -> Iterator[Entry]:
     nodes = entries(grid, (*ROW_KEYS, "exclude"), "a grid")
     exclusions = [(node, _exclusion(node)) for node in _filled(nodes.pop("exclude", None))]
     axes = {
@@ -93,69 +126,44 @@ def _expand(grid: Node, defaults: _Settings, rows_so_far: int) -> Iterator[Row]:
     common = _read(nodes)
     prefix = common.pop("name").value if "name" in common else None
     _check_count(rows_so_far + math.prod(map(len, axes.values())), grid)
-    rows = []
+    rows: list[Entry] = []
     for combination in itertools.product(*axes.values()):
         own = {**common, **dict(zip(axes, combination, strict=True))}
         # With `none` in both frameworks' lists, one combination has nothing to test.
         if not all(axis in axes and own[axis].value is None for axis in ("torch", "tensorflow")):
-            rows.append(_row(defaults, own, grid))
+            rows += _entries({**defaults, **own}, grid, releases)
+            _check_count(rows_so_far + len(rows), grid)
     excluded: set[Row] = set()
     for node, exclusion in exclusions:
-        matching = {row for row in rows if _is_excluded(row, exclusion)}
-        if not matching:
+        matching = {row for row, _ in rows if _is_excluded(row, exclusion)}
+        if not matching and not any(entry.is_from_index for entry in rows):
             raise node.error("this exclusion matches no row of its grid", "Check its versions, or remove it.")
         excluded |= matching
-    for row in rows:
+    for row, is_from_index in _some(rows, grid):
         if row not in excluded:
-            yield replace(row, name=f"{prefix}-{_derived_name(row)}") if prefix else row
+            yield Entry(replace(row, name=f"{prefix}-{derived_name(row)}") if prefix else row, is_from_index)
 
 
-def _exclusion(node: Node) -> dict[str, list[str | None]]:
+def _exclusion(node: Node) -> dict[str, list[str | Span | None]]:
     exclusion = {
         axis: [read_value(axis, item) for item in listed(value)]
         for axis, value in entries(node, AXES, "an exclusion").items()
     }
     if not exclusion:
         raise node.error("this exclusion names no version", "Give it one, or remove it.")
+    if any(Span() in choices for choices in exclusion.values()):
+        raise node.error("an exclusion cannot say `latest`", "Name a version or a range.")
     return exclusion
 
 
-def _is_excluded(row: Row, exclusion: dict[str, list[str | None]]) -> bool:
-    def matches(axis: str, wanted: str | None) -> bool:
+def _is_excluded(row: Row, exclusion: dict[str, list[str | Span | None]]) -> bool:
+    def matches(axis: str, wanted: str | Span | None) -> bool:
+        if isinstance(wanted, Span):
+            return wanted.holds(getattr(row, axis))
         version, _, build = (wanted or "").partition("+")
         return has_prefix(getattr(row, axis), version or None) and build in ("", row.torch_build)
 
     return all(any(matches(axis, wanted) for wanted in choices) for axis, choices in exclusion.items())
-
-
-def _derived_name(row: Row) -> str:
-    parts = [f"{short}{version}" for axis, short in _SHORT_NAMES.items() if (version := getattr(row, axis))]
-    return "-".join([*parts, "cpu"] if row.torch_build == "cpu" else parts)
-
-
-def _named(rows: Iterable[Row]) -> tuple[Row, ...]:
-    by_content: dict[str, Row] = {}
-    by_name: dict[str, Row] = {}
-    for row in rows:
-        content = digest_of(row.resolver_input, row.env, row.base_image)
-        if twin := by_content.get(content):
-            raise InputError(
-                f"the row {row.name or _derived_name(row)} repeats the one at {twin.where()}",
-                "Remove one, or exclude it from its grid.",
-                where=row.where(),
-            )
-        name = row.name or _derived_name(row)
-        if not row.name and name.lower() in by_name:
-            name = f"{name}-{content[:6]}"
-        # Names that differ only in case would share a folder on some file systems.
-        if twin := by_name.get(name.lower()):
-            raise InputError(
-                f"the name {name!r} is taken by the row at {twin.where()}",
-                "Rename one.",
-                where=row.where("name"),
-            )
-        by_content[content] = by_name[name.lower()] = replace(row, name=name)
-    return tuple(by_name.values())
 
 
 def _indexes(node: Node) -> Indexes:

@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from packaging.version import Version
+
 from gpumatrix.errors import InputError
 
 AXES = ("python", "cuda", "cudnn", "torch", "tensorflow")
@@ -29,6 +31,7 @@ class Row:
     base_image: str | None = None
     tags: tuple[str, ...] = ()
     expect: tuple[str, ...] = ()
+    project_packages: tuple[str, ...] = ()
     # Where the row (under "") and each of its keys stand in the file.
     places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -48,6 +51,7 @@ class Row:
             "torch_build": self.torch_build,
             "packages": sorted(self.packages),
             "overrides": sorted(self.overrides),
+            "project": list(self.project_packages),
         }
         return {key: value for key, value in given.items() if value}
 
@@ -65,10 +69,22 @@ class Indexes:
 
 
 @dataclass(frozen=True)
+class Project:
+    path: Path
+    is_package: bool
+    command: str
+    timeout: int
+    python: str  # its requires-python
+    packages: tuple[str, ...]  # all that it needs in order to be built and tested, but for the frameworks
+    frameworks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Matrix:
     file: Path
     rows: tuple[Row, ...]
     indexes: Indexes = Indexes()
+    project: Project | None = None
 
     def select(self, patterns: Sequence[str] = (), tags: Sequence[str] = ()) -> tuple[Row, ...]:
         """The rows that match any of the patterns and have any of the tags."""
@@ -95,6 +111,13 @@ class Matrix:
 def suggest(word: str, known: Sequence[str], otherwise: str) -> str:
     close = get_close_matches(word[:200], known, n=1)
     return f"Did you mean {close[0]!r}?" if close else otherwise
+
+
+def requirement_for(package: str, version: str) -> str:
+    """A framework's three-part version is exact. Anything shorter, and NVIDIA's versions, are prefixes."""
+    parsed = Version(version)
+    is_exact = version != parsed.base_version or (package in ("torch", "tensorflow") and len(parsed.release) > 2)
+    return f"{package}=={version}" if is_exact else f"{package}=={version}.*"
 
 
 def has_prefix(version: str | None, prefix: str | None) -> bool:

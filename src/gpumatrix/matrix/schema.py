@@ -70,6 +70,18 @@ def matrix_schema() -> Schema:
                 "defaults": _mapping({**versions, **settings}),
                 "rows": _one_or_more({"$ref": "#/$defs/row"}),
                 "grids": _one_or_more({"$ref": "#/$defs/grid"}),
+                "project": {
+                    "type": ["object", "string", "null"],
+                    "description": "Your own package, to install and test in every row.",
+                    "properties": {
+                        "path": _TEXT,
+                        "extras": {"$ref": "#/$defs/texts"},
+                        "tests": {"$ref": "#/$defs/texts"},
+                        "command": _TEXT,
+                        "timeout": {"type": ["integer", "null"], "minimum": 1},
+                    },
+                    "additionalProperties": False,
+                },
                 "indexes": {
                     "type": ["object", "null"],
                     "properties": {"default": _TEXT, "torch": _TEXT},

@@ -1,6 +1,7 @@
 """YAML as a tree of text with line numbers, so that `3.10` keeps its zero and errors have a place."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +99,8 @@ def _syntax_error(file: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
     place = Node(file, index + 1)
     if "\t" in lines[index]:
         return place.error("this line has a tab, which YAML does not allow here", "Use spaces.")
+    if re.search(r"[:,\[-] *[>!]=? *\d", lines[index]):
+        return place.error("YAML gives > and ! a meaning of their own", 'Quote the range, as in ">=2.4".')
     began = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
     return place.error(
         f"this is not valid YAML: {error.problem}{began}",

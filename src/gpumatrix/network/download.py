@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +24,8 @@ NETWORK_ADVICE = (
     "Check the network and the index's address and login. Behind a proxy set HTTPS_PROXY, "
     "and behind a private certificate authority set SSL_CERT_FILE. Then run again."
 )
+# A session for each thread keeps its connection open between small requests.
+_thread = threading.local()
 
 
 def download(address: str, target: Path, on_bytes: Callable[[int], None] = lambda _: None) -> str:
@@ -57,6 +60,22 @@ def download(address: str, target: Path, on_bytes: Callable[[int], None] = lambd
     return digest.hexdigest()
 
 
+def read_range(address: str, start: int, end: int) -> bytes | None:
+    """The bytes from `start` up to `end`, or None where the server sends only whole files."""
+    if local := _local_path(address):
+        with local.open("rb") as file:
+            file.seek(start)
+            return file.read(end - start)
+
+    def attempt() -> bytes | None:
+        stopping.checkpoint()
+        with _get(address, {"Range": f"bytes={start}-{end - 1}"}) as response:
+            is_that_range = response.headers.get("Content-Range", "").startswith(f"bytes {start}-{end - 1}/")
+            return response.content if response.status_code == 206 and is_that_range else None
+
+    return _with_retries(address, attempt)
+
+
 def remote_size(address: str) -> int | None:
     if local := _local_path(address):
         return local.stat().st_size
@@ -75,7 +94,9 @@ def _local_path(address: str) -> Path | None:
 
 
 def _get(address: str, headers: dict[str, str]) -> requests.Response:
-    response = requests.get(
+    if not hasattr(_thread, "session"):
+        _thread.session = requests.Session()
+    response: requests.Response = _thread.session.get(
         address,
         headers={"Accept-Encoding": "identity", **headers},
         auth=credentials_for(address),

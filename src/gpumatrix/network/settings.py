@@ -37,6 +37,10 @@ def default_index(indexes: Indexes) -> str | None:
     return _pip_setting("index-url")
 
 
+def index_variables() -> list[str | None]:
+    return [os.environ.get(name) for name in (*_INDEX_VARIABLES, "UV_FIND_LINKS")]
+
+
 def torch_index(indexes: Indexes, build: str) -> str | None:
     """A mirror's address for one of PyTorch's builds, or None for PyTorch's own index."""
     address = os.environ.get("GPUMATRIX_TORCH_INDEX") or indexes.torch

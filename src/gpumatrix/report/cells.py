@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gpumatrix.matrix.row import AXES
 from gpumatrix.results.model import RowResult
-from gpumatrix.results.verdicts import UNJUDGED, is_surprise
+from gpumatrix.results.verdicts import UNJUDGED, is_surprise, project_fails
 
 HEADINGS = ("Row", "Python", "CUDA", "cuDNN", "torch", "TensorFlow", "Verdict")
 
@@ -26,11 +26,28 @@ def verdict_words(result: RowResult) -> str:
         notes.append(f"but expected {', '.join(result.expect)}" if is_surprise(result) else "expected")
     if result.reused:
         notes.append("reused")
+    if result.stale:
+        notes.append("stale")
     return f"{result.verdict} ({', '.join(notes)})" if notes else result.verdict
 
 
 def needs_explaining(result: RowResult) -> bool:
-    return bool(result.findings) or is_surprise(result)
+    return bool(result.findings) or is_surprise(result) or project_fails(result)
+
+
+def project_words(result: RowResult) -> str:
+    return result.project.outcome if result.project else "-"
+
+
+def project_trouble(result: RowResult) -> str | None:
+    if result.project and project_fails(result):
+        return f"The stack works, and the project does not: {result.project.detail}"
+    return None
+
+
+def explanation(result: RowResult) -> list[str]:
+    findings = (line for found in result.findings for line in (f"{found.code}: {found.message}", f"Fix: {found.fix}"))
+    return list(filter(None, [changed_expectation(result), *findings, project_trouble(result)]))
 
 
 def changed_expectation(result: RowResult) -> str | None:
@@ -42,7 +59,7 @@ def changed_expectation(result: RowResult) -> str | None:
 def machine_words(result: RowResult) -> str:
     counts = Counter(gpu.name for gpu in result.gpus)
     gpus = ", ".join(f"{count} x {name}" if count > 1 else name for name, count in counts.items())
-    return f"{gpus}, driver {result.driver}" if gpus else "no GPU"
+    return (f"{gpus}, driver {result.driver}" if gpus and result.driver else gpus) or "no GPU"
 
 
 def provenance(results: Sequence[RowResult]) -> list[str]:
@@ -61,4 +78,7 @@ def provenance(results: Sequence[RowResult]) -> list[str]:
 def tally(results: Sequence[RowResult]) -> str:
     counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(row.verdict for row in results).items())
     surprises = sum(map(is_surprise, results))
-    return f"{counts}; {surprises} not as expected." if surprises else f"{counts}."
+    sentence = f"{counts}; {surprises} not as expected." if surprises else f"{counts or 'No rows'}."
+    if projects := Counter(result.project.outcome for result in results if result.project):
+        sentence += f" The project: {', '.join(f'{count} {outcome}' for outcome, count in projects.items())}."
+    return sentence

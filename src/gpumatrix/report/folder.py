@@ -1,12 +1,20 @@
 """The folder that a run or a merge writes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from gpumatrix.cache.leases import exclusive
 from gpumatrix.files import write_atomically
 from gpumatrix.report.junit import junit_report
 from gpumatrix.report.markdown import markdown_report
-from gpumatrix.results.model import Results
-from gpumatrix.results.store import RESULTS_FILE, results_json
+from gpumatrix.results.merge import merge_results
+from gpumatrix.results.model import Results, RowResult
+from gpumatrix.results.store import RESULTS_FILE, results_json, stored_results
+
+
+def add_to_reports(folder: Path, results: Sequence[RowResult]) -> None:
+    with exclusive(str(folder.resolve())):
+        write_reports(folder, merge_results([Results(rows=(*stored_results(folder), *results))]))
 
 
 def write_reports(folder: Path, results: Results) -> None:

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from gpumatrix.report import cells
 from gpumatrix.results.model import RowResult
-from gpumatrix.results.verdicts import is_surprise
+from gpumatrix.results.verdicts import is_surprise, project_fails
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -25,6 +25,9 @@ def _suite(result: RowResult) -> Element:
         tag = {"pass": None, "skip": "skipped", "not-run": "skipped"}.get(check.outcome, failed)
         name = f"{check.id}[{check.device}]" if check.device else check.id
         _case(suite, name, check.seconds, tag, check.outcome, check.detail)
+    if project := result.project:
+        tag = None if project.outcome == "pass" else "failure" if project_fails(result) else "skipped"
+        _case(suite, "project", project.seconds, tag, project.outcome, project.detail)
     suite.set("tests", str(len(suite)))
     for attribute, tag in _COUNTS.items():
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))

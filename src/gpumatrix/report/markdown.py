@@ -8,7 +8,7 @@ from gpumatrix.results.model import RowResult
 
 
 def markdown_report(results: Sequence[RowResult]) -> str:
-    sections = [markdown_table(results), escape(" ".join([cells.tally(results), *cells.provenance(results)]))]
+    sections = [markdown_summary(results)]
     for result in filter(cells.needs_explaining, results):
         sections.append(f"### {escape(result.name)}: {escape(cells.verdict_words(result))}")
         if changed := cells.changed_expectation(result):
@@ -18,17 +18,30 @@ def markdown_report(results: Sequence[RowResult]) -> str:
             if finding.evidence:
                 sections.append("\n".join(f"- {escape(line)}" for line in finding.evidence))
             sections += ["Fix:", _fenced(finding.fix)]
+        if trouble := cells.project_trouble(result):
+            sections.append(_fenced(trouble))
     return "\n\n".join(sections) + "\n"
+
+
+def markdown_summary(results: Sequence[RowResult]) -> str:
+    return f"{markdown_table(results)}\n\n{escape(' '.join([cells.tally(results), *cells.provenance(results)]))}"
 
 
 def markdown_table(results: Sequence[RowResult]) -> str:
     several_machines = len({cells.machine_words(result) for result in results if result.checks}) > 1
-    headings = [*cells.HEADINGS, "Why", *(["Machine"] if several_machines else [])]
+    has_projects = any(result.project for result in results)
+    headings = [
+        *cells.HEADINGS,
+        *(["Project"] if has_projects else []),
+        "Why",
+        *(["Machine"] if several_machines else []),
+    ]
     lines = [_line(headings), _line(["---"] * len(headings))]
     for result in results:
         why = ", ".join(dict.fromkeys(finding.code for finding in result.findings))
         machine = [cells.machine_words(result)] if several_machines else []
-        lines.append(_line(map(escape, [*cells.row_cells(result), why, *machine])))
+        project = [cells.project_words(result)] if has_projects else []
+        lines.append(_line(map(escape, [*cells.row_cells(result), *project, why, *machine])))
     return "\n".join(lines)
 
 

@@ -6,9 +6,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from gpumatrix.diagnose.serving import reach, served
 from gpumatrix.report import cells
 from gpumatrix.results.model import RowResult
-from gpumatrix.results.verdicts import WORKING, is_surprise
+from gpumatrix.results.verdicts import WORKING, is_surprise, project_fails
 
 
 def new_console(*, stderr: bool = False) -> Console:
@@ -36,16 +37,29 @@ def verdict_style(result: RowResult) -> str:
     return "green" if result.verdict in WORKING else "yellow"
 
 
+def print_reach(console: Console, results: Sequence[RowResult]) -> None:
+    """The GPUs and drivers that each working row can serve."""
+    lines = []
+    for result in results:
+        if result.verdict in WORKING and (capabilities := served(result.builds)):
+            lines.append([result.name, reach(result.builds, None).oldest_driver or "-", " ".join(capabilities)])
+    if lines:
+        console.print()
+        print_table(console, ("Row", "Oldest driver", "Compute capabilities"), lines)
+
+
 def print_results(console: Console, results: Sequence[RowResult]) -> None:
-    heading, *lines = aligned([cells.HEADINGS, *map(cells.row_cells, results)])
+    table = [list(cells.HEADINGS), *map(cells.row_cells, results)]
+    if any(result.project for result in results):
+        projects = ["Project", *map(cells.project_words, results)]
+        table = [[*line, project] for line, project in zip(table, projects, strict=True)]
+    heading, *lines = aligned(table)
     console.print(heading, style="bold")
     for result, line in zip(results, lines, strict=True):
-        verdict = cells.printable(cells.verdict_words(result))
-        console.print(Text.assemble(line.removesuffix(verdict), (verdict, verdict_style(result))))
+        before, verdict, after = line.rpartition(cells.printable(cells.verdict_words(result)))
+        project_style = "bold red" if project_fails(result) else ""
+        console.print(Text.assemble(before, (verdict, verdict_style(result)), (after, project_style)))
     for result in filter(cells.needs_explaining, results):
         console.print(cells.printable(f"\n{result.name}: {cells.verdict_words(result)}"), style=verdict_style(result))
-        explanation = [changed] if (changed := cells.changed_expectation(result)) else []
-        for finding in result.findings:
-            explanation += [f"{finding.code}: {finding.message}", f"Fix: {finding.fix}"]
-        console.out("  " + cells.printable("\n".join(explanation)).replace("\n", "\n  "))
+        console.out("  " + cells.printable("\n".join(cells.explanation(result))).replace("\n", "\n  "))
     console.out(cells.printable("\n" + " ".join([cells.tally(results), *cells.provenance(results)])))

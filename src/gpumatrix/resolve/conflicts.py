@@ -17,16 +17,23 @@ _TENSORFLOW_RELEASES_TO_TRY = 6
 
 
 def explain_conflict(resolver: Resolver, row: Row, releases: Pins, explanation: str) -> Conflict:
-    explanation = re.sub(r"\{[^{}]*\}", "", explanation)  # environment markers, all true for a row
+    return Conflict(conflict_words(releases, explanation), _fix(resolver, row, releases), _without_markers(explanation))
+
+
+def _without_markers(explanation: str) -> str:
+    """They are all true for a row."""
+    return re.sub(r"\{[^{}]*\}", "", explanation)
+
+
+def conflict_words(releases: Pins, explanation: str) -> str:
+    explanation = _without_markers(explanation)
     pins = re.findall(r"(\S+?)(?:\[[\w,-]+\])?[=<>]=(\S+) depends on ([\w.-]+)([=<>!~]\S*?),?(?: |$)", explanation)
     clashes = [(a, b) for a in pins for b in pins if a[2] == b[2] and a[0] < b[0]]
     if clashes:
-        message = " but ".join(
+        return " but ".join(
             f"{who} {releases.get(who, release)} needs {name}{pin}" for who, release, name, pin in clashes[0]
         )
-    else:
-        message = explanation.removeprefix("Because ").partition(", we can conclude")[0]
-    return Conflict(message, _fix(resolver, row, releases), explanation)
+    return explanation.removeprefix("Because ").partition(", we can conclude")[0]
 
 
 def _fix(resolver: Resolver, row: Row, releases: Pins) -> str:

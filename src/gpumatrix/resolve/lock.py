@@ -7,7 +7,7 @@ from typing import Final
 from pydantic import BaseModel, ConfigDict, Field
 
 from gpumatrix.files import digest_of
-from gpumatrix.results.model import Finding
+from gpumatrix.results.model import Finding, Locked
 
 LOCK_FORMAT: Final = 1
 PLATFORM: Final = "x86_64-manylinux_2_28"
@@ -33,6 +33,7 @@ class Lock(BaseModel):
     as_of: date
     torch_build: str | None = Field(default=None, pattern=r"^(cpu|cu\d+)$")  # set if not from the default index
     conflict: Finding | None = None
+    project_conflict: str | None = None  # why the project's requirements were left out
     wheels: tuple[Wheel, ...] = ()
 
     @cached_property
@@ -43,5 +44,8 @@ class Lock(BaseModel):
 
     def requirements(self) -> str:
         lines = [f"# Made by `gpumatrix lock` from lock.json, as of {self.as_of}. Install with --no-deps."]
-        lines += [f"{wheel.name}=={wheel.version} --hash=sha256:{wheel.sha256}" for wheel in self.wheels]
-        return "\n".join(lines) + "\n"
+        return "\n".join([*lines, *self.summary().requirements]) + "\n"
+
+    def summary(self) -> Locked:
+        lines = tuple(f"{wheel.name}=={wheel.version} --hash=sha256:{wheel.sha256}" for wheel in self.wheels)
+        return Locked(as_of=self.as_of, torch_build=self.torch_build, requirements=lines)

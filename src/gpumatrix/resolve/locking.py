@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, datetime, timezone
 from pathlib import Path
 
@@ -10,23 +11,39 @@ from packaging.utils import parse_wheel_filename
 from gpumatrix.errors import MachineError
 from gpumatrix.matrix.row import AXES, Indexes, Row
 from gpumatrix.network.download import download, remote_size
-from gpumatrix.resolve.conflicts import explain_conflict
+from gpumatrix.once import Once
+from gpumatrix.resolve.conflicts import conflict_words, explain_conflict
 from gpumatrix.resolve.lock import Lock, Wheel
 from gpumatrix.resolve.pins import check_packages_exist, find_frameworks, solve_row
 from gpumatrix.resolve.releases import Conflict
 from gpumatrix.resolve.uv import Pins, RemoteWheel, Resolver, Unsatisfiable
 
 
-def lock_row(row: Row, indexes: Indexes, *, as_of: date | None = None, previous: Lock | None = None) -> Lock:
+def lock_row(
+    row: Row,
+    indexes: Indexes,
+    *,
+    as_of: date | None = None,
+    previous: Lock | None = None,
+    answers: Once[str] | None = None,
+) -> Lock:
     """Where only `packages` or `overrides` changed since `previous`, its other versions are kept."""
     day = as_of or datetime.now(timezone.utc).date()
     try:
-        resolver, pins = _solve(Resolver(row.python, indexes, as_of), row, _kept_pins(row, previous))
+        resolver, pins, project_conflict = _solve(
+            Resolver(row.python, indexes, as_of, answers=answers or Once()), row, _kept_pins(row, previous)
+        )
     except Conflict as conflict:
         return Lock(row=row.resolver_input, as_of=day, conflict=conflict.finding)
     offered = locate_wheels(resolver, pins)
-    wheels = tuple(_locked(_best([wheel for wheel in offered if wheel.name == name])) for name in sorted(pins))
-    return Lock(row=row.resolver_input, as_of=day, torch_build=resolver.torch_build, wheels=wheels)
+    wheels = tuple(locked_wheel(_best([wheel for wheel in offered if wheel.name == name])) for name in sorted(pins))
+    return Lock(
+        row=row.resolver_input,
+        as_of=day,
+        torch_build=resolver.torch_build,
+        project_conflict=project_conflict,
+        wheels=wheels,
+    )
 
 
 def locate_wheels(resolver: Resolver, pins: Pins) -> list[RemoteWheel]:
@@ -39,6 +56,16 @@ def locate_wheels(resolver: Resolver, pins: Pins) -> list[RemoteWheel]:
         ) from error
 
 
+def address_among(offered: Sequence[RemoteWheel], wheel: Wheel) -> str:
+    for remote in offered:
+        if remote.file == wheel.file:
+            return remote.address
+    raise MachineError(
+        f"the package index lacks {wheel.file}",
+        "Check the index's address. If the wheel was withdrawn, run `gpumatrix lock --upgrade`.",
+    )
+
+
 def _kept_pins(row: Row, previous: Lock | None) -> Pins:
     same_stack = previous and all(
         previous.row.get(key) == row.resolver_input.get(key) for key in (*AXES, "torch_build")
@@ -46,13 +73,16 @@ def _kept_pins(row: Row, previous: Lock | None) -> Pins:
     return {wheel.name: wheel.version for wheel in previous.wheels} if previous and same_stack else {}
 
 
-def _solve(resolver: Resolver, row: Row, kept: Pins) -> tuple[Resolver, Pins]:
+def _solve(resolver: Resolver, row: Row, kept: Pins) -> tuple[Resolver, Pins, str | None]:
     releases: Pins = {}
     try:
         resolver, newest = find_frameworks(resolver, row)
         releases = {name: kept.get(name, release) for name, release in newest.items()}
-        return resolver, solve_row(resolver, row, releases, kept)
+        return resolver, solve_row(resolver, row, releases, kept), None
     except Unsatisfiable as error:
+        if row.project_packages:  # the stack is judged by itself, whatever the project needs
+            resolver, pins, _ = _solve(resolver, replace(row, project_packages=()), kept)
+            return resolver, pins, conflict_words(releases, str(error))
         check_packages_exist(resolver, row, str(error))
         raise explain_conflict(resolver, row, releases, str(error)) from error
 
@@ -68,7 +98,7 @@ def _best(wheels: Sequence[RemoteWheel]) -> RemoteWheel:
     return max(wheels, key=rank)
 
 
-def _locked(wheel: RemoteWheel) -> Wheel:
+def locked_wheel(wheel: RemoteWheel) -> Wheel:
     sha256, size = wheel.sha256, wheel.size or remote_size(wheel.address)
     if not sha256 or not size:  # a plain folder of links gives neither
         with tempfile.TemporaryDirectory(prefix="gpumatrix-") as folder:

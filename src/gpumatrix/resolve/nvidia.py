@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpumatrix.matrix.row import Row, has_prefix
-from gpumatrix.resolve.releases import Conflict, find_release, no_such_release, requirement_for
+from gpumatrix.matrix.row import Row, has_prefix, requirement_for
+from gpumatrix.resolve.releases import Conflict, find_release, no_such_release
 from gpumatrix.resolve.uv import Pins, Resolver
 
 # The toolkit's libraries, which a row that names its CUDA always gets.

@@ -54,7 +54,7 @@ def solve_row(resolver: Resolver, row: Row, releases: Pins, prefer: Mapping[str,
         forced = [f"{name}=={version}" for name, version in libraries.forced.items() if name not in by_user]
         requirements += forced
         overrides += [*forced, *(f"{name}; {_NEVER}" for name in sorted(libraries.dropped - by_user))]
-    requirements += [*row.packages, *row.overrides, *_SUITE_NEEDS]
+    requirements += [*row.packages, *row.overrides, *row.project_packages, *_SUITE_NEEDS]
     return resolver.solve(requirements, overrides=overrides, prefer=prefer)
 
 

@@ -8,6 +8,7 @@ from gpumatrix import stopping
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.files import NewerFormatError
 from gpumatrix.matrix.row import Matrix, Row
+from gpumatrix.once import Once
 from gpumatrix.resolve.files import RowFiles
 from gpumatrix.resolve.lock import Lock
 from gpumatrix.resolve.locking import lock_row
@@ -36,6 +37,7 @@ def ensure_locks(
     as_of: date | None = None,
 ) -> dict[str, Lock | MachineError]:
     """Each row's lock by the row's name, or the fault of the machine that kept it from one."""
+    answers: Once[str] = Once()
 
     def ensure(row: Row) -> Lock | MachineError:
         stopping.checkpoint()
@@ -44,7 +46,7 @@ def ensure_locks(
         if upgrade or lock is None or lock.row != row.resolver_input:
             say(f"{row.name}: locking")
             try:
-                fresh = lock_row(row, matrix.indexes, as_of=as_of, previous=None if upgrade else lock)
+                fresh = lock_row(row, matrix.indexes, as_of=as_of, previous=None if upgrade else lock, answers=answers)
             except MachineError as error:
                 return error
             # An upgrade that finds nothing new leaves no change to commit.

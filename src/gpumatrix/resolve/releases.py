@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from packaging.version import Version
-
 from gpumatrix.errors import InputError, MachineError
+from gpumatrix.matrix.row import requirement_for
 from gpumatrix.matrix.versions import python_minors
 from gpumatrix.resolve.uv import Resolver
 from gpumatrix.results.model import Finding
@@ -16,13 +15,6 @@ class Conflict(Exception):
     def __init__(self, message: str, fix: str, *evidence: str) -> None:
         super().__init__(message)
         self.finding = Finding(code="pin-conflict", message=message, fix=fix, evidence=evidence)
-
-
-def requirement_for(package: str, version: str) -> str:
-    """A framework's three-part version is exact. Anything shorter, and NVIDIA's versions, are prefixes."""
-    parsed = Version(version)
-    is_exact = version != parsed.base_version or (package in ("torch", "tensorflow") and len(parsed.release) > 2)
-    return f"{package}=={version}" if is_exact else f"{package}=={version}.*"
 
 
 def find_release(resolver: Resolver, package: str, version: str, *, label: str, where: str | None) -> str:

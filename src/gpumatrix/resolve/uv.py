@@ -6,7 +6,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -15,9 +15,11 @@ from uv import find_uv_bin
 
 from gpumatrix.cache import INDEX_METADATA, cache_root
 from gpumatrix.errors import MachineError
+from gpumatrix.files import digest_of
 from gpumatrix.matrix.row import Indexes
 from gpumatrix.network import settings
 from gpumatrix.network.download import NETWORK_ADVICE
+from gpumatrix.once import Once
 from gpumatrix.processes import run_process
 from gpumatrix.resolve.lock import PLATFORM
 
@@ -57,6 +59,8 @@ class Resolver:
     indexes: Indexes
     as_of: date | None = None
     torch_build: str | None = None
+    # Rows of one grid ask the index many of the same questions.
+    answers: Once[str] = field(default_factory=Once, compare=False, repr=False)
 
     def solve(
         self,
@@ -77,7 +81,7 @@ class Resolver:
 
     def locate(self, pins: Mapping[str, str]) -> list[RemoteWheel]:
         """Every wheel of these releases that suits the Python and the platform."""
-        exact = [f"{name}=={version}" for name, version in pins.items()]
+        exact = [f"{name}=={version}" for name, version in sorted(pins.items())]
         found = []
         for package in settings.parse_toml(self._compile(exact, "pylock.toml", ["--no-deps"]))["packages"]:
             for wheel in package.get("wheels", []):
@@ -94,6 +98,17 @@ class Resolver:
         flags: Sequence[str],
         overrides: Sequence[str] = (),
         prefer: Mapping[str, str] | None = None,
+    ) -> str:
+        question = digest_of(repr(self), requirements, output, flags, overrides, prefer)
+        return self.answers.get(question, lambda: self._ask_uv(requirements, output, flags, overrides, prefer))
+
+    def _ask_uv(
+        self,
+        requirements: Sequence[str],
+        output: str,
+        flags: Sequence[str],
+        overrides: Sequence[str],
+        prefer: Mapping[str, str] | None,
     ) -> str:
         # An empty folder, so that no project around the user's own steers the result.
         with tempfile.TemporaryDirectory(prefix="gpumatrix-") as name:
@@ -139,19 +154,18 @@ class Resolver:
         return flags
 
     def _env(self) -> dict[str, str]:
-        env = {name: value for name, value in uv_environment().items() if name not in _STEERING_VARIABLES}
-        if index := settings.default_index(self.indexes):
-            env["UV_DEFAULT_INDEX"] = index
-        return env
+        return {name: value for name, value in uv_environment(self.indexes).items() if name not in _STEERING_VARIABLES}
 
 
 _TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 
 
-def uv_environment() -> dict[str, str]:
+def uv_environment(indexes: Indexes | None = None) -> dict[str, str]:
     env = {**os.environ, "UV_CACHE_DIR": str(cache_root() / INDEX_METADATA)}
     if bundle := settings.ca_bundle():
         env["SSL_CERT_FILE"] = bundle
+    if index := settings.default_index(indexes or Indexes()):
+        env["UV_DEFAULT_INDEX"] = index
     return env
 
 

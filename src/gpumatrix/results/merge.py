@@ -1,33 +1,65 @@
 """Combines results from several runs and machines. The order of the inputs does not matter."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from datetime import date
 
 from gpumatrix.results.model import Results, RowResult
-from gpumatrix.results.verdicts import UNJUDGED
+from gpumatrix.results.verdicts import PREDICTED, UNJUDGED
 
 
 def merge_results(documents: Iterable[Results]) -> Results:
     """Each row keeps its latest result for every lock, set of GPUs and driver, so a CPU run erases no GPU run."""
-    rivals: dict[tuple[str, ...], list[RowResult]] = defaultdict(list)
+    by_name: dict[str, list[RowResult]] = defaultdict(list)
     for document in documents:
         for result in document.rows:
-            gpus = ", ".join(sorted(gpu.name for gpu in result.gpus))
-            # With no lock, as from `doctor`, the versions found tell environments apart.
-            content = result.lock_digest or str(sorted(result.installed.items()))
-            kind = "predicted" if result.verdict.startswith("predicted") else "measured"
-            rivals[result.name, content, gpus, result.driver or "", kind].append(result)
-    latest = [_best(rivals[key]) for key in sorted(rivals)]
-    judged = {(result.name, result.lock_digest) for result in latest if result.verdict not in UNJUDGED}
-    judged |= {(name, None) for name, _ in judged}
-    return Results(
-        rows=tuple(row for row in latest if row.verdict not in UNJUDGED or (row.name, row.lock_digest) not in judged)
-    )
+            by_name[result.name].append(result)
+    return Results(rows=tuple(result for name in sorted(by_name) for result in _evidence(by_name[name])))
 
 
-def _best(rivals: list[RowResult]) -> RowResult:
-    def rank(result: RowResult) -> tuple[bool, float, str]:
-        when = result.measured_at.timestamp() if result.measured_at else 0.0
-        return result.verdict not in UNJUDGED, when, result.model_dump_json()
+def machine_of(result: RowResult) -> tuple[str, str]:
+    return ", ".join(sorted(gpu.name for gpu in result.gpus)), result.driver or ""
 
-    return max(rivals, key=rank) if len(rivals) > 1 else rivals[0]
+
+def _content(result: RowResult) -> str:
+    """With no lock, as from `doctor`, the versions found tell environments apart."""
+    return result.lock_digest or str(sorted(result.installed.items()))
+
+
+def _evidence(results: list[RowResult]) -> Iterator[RowResult]:
+    rivals: dict[tuple[str, str, str], list[RowResult]] = defaultdict(list)
+    for result in results:
+        rivals[(_content(result), *machine_of(result))].append(result)
+    best = [max(found, key=_rank) if len(found) > 1 else found[0] for _, found in sorted(rivals.items())]
+    locks = [(_lock_day(result), _when(result), result.lock_digest) for result in results if result.lock_digest]
+    present_lock = max(locks)[-1] if locks else None
+    for result in best:
+        if not any(_overrides(other, result) for other in best):
+            stale = result.lock_digest not in (None, present_lock)
+            yield result if stale == result.stale else result.model_copy(update={"stale": stale})
+
+
+def _overrides(other: RowResult, result: RowResult) -> bool:
+    """Across machines: a verdict displaces an error, and a measurement a prediction that names no machine."""
+    if result.verdict in UNJUDGED:
+        return other.verdict not in UNJUDGED and result.lock_digest in (None, other.lock_digest)
+    is_general_prediction = result.verdict in PREDICTED and machine_of(result) == ("", "")
+    return is_general_prediction and _standing(other) > _standing(result) and _content(other) == _content(result)
+
+
+def _standing(result: RowResult) -> int:
+    return 0 if result.verdict in UNJUDGED else 1 if result.verdict in PREDICTED else 2
+
+
+def _when(result: RowResult) -> float:
+    return result.measured_at.timestamp() if result.measured_at else 0.0
+
+
+def _lock_day(result: RowResult) -> date:
+    if result.lock:
+        return result.lock.as_of
+    return result.measured_at.date() if result.measured_at else date.min
+
+
+def _rank(result: RowResult) -> tuple[int, float, str]:
+    return _standing(result), _when(result), result.model_dump_json(exclude={"stale"})

@@ -1,9 +1,9 @@
 """The stored result format. Keys may be added; none is renamed or removed."""
 
-from datetime import datetime
-from typing import Final, Literal
+from datetime import date, datetime
+from typing import Annotated, Final, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION: Final = 1
 
@@ -19,6 +19,8 @@ Verdict = Literal[
 ]
 # `skip`: the check does not apply to this environment. `not-run`: it applies, but something it needs is absent.
 Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "not-run"]
+ProjectOutcome = Literal["pass", "fail", "timeout", "conflict", "skip"]
+Architecture = Annotated[str, Field(pattern=r"^\d{2,4}[af]?$")]
 
 
 class Stored(BaseModel):
@@ -47,6 +49,45 @@ class Gpu(Stored):
     compute_capability: str | None = None
 
 
+class Build(Stored):
+    """What decides on which GPUs and drivers a framework works."""
+
+    version: str | None = None
+    cuda: str | None = None
+    cudnn_compiled: str | None = None
+    cudnn_loaded: str | None = None
+    cubins: tuple[Architecture, ...] = ()
+    ptx: tuple[Architecture, ...] = ()
+
+
+class Locked(Stored):
+    """Enough of a lock to install it, and to compare it with another."""
+
+    as_of: date
+    torch_build: str | None = Field(default=None, pattern=r"^(cpu|cu\d+)$")
+    requirements: tuple[Annotated[str, Field(pattern=r"^[\w.-]+==[\w.+!]+ --hash=sha256:\w+$")], ...] = ()
+
+    @property
+    def pins(self) -> dict[str, str]:
+        return dict(line.partition(" ")[0].partition("==")[::2] for line in self.requirements)
+
+
+class Repair(Stored):
+    """Marks a row as the cure for another."""
+
+    of: str
+    changes: tuple[str, ...]
+    keeps_versions: bool
+
+
+class ProjectResult(Stored):
+    """How the user's own package fared in a row. It has no part in the row's verdict."""
+
+    outcome: ProjectOutcome
+    detail: str = ""
+    seconds: float = 0.0
+
+
 class RowResult(Stored):
     """One row as judged on one machine. The five versions are those that the row asked for."""
 
@@ -61,8 +102,16 @@ class RowResult(Stored):
     checks: tuple[CheckResult, ...] = ()
     # The exact versions present, under the same five names; two of one library are joined by " + ".
     installed: dict[str, str] = {}
+    builds: dict[str, Build] = {}
+    torch_build: str | None = None
+    packages: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    env: dict[str, str] = {}
     expect: tuple[str, ...] = ()
+    repair: Repair | None = None
+    project: ProjectResult | None = None
     lock_digest: str | None = None
+    lock: Locked | None = None
     backend: str | None = None
     base_image: str | None = None
     base_image_id: str | None = None
@@ -72,6 +121,7 @@ class RowResult(Stored):
     measured_at: datetime | None = None
     seconds: float = 0.0
     reused: bool = False
+    stale: bool = False  # a merge found a result of the same name for a later lock
 
 
 class Results(Stored):

@@ -9,7 +9,7 @@ from gpumatrix.backends.docker.shelf import BASES, ImageShelf
 from gpumatrix.backends.interpreters import FETCHED
 from gpumatrix.backends.protocol import Say
 from gpumatrix.backends.venv import VenvShelf
-from gpumatrix.cache import INDEX_METADATA, cache_root
+from gpumatrix.cache import INDEX_METADATA, LENT_PYTEST, WHEEL_FACTS, cache_root
 from gpumatrix.cache.leases import exclusive, live_claims
 from gpumatrix.cache.results import forget_all
 from gpumatrix.cache.space import Shelf, evictable
@@ -43,7 +43,7 @@ def clean_cache(say: Say, *, dry_run: bool) -> None:
         for item in items:
             item.remove()
         forget_all()
-        for folder in (INDEX_METADATA, FETCHED) if is_idle else ():
+        for folder in (INDEX_METADATA, WHEEL_FACTS, LENT_PYTEST, FETCHED) if is_idle else ():
             shutil.rmtree(cache_root() / folder, ignore_errors=True)
         left = sum(shelf.contents().size for shelf in shelves)
     say(f"Freed {format_size(before - left)}." + (f" {format_size(left)} is in use, and stays." if left else ""))

@@ -12,7 +12,7 @@ from gpumatrix.matrix.row import Matrix, Row
 from gpumatrix.report.progress import Progress
 from gpumatrix.resolve.project import ensure_locks
 from gpumatrix.run.builder import Builder
-from gpumatrix.run.workers import as_they_finish
+from gpumatrix.workers import as_they_finish
 
 
 @dataclass(frozen=True)

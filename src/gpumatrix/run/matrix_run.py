@@ -2,26 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpumatrix.backends.choose import choose_backend
 from gpumatrix.backends.docker.backend import DockerOptions
 from gpumatrix.backends.protocol import Job
 from gpumatrix.errors import MachineError, machine_error
+from gpumatrix.fleet.screening import refusals
 from gpumatrix.matrix.row import Matrix, Row
+from gpumatrix.project.snapshot import Snapshot, snapshot_of
 from gpumatrix.report.cells import verdict_words
 from gpumatrix.report.progress import Progress
 from gpumatrix.report.terminal import verdict_style
 from gpumatrix.resolve.lock import Lock
 from gpumatrix.resolve.project import ensure_locks
 from gpumatrix.results.model import RowResult
+from gpumatrix.results.rows import error_result, row_result
 from gpumatrix.run.builder import Builder
 from gpumatrix.run.measure import CheckSettings, Measurer
-from gpumatrix.run.outcomes import error_result, row_result
 from gpumatrix.run.output import Output, summary
 from gpumatrix.run.plan import show_plan
-from gpumatrix.run.workers import as_they_finish
+from gpumatrix.workers import as_they_finish
 
 
 @dataclass(frozen=True)
@@ -29,24 +31,27 @@ class RunOptions:
     out: Path
     backend: str
     docker: DockerOptions
-    checks: CheckSettings
-    jobs: int
-    max_disk: int | None
-    force: bool
-    require_gpu: bool
+    checks: CheckSettings = field(default_factory=CheckSettings)
+    jobs: int = 1
+    max_disk: int | None = None
+    force: bool = False
+    require_gpu: bool = False
 
 
 def run_matrix(matrix: Matrix, rows: Sequence[Row], options: RunOptions, progress: Progress) -> list[RowResult]:
     locks = ensure_locks(matrix, rows, progress.say)
     output = Output(options.out, matrix, progress.say)
     jobs, results = _sort_out(rows, locks)
-    measurer = _prepare(rows, jobs, results, options, progress) if jobs else None
-    pending = [job for name, job in jobs.items() if name not in results]
-    for result in results.values():
-        output.log_unmeasured(result)
-    output.record([*results.values(), *(row_result(job.row, job.lock, "untested") for job in pending)])
-    if measurer and pending:
-        _measure_all(pending, measurer, results, output, progress)
+    with snapshot_of(matrix, options.out) as snapshot:
+        measurer = (
+            _prepare(replace(matrix, rows=tuple(rows)), jobs, results, snapshot, options, progress) if jobs else None
+        )
+        pending = [job for name, job in jobs.items() if name not in results]
+        for result in results.values():
+            output.log_unmeasured(result)
+        output.record([*results.values(), *(row_result(job.row, job.lock, "untested") for job in pending)])
+        if measurer and pending:
+            _measure_all(pending, measurer, results, output, progress)
     return [results[row.name] for row in rows]
 
 
@@ -67,9 +72,10 @@ def _sort_out(
 
 
 def _prepare(
-    rows: Sequence[Row],
+    matrix: Matrix,
     jobs: Mapping[str, Job],
     results: dict[str, RowResult],
+    snapshot: Snapshot | None,
     options: RunOptions,
     progress: Progress,
 ) -> Measurer | None:
@@ -85,14 +91,19 @@ def _prepare(
     except MachineError as error:
         results.update({name: error_result(job.row, job.lock, error) for name, job in jobs.items()})
         return None
-    measurer = Measurer(builder, hardware, options.jobs, options.checks, progress)
-    for name, job in () if options.force else jobs.items():
+    measurer = Measurer(
+        builder, hardware.teams(options.jobs), hardware.driver, options.checks, progress, snapshot, force=options.force
+    )
+    for name, job in jobs.items():
         with suppress(MachineError):  # the row reports it when its turn comes
             if recalled := measurer.recalled(job):
                 results[name] = recalled
+    if not options.force and not options.docker.images_from:
+        unsettled = [job.row for name, job in jobs.items() if name not in results]
+        results.update((refusal.name, refusal) for refusal in refusals(matrix, unsettled, hardware))
     gpus = ", ".join(device.gpu.name for device in hardware.devices)
     progress.say(f"Backend: {backend.name}. GPUs: {gpus or 'none, so cpu-verified is the best that a row can reach'}.")
-    show_plan(rows, jobs, results, builder, progress)
+    show_plan(matrix.rows, jobs, results, builder, progress)
     return measurer
 
 

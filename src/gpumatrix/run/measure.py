@@ -7,17 +7,20 @@ from functools import cache
 from pathlib import Path
 
 import gpumatrix
-from gpumatrix.backends.hardware import Hardware, Team, free_team
+from gpumatrix.backends.hardware import Team, free_team
+from gpumatrix.backends.place import Place
 from gpumatrix.backends.protocol import Foundation, Job, Say
 from gpumatrix.cache.results import recall, remember
 from gpumatrix.conformance.catalogue import suite_version
 from gpumatrix.diagnose.examine import examine
 from gpumatrix.diagnose.wanted import Wanted
 from gpumatrix.files import digest_of, file_sha256
+from gpumatrix.project.snapshot import Snapshot
+from gpumatrix.project.trial import Trial, obstacle
 from gpumatrix.report.progress import Progress
 from gpumatrix.results.model import RowResult
+from gpumatrix.results.rows import row_result
 from gpumatrix.run.builder import Builder
-from gpumatrix.run.outcomes import row_result
 
 
 @dataclass(frozen=True)
@@ -30,61 +33,75 @@ class CheckSettings:
 
 class Measurer:
     def __init__(
-        self, builder: Builder, hardware: Hardware, jobs: int, settings: CheckSettings, progress: Progress
+        self,
+        builder: Builder,
+        teams: list[Team],
+        driver: str | None,
+        settings: CheckSettings,
+        progress: Progress,
+        snapshot: Snapshot | None,
+        *,
+        force: bool,
     ) -> None:
-        self.teams = hardware.teams(jobs)
+        self.teams = teams
         self._builder = builder
         self._backend = builder.backend
-        self._driver = hardware.driver
+        self._driver = driver
         self._settings = settings
         self._progress = progress
+        self._snapshot = snapshot
+        self._force = force
         self._run_id = uuid.uuid4().hex
 
     def recalled(self, job: Job) -> RowResult | None:
-        foundation = self._backend.foundation(job)
+        foundation = None if self._force else self._backend.foundation(job)
         for team in set(self.teams) if foundation else ():
-            if result := recall(self._key(job, foundation, team)):
-                return result.model_copy(update={"name": job.row.name, "expect": job.row.expect, "reused": True})
+            if result := self._recall(job, self._with_project(self._key(job, foundation, team))):
+                return result
         return None
 
     def measure(self, job: Job, log: Say) -> RowResult:
-        row = job.row
         with self._builder.built(job, log) as lease:
-            self._progress.detail(row.name, "built, waiting for its turn")
-            with free_team(self.teams, self._run_id) as team:
-                self._progress.stage(row.name, "checking")
-                wanted = Wanted(
-                    cuda=row.cuda,
-                    cudnn=row.cudnn,
-                    frameworks=tuple(row.frameworks),
-                    is_row=True,
-                    cpu_build=row.torch_build == "cpu",
-                    gpu_count=len(team),
-                )
-                started = time.monotonic()
-                with self._backend.open(job, [device.uuid for device in team], lease) as place:
-                    found = examine(place, wanted, full=True, log=log, check_timeout=self._settings.check_timeout)
-                seconds = round(time.monotonic() - started, 1)
+            self._progress.detail(job.row.name, "built, waiting for its turn")
             foundation = self._backend.foundation(job)
-        result = row_result(
-            row,
+            with (
+                free_team(self.teams, self._run_id) as team,
+                self._backend.open(job, [device.uuid for device in team], lease) as place,
+            ):
+                key = self._key(job, foundation, team)
+                # When only the project has changed, the stack's verdict stands.
+                result = self._recall(job, key) if self._snapshot and not self._force else None
+                if result is None:
+                    result = self._check(job, place, team, foundation, log)
+                    _remember(key, result)
+                if self._snapshot:
+                    self._progress.stage(job.row.name, "testing the project")
+                    tried = obstacle(self._snapshot.project, job) or Trial(self._snapshot, place, log).run()
+                    result = result.model_copy(update={"project": tried, "reused": False})
+                    _remember(self._with_project(key), result)
+        return result
+
+    def _check(self, job: Job, place: Place, team: Team, foundation: Foundation | None, log: Say) -> RowResult:
+        self._progress.stage(job.row.name, "checking")
+        started = time.monotonic()
+        wanted = Wanted.of_row(job.row, len(team))
+        found = examine(place, wanted, full=True, log=log, check_timeout=self._settings.check_timeout)
+        return row_result(
+            job.row,
             job.lock,
-            found.verdict,
-            findings=found.findings,
-            checks=found.checks,
-            installed=found.installed,
-            suite_version=found.suite_version,
-            gpus=found.gpus,
-            driver=found.driver,
+            **vars(found),
             backend=self._backend.name,
             base_image=foundation and foundation.image,
             base_image_id=foundation and foundation.image_id,
-            seconds=seconds,
+            seconds=round(time.monotonic() - started, 1),
         )
-        # A check that ran out of time may say more about the machine's load than about the row.
-        if not any(check.outcome == "timeout" for check in result.checks):
-            remember(self._key(job, foundation, team), result)
-        return result
+
+    def _recall(self, job: Job, key: str) -> RowResult | None:
+        result = recall(key)
+        return result and result.model_copy(update={"name": job.row.name, "expect": job.row.expect, "reused": True})
+
+    def _with_project(self, key: str) -> str:
+        return digest_of(key, self._snapshot.digest) if self._snapshot else key
 
     def _key(self, job: Job, foundation: Foundation | None, team: Team) -> str:
         return digest_of(
@@ -98,6 +115,12 @@ class Measurer:
             [device.gpu.model_dump() for device in team],
             self._driver,
         )
+
+
+def _remember(key: str, result: RowResult) -> None:
+    # Running out of time may say more about the machine's load than about the row.
+    if not any(part and part.outcome == "timeout" for part in (*result.checks, result.project)):
+        remember(key, result)
 
 
 @cache

@@ -15,7 +15,7 @@ from gpumatrix.report.cells import verdict_words
 from gpumatrix.report.folder import write_reports
 from gpumatrix.resolve.project import current_lock
 from gpumatrix.results.model import Results, RowResult
-from gpumatrix.results.store import RESULTS_FILE, read_results
+from gpumatrix.results.store import RESULTS_FILE, stored_results
 
 
 class Output:
@@ -69,7 +69,7 @@ class Output:
     def _stored(self) -> tuple[RowResult, ...]:
         file = self._folder / RESULTS_FILE
         try:
-            return read_results(file).rows if file.exists() else ()
+            return stored_results(self._folder)
         except NewerFormatError:
             raise
         except InputError as error:
@@ -83,4 +83,6 @@ def summary(result: RowResult) -> str:
     for finding in result.findings:
         lines += [f"{finding.code}: {finding.message}", *(f"  {line}" for line in finding.evidence)]
         lines.append(f"  Fix: {finding.fix}")
+    if result.project:
+        lines.append(f"project: {result.project.outcome} {result.project.detail.partition(chr(10))[0]}")
     return "\n".join(lines)

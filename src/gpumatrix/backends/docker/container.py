@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import shutil
+import sys
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,11 +18,13 @@ from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors
 from gpumatrix.backends.place import Completed
 from gpumatrix.cache.leases import Lease, cache_id, live_claims
 from gpumatrix.errors import MachineError
+from gpumatrix.processes import run_attached
 
 ALL_GPUS = ("all",)
 _CACHE_LABEL = "gpumatrix.cache"
 _LEASE_LABEL = "gpumatrix.lease"
 _SCRATCH = "/tmp/gpumatrix-work"
+_IN_SCRATCH = ("/bin/sh", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', _SCRATCH)
 _SHARED_MEMORY = 2 * 1024**3  # Docker's 64 MB is too little for DataLoader workers and NCCL
 _KILLED = 137
 
@@ -49,8 +53,14 @@ class Container:
         return f"/tmp/gpumatrix-files/{folder.name}"
 
     def python(self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
-        in_scratch = ["/bin/sh", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', self.scratch]
-        return self.run([*in_scratch, self.interpreter, *args], timeout=timeout, env=env)
+        return self.run([*_IN_SCRATCH, self.interpreter, *args], timeout=timeout, env=env)
+
+    def interact(self, command: Sequence[str]) -> int:
+        """Through Docker's own command, which knows how to handle a terminal."""
+        if not shutil.which("docker"):
+            raise MachineError("a shell in a container needs the docker command", "Install it, or use --backend venv.")
+        terminal = ["--tty"] if sys.stdin.isatty() and sys.stdout.isatty() else []
+        return run_attached(["docker", "exec", "--interactive", *terminal, self.id, *_IN_SCRATCH, *command])
 
     def run(self, command: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
         api = self.engine.api

@@ -1,19 +1,33 @@
 """What a row's image is, as settings and as a Dockerfile. Both ways of building it start from here."""
 
 import re
+from datetime import date
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 import jinja2
 
 from gpumatrix.install.members import site_packages
 from gpumatrix.matrix.row import Row
-from gpumatrix.resolve.lock import Lock
 
 VENV = "/opt/venv"
 USER = "10001:10001"
 BASE_NAME_LABEL = "org.opencontainers.image.base.name"
 BASE_ID_LABEL = "gpumatrix.base-image-id"
+
+
+class Dated(Protocol):
+    """What an image's recipe takes from a lock."""
+
+    @property
+    def as_of(self) -> date: ...
+
+    @property
+    def torch_build(self) -> str | None: ...
+
+    @property
+    def digest(self) -> str: ...
 
 
 def official_base(python: str) -> str:
@@ -34,7 +48,7 @@ def image_variables(row: Row) -> dict[str, str]:
     }
 
 
-def image_labels(row: Row, lock: Lock) -> dict[str, str]:
+def image_labels(row: Row, lock: Dated) -> dict[str, str]:
     versions = ", ".join(f"{axis} {version}" for axis, version in row.versions.items() if version)
     return {
         "org.opencontainers.image.title": row.name,
@@ -44,7 +58,7 @@ def image_labels(row: Row, lock: Lock) -> dict[str, str]:
     }
 
 
-def render_dockerfile(row: Row, lock: Lock) -> str:
+def render_dockerfile(row: Row, lock: Dated) -> str:
     return _template().render(
         row=row,
         lock=lock,

@@ -61,7 +61,7 @@ def test_cuda_tensor_in_child(torch: Any, device: str) -> None:
         child.start()
     except RuntimeError as error:
         if "operation not supported" in str(error) or "(801)" in str(error):
-            not_run("this platform cannot share CUDA memory between processes (error 801)")
+            pytest.skip("this platform cannot share CUDA memory between processes (error 801)")
         raise
     child.join()
     expect_clean_exit("adding to a shared tensor", child.exitcode)

@@ -6,7 +6,6 @@ import importlib.util
 import itertools
 import os
 import platform
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -16,7 +15,7 @@ from . import nvml
 from .facts import FRAMEWORKS, Driver, Facts, Framework, Interpreter, Run
 from .imports import Launcher, failed_alone, usual_orders
 from .linker import find_rivals, owning_wheel, variable_entries, wheel_folders
-from .wheels import Installed
+from .wheels import Installed, pinned_cudnn
 from .xla_tools import find_xla_tools
 
 IMPORT_TIMEOUT = 300.0
@@ -83,9 +82,9 @@ def _with_owners(framework: Framework, wheel: str | None, facts: Facts) -> Frame
     if wheel:
         framework["version"] = facts["wheels"][wheel]["version"]
         # A TensorFlow that ships no cuDNN header knows only the major; its own pin has the minor.
-        pin = re.search(r"nvidia-cudnn-cu\d+[ (]*[=>]=(\d+)\.(\d+)", " ".join(facts["wheels"][wheel]["requires"]))
-        if pin and framework["cudnn_compiled"] == pin[1]:
-            framework["cudnn_compiled"] = f"{pin[1]}.{pin[2]}"
+        pin = pinned_cudnn(facts["wheels"][wheel]["requires"])
+        if pin and framework["cudnn_compiled"] == pin.partition(".")[0]:
+            framework["cudnn_compiled"] = pin
     for loaded in framework["loaded"]:
         loaded["wheel"] = owning_wheel(loaded["path"], facts["libraries"])
     return framework

@@ -76,7 +76,7 @@ def inspect_tensorflow(tf: Any) -> Iterator[dict[str, Any]]:
     package = Path(tf.__file__).parent
     headers = [path for pattern in TENSORFLOW_HEADERS for path in (package / "include").glob(pattern)]
     macros = defines("\n".join(path.read_text(errors="replace") for path in headers))
-    yield _tensorflow_build(build, macros)
+    yield tensorflow_build(build, macros)
 
     library = package / "libtensorflow_framework.so.2"
     before, after = embedded_path(library)
@@ -103,7 +103,7 @@ def defines(header: str) -> dict[str, str]:
     return {name: value.strip().strip('"') for name, value in found}
 
 
-def _tensorflow_build(build: dict[str, Any], macros: dict[str, str]) -> dict[str, Any]:
+def tensorflow_build(build: dict[str, Any], macros: dict[str, str]) -> dict[str, Any]:
     """The headers come first: the build info gives only cuDNN's major, or no versions at all."""
     listed = [f"sm_{number}" for number in re.findall(r"\d+", macros.get("TF_CUDA_COMPUTE_CAPABILITIES", ""))]
     # The header does not mark PTX; every release that does say keeps it for its newest architecture.
@@ -117,6 +117,10 @@ def _tensorflow_build(build: dict[str, Any], macros: dict[str, str]) -> dict[str
         "cubins": list(dict.fromkeys(code["cubins"] + code["ptx"])),
         "ptx": code["ptx"],
     }
+
+
+def required_by_tensorflow(macros: dict[str, str]) -> list[str]:
+    return [f"lib{name}.so.{macros[key]}" for name, key in REQUIRED_BY_TENSORFLOW.items() if macros.get(key)]
 
 
 def _own_loader_check(library: Path) -> Loader | None:
@@ -144,7 +148,7 @@ def _own_loader_check(library: Path) -> Loader | None:
 
 
 def _search_path_check(macros: dict[str, str], folders: list[str]) -> Loader | None:
-    names = [f"lib{name}.so.{macros[key]}" for name, key in REQUIRED_BY_TENSORFLOW.items() if macros.get(key)]
+    names = required_by_tensorflow(macros)
     errors = {name: load_error(name, folders) for name in names}
     missing = {name: error for name, error in errors.items() if error}
     return {"method": "search-path", "missing": missing} if names else None

@@ -30,8 +30,9 @@ def variable_entries(variable: str) -> list[str]:
     return [entry for entry in re.split(separators, os.environ.get(variable, "")) if entry]
 
 
-def embedded_path(library: Path) -> tuple[list[str], list[str]]:
+def embedded_path(library: Path, origin: str | None = None) -> tuple[list[str], list[str]]:
     """A library's RPATH, searched before LD_LIBRARY_PATH, and its RUNPATH, searched after."""
+    home = origin or str(library.parent)
     try:
         with library.open("rb") as file:
             texts = _path_entries(file)
@@ -40,8 +41,7 @@ def embedded_path(library: Path) -> tuple[list[str], list[str]]:
 
     def folders(tag: int) -> list[str]:
         entries = dict.fromkeys(filter(None, texts.get(tag, "").split(":")))
-        origin = str(library.parent)
-        return [os.path.normpath(e.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)) for e in entries]
+        return [os.path.normpath(e.replace("${ORIGIN}", home).replace("$ORIGIN", home)) for e in entries]
 
     return ([] if _DT_RUNPATH in texts else folders(_DT_RPATH)), folders(_DT_RUNPATH)
 

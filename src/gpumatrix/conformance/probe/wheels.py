@@ -63,14 +63,24 @@ class Installed:
                         yield {"wheel": wheel, "path": str(file), "present": file.exists()}
 
     def collisions(self) -> list[Collision]:
-        paths: dict[tuple[str, str], list[str]] = {}
-        for claims in self._claims.values():
-            for path, owners in claims.items():
-                if len(owners) > 1 and holds_code(path):
-                    for one, other in itertools.combinations(sorted(owners), 2):
-                        if owners[one] and owners[other] and owners[one] != owners[other]:
-                            paths.setdefault((one, other), []).append(path)
-        return [{"wheels": list(pair), "paths": sorted(found)} for pair, found in sorted(paths.items())]
+        return find_collisions(claim for claims in self._claims.values() for claim in claims.items())
+
+
+def find_collisions(claims: Iterable[tuple[str, dict[str, str]]]) -> list[Collision]:
+    """From each path with its owners, and a hash of each owner's copy."""
+    paths: dict[tuple[str, str], list[str]] = {}
+    for path, owners in claims:
+        if len(owners) > 1 and holds_code(path):
+            for one, other in itertools.combinations(sorted(owners), 2):
+                if owners[one] and owners[other] and owners[one] != owners[other]:
+                    paths.setdefault((one, other), []).append(path)
+    return [{"wheels": list(pair), "paths": sorted(found)} for pair, found in sorted(paths.items())]
+
+
+def pinned_cudnn(requires: Iterable[str]) -> str | None:
+    """The major and minor version that a framework asks for, for where its headers do not say."""
+    pin = re.search(r"nvidia-cudnn-cu\d+[ (]*(?:<[\d.]+, ?)?[=>]=(\d+\.\d+)", " ".join(requires))
+    return pin[1] if pin else None
 
 
 def holds_code(path: str) -> bool:

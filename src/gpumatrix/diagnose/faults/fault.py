@@ -1,11 +1,20 @@
 """A finding, with what it accounts for."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from gpumatrix.conformance.probe.facts import Facts
 from gpumatrix.conformance.probe.outcomes import NAMES
 from gpumatrix.results.model import Finding
+
+
+@dataclass(frozen=True)
+class RowChange:
+    """What a row must gain to lose a fault, where that leaves its frameworks as they are."""
+
+    packages: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cudnn: str | None = None
 
 
 @dataclass(frozen=True)
@@ -14,11 +23,19 @@ class Fault:
     # The checks that could only fail again for the same cause: a framework's name for all of its own,
     # `torch-gpu` for those on a GPU, or `together` for those that use both frameworks.
     spoils: frozenset[str] = frozenset()
+    change: RowChange | None = None
 
 
-def fault(code: str, message: str, fix: str, evidence: Iterable[str], spoils: Iterable[str] = ()) -> Fault:
+def fault(
+    code: str,
+    message: str,
+    fix: str,
+    evidence: Iterable[str],
+    spoils: Iterable[str] = (),
+    change: RowChange | None = None,
+) -> Fault:
     lines = tuple(dict.fromkeys(evidence))
-    return Fault(Finding(code=code, message=message, fix=fix, evidence=lines), frozenset(spoils))
+    return Fault(Finding(code=code, message=message, fix=fix, evidence=lines), frozenset(spoils), change)
 
 
 def on_gpu(frameworks: Iterable[str]) -> list[str]:

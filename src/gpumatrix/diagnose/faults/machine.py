@@ -7,7 +7,7 @@ from gpumatrix.conformance.probe.facts import Facts, Framework
 from gpumatrix.conformance.probe.names import numbers, wheel_family
 from gpumatrix.conformance.probe.outcomes import NAMES
 from gpumatrix.diagnose import hardware
-from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.fault import Fault, RowChange, fault, listed, on_gpu, titled
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.diagnose.remedy import Remedy
 from gpumatrix.diagnose.requirements import cuda_needs
@@ -18,7 +18,7 @@ def find(facts: Facts, target: Target, remedy: Remedy) -> Iterator[Fault]:
     gpus = {gpu.compute_capability: gpu.name for gpu in target.gpus if gpu.compute_capability}
     for capability, model in gpus.items():
         gpu = model if capability in model else f"{model} (compute capability {capability})"
-        lacking = [name for name, build in builds.items() if _route(build, capability) is None]
+        lacking = [name for name, build in builds.items() if route_to(build, capability) is None]
         for name in lacking:
             yield _no_code(facts, target, remedy, name, gpu)
         others = {name: build for name, build in builds.items() if name not in lacking}
@@ -30,7 +30,7 @@ def find(facts: Facts, target: Target, remedy: Remedy) -> Iterator[Fault]:
         yield from _old_driver(facts, target, target.driver, remedy, builds, gpus)
 
 
-def _route(build: Framework, capability: str) -> str | None:
+def route_to(build: Framework, capability: str) -> str | None:
     """A build that does not say what it holds gets the benefit of the doubt."""
     known = build["cubins"] or build["ptx"]
     return hardware.route(build["cubins"], build["ptx"], capability) if known else "unknown"
@@ -97,6 +97,7 @@ def _below_cudnn(
         [f"{titled(facts, name)} loads cuDNN {builds[name]['cudnn_loaded']}" for name in affected]
         + [f"cuDNN {limit} dropped this architecture"],
         on_gpu(affected),
+        RowChange(cudnn=needed) if compiled < numbers(limit) else None,
     )
 
 
@@ -111,6 +112,18 @@ def _dropped_by_driver(target: Target, remedy: Remedy, capability: str, gpu: str
         )
 
 
+def driver_floors(facts: Facts, name: str, gpus: dict[str, str]) -> dict[str, str | None]:
+    """The drivers that a framework needs, each under its reason. `gpus` are names by compute capability."""
+    build = facts["frameworks"][name]
+    cuda = build["cuda"] or ""
+    floors = {f"{titled(facts, name)}, built with CUDA {cuda},": hardware.driver_floor(cuda)}
+    for capability, model in gpus.items():
+        if route_to(build, capability) == "ptx":
+            reason = f"{titled(facts, name)} reaches {model} only through CUDA {cuda}'s PTX, which"
+            floors[reason] = hardware.driver_floor(cuda, for_ptx=True)
+    return floors
+
+
 def _old_driver(
     facts: Facts,
     target: Target,
@@ -121,13 +134,8 @@ def _old_driver(
 ) -> Iterator[Fault]:
     floors: dict[str, str | None] = {}
     blocked = []
-    for name, build in builds.items():
-        cuda = build["cuda"] or ""
-        own = {f"{titled(facts, name)}, built with CUDA {cuda},": hardware.driver_floor(cuda)}
-        for capability, model in gpus.items():
-            if _route(build, capability) == "ptx":
-                reason = f"{titled(facts, name)} reaches {model} only through CUDA {cuda}'s PTX, which"
-                own[reason] = hardware.driver_floor(cuda, for_ptx=True)
+    for name in builds:
+        own = driver_floors(facts, name, gpus)
         floors.update(own)
         blocked += [name for floor in own.values() if floor and not hardware.driver_reaches(driver, floor)]
     for_gpus = {model: hardware.first_driver(capability) for capability, model in gpus.items()}

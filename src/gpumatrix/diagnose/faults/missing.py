@@ -8,7 +8,7 @@ from gpumatrix.conformance.probe import rules
 from gpumatrix.conformance.probe.facts import Facts
 from gpumatrix.conformance.probe.names import file_name, folder_of, library_family, numbers, wheel_family
 from gpumatrix.diagnose.faults.collisions import colliding_families
-from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.fault import Fault, RowChange, fault, listed, on_gpu, titled
 from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
 from gpumatrix.diagnose.requirements import cuda_needs, pinned
 
@@ -49,7 +49,8 @@ def find(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
             + ("cannot be imported." if name in stopped else "would not work on any GPU.")
             for name, libraries in lacking.items()
         )
-        yield fault("library-not-found", message, _fix(remedy, cure), cure.evidence, on_gpu(lacking) + stopped)
+        spoils = on_gpu(lacking) + stopped
+        yield fault("library-not-found", message, _fix(remedy, cure), cure.evidence, spoils, _change(remedy, cure))
     elif lost:
         message = f"The files of {listed(lost.values())} are incomplete: no {listed(map(file_name, lost))}."
         yield fault("library-not-found", message, _fix(remedy, cure), cure.evidence, on_gpu(facts["frameworks"]))
@@ -102,6 +103,11 @@ def _wheels_to_install(facts: Facts, name: str, family: str, library: str) -> li
     major = numbers(framework["cuda"] or "12")[0]
     suffix = f"-cu{major}" if major < 13 or family in ("cudnn", "nccl") else ""
     return [f"nvidia-{family}{suffix}=={numbers(library.partition('.so.')[2] or str(major))[0]}.*", *absent]
+
+
+def _change(remedy: Remedy, cure: Cure) -> RowChange:
+    env = {"LD_LIBRARY_PATH": remedy.row_library_path(sorted(set(cure.folders)))} if cure.folders else {}
+    return RowChange(packages=tuple(dict.fromkeys(cure.install)), env=env)
 
 
 def _fix(remedy: Remedy, cure: Cure) -> str:

@@ -8,7 +8,7 @@ from gpumatrix.conformance.probe.facts import Expected, Facts
 from gpumatrix.conformance.probe.names import library_family, numbers, wheel_family
 from gpumatrix.conformance.probe.outcomes import NAMES
 from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_wheels
-from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.fault import Fault, RowChange, fault, listed, on_gpu, titled
 from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
 from gpumatrix.diagnose.requirements import cuda_needs, is_met, needs_of, pinned
 
@@ -59,6 +59,7 @@ def old_cudnn(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
         ),
         evidence,
         on_gpu(affected),
+        RowChange(cudnn=f"{major}.{minor}"),
     )
 
 
@@ -87,6 +88,7 @@ def wrong_numpy(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
         remedy.choose(remedy.install([requirement]), row=add_to_row(row_list("packages", [requirement]))),
         [f"{NAMES[name]}: {words}" for name, words in troubles.items()] + declared,
         troubles,
+        RowChange(packages=(requirement,)),
     )
 
 

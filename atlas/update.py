@@ -1,0 +1,143 @@
+"""Brings the results that ship with the package up to date with atlas/matrix.yaml."""
+
+import argparse
+import json
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from gpumatrix import atlas
+from gpumatrix.backends.docker.backend import DockerOptions
+from gpumatrix.conformance.probe.names import numbers
+from gpumatrix.diagnose import hardware
+from gpumatrix.diagnose.serving import served
+from gpumatrix.files import write_atomically
+from gpumatrix.matrix.row import AXES, Matrix, Row
+from gpumatrix.predict import binaries
+from gpumatrix.predict.predictor import Predictor
+from gpumatrix.predict.reader import WheelReader
+from gpumatrix.repair.cases import open_cases
+from gpumatrix.repair.search import Search
+from gpumatrix.repair.verify import verify
+from gpumatrix.report.progress import Progress
+from gpumatrix.resolve.listing import open_matrix
+from gpumatrix.resolve.locking import locked_wheel
+from gpumatrix.resolve.uv import RemoteWheel, Resolver
+from gpumatrix.results.merge import merge_results
+from gpumatrix.results.model import FORMAT_VERSION, Results, RowResult
+from gpumatrix.results.verdicts import UNJUDGED, WORKING, measurements
+from gpumatrix.run.matrix_run import RunOptions, run_matrix
+
+HERE = Path(__file__).parent
+OUT = HERE.parent / "gpumatrix-results" / "atlas"
+
+
+def store(file: Path, results: Iterable[RowResult]) -> None:
+    """A row to a line, without its defaults, which keeps the package small and a change readable."""
+    lines = []
+    for result in sorted(results, key=lambda result: result.name):
+        if result.verdict in UNJUDGED:
+            raise SystemExit(f"{result.name} was not judged: {result.findings}")
+        keys = dict.fromkeys(AXES) | {"findings": [], "checks": []}
+        keys |= result.model_dump(mode="json", exclude_defaults=True, exclude={"reused", "stale"})
+        lines.append(json.dumps({"name": result.name, **keys}, separators=(",", ":")))
+    write_atomically(file, f'{{"format_version": {FORMAT_VERSION}, "rows": [\n' + ",\n".join(lines) + "\n]}\n")
+
+
+def extract_binaries(matrix: Matrix) -> None:
+    """For the atlas's framework wheels, and those of the default matrix."""
+    rows = (*matrix.rows, *open_matrix(HERE.parent / "matrix.yaml").rows)
+    wanted = sorted({(row.python, *framework) for row in rows for framework in row.frameworks.items()})
+    reader, known = WheelReader(trust_shipped=False), binaries.shipped()
+
+    def extract(remote: RemoteWheel) -> tuple[str, binaries.Binaries | None]:
+        wheel = locked_wheel(remote)
+        return wheel.sha256, known.get(wheel.sha256) or reader.read(wheel, remote.address).binaries
+
+    with ThreadPoolExecutor(3) as pool:
+        located = pool.map(lambda each: Resolver(each[0], matrix.indexes).locate({each[1]: each[2]}), wanted)
+        found = known | dict(pool.map(extract, {remote for wheels in located for remote in wheels}))
+    lines = [
+        f'"{key}": {facts.model_dump_json()}' for key, facts in sorted(found.items(), key=lambda each: each[1].file)
+    ]
+    write_atomically(binaries.SHIPPED_FILE, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def search_for(matrix: Matrix, target: hardware.Target) -> Search:
+    return Search(Predictor(matrix, target), measurements(atlas.shipped(atlas.MEASURED)[0].rows, target.gpus))
+
+
+def predict(matrix: Matrix) -> None:
+    store(atlas.PREDICTIONS, Predictor(matrix).results(matrix.rows))
+
+
+def repair(matrix: Matrix) -> None:
+    search = search_for(matrix, hardware.Target())
+    cases = open_cases(matrix.rows, search)
+    repairs = []
+    for case in cases:
+        if case.cure and case.result.repair.keeps_versions:
+            repairs.append(case.result)
+        elif case.cure or case.result.verdict in UNJUDGED:
+            # Other versions are a cell of their own, which has the lock and the checks.
+            repairs.append(case.result.model_copy(update={"lock": None, "checks": (), "builds": {}, "installed": {}}))
+    working = [(case.cure.row if case.cure else case.row, case.result) for case in cases if not case.status]
+    store(atlas.REPAIRS, [*repairs, *for_older_gpus(matrix, working)])
+    print(search.untried or "")
+
+
+def for_older_gpus(matrix: Matrix, working: Sequence[tuple[Row, RowResult]]) -> list[RowResult]:
+    """The same versions again, where only an open cuDNN pin keeps them from the oldest GPUs that they have code for."""
+    rows: dict[str, list[Row]] = {}
+    for row, result in working:
+        but_for_cudnn = {
+            name: build.model_copy(update={"cudnn_loaded": build.cudnn_compiled})
+            for name, build in result.builds.items()
+        }
+        lost = served(but_for_cudnn).keys() - served(result.builds).keys()
+        if lost and (not result.repair or result.repair.keeps_versions):
+            rows.setdefault(min(lost, key=numbers), []).append(replace(row, name=row.name.removesuffix("-repaired")))
+    found = []
+    for capability, its_rows in rows.items():
+        for case in open_cases(its_rows, search_for(matrix, hardware.Target((hardware.parse_gpu(capability),)))):
+            if case.cure and case.result.repair.keeps_versions and case.result.verdict in WORKING:
+                name = f"{case.row.name}-cudnn{case.result.cudnn}"
+                found.append(case.result.model_copy(update={"name": name, "gpus": (), "repair": None}))
+    return found
+
+
+def measure(matrix: Matrix, patterns: list[str], *, repairs: bool, jobs: int) -> None:
+    progress, options = Progress(), RunOptions(OUT, "venv", DockerOptions(), jobs=jobs)
+    rows = [row for pattern in patterns for row in matrix.select([pattern])]
+    if repairs:
+        cases = open_cases(rows, Search(Predictor(matrix), {}))
+        verify(cases, replace(options, out=OUT / "repairs"), progress, attempts=1)
+        results = [case.result for case in cases if case.cure]
+    else:
+        results = run_matrix(replace(matrix, file=OUT / "matrix.yaml"), rows, options, progress)
+    judged = Results(rows=tuple(result for result in results if result.verdict not in UNJUDGED))
+    store(
+        atlas.MEASURED, (row for row in merge_results([*atlas.shipped(atlas.MEASURED), judged]).rows if not row.stale)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("step", choices=["releases", "binaries", "predict", "repair", "measure", "verify"])
+    parser.add_argument(
+        "rows", nargs="*", metavar="NAME_OR_GLOB", help="the rows to measure, or whose repairs to verify"
+    )
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+    matrix = open_matrix(HERE / "matrix.yaml", record=True, upgrade=arguments.step == "releases")
+    if arguments.step in ("measure", "verify"):
+        if not arguments.rows:
+            parser.error("name the rows; `gpumatrix plan --matrix atlas/matrix.yaml` lists them")
+        measure(matrix, arguments.rows, repairs=arguments.step == "verify", jobs=arguments.jobs)
+    elif step := {"binaries": extract_binaries, "predict": predict, "repair": repair}.get(arguments.step):
+        step(matrix)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpumatrix.cli import options
+
+
+class Service(str, Enum):
+    github = "github"
+    gitlab = "gitlab"
+    slurm = "slurm"
+
+
+_DEFAULT_LABELS = {Service.github: "self-hosted,linux,gpu", Service.gitlab: "gpu", Service.slurm: "unused"}
+
+
+def ci(
+    service: Annotated[Service, typer.Argument(metavar="github|gitlab|slurm")],
+    matrix: options.MatrixFile = options.DEFAULT_MATRIX,
+    shards: Annotated[int, typer.Option(min=1, metavar="N", help="How many jobs to split the rows among.")] = 4,
+    runner: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL,...", help="A runner's labels or tags. Repeat it to run every row on each kind."),
+    ] = None,
+    gpus: Annotated[
+        int, typer.Option(min=0, metavar="N", help="GPUs for a Slurm task. 0 lets any job run without.")
+    ] = 1,
+    partition: Annotated[str | None, typer.Option(metavar="NAME", help="Slurm's partition.")] = None,
+    install: Annotated[
+        str | None,
+        typer.Option(metavar="REQUIREMENT", help="How a job installs gpumatrix. By default, as this one was."),
+    ] = None,
+    branch: Annotated[str, typer.Option(metavar="NAME", help="The GitHub branch that publishes.")] = "main",
+    with_atlas: Annotated[bool, typer.Option("--atlas", help="Publish the shipped results beside yours.")] = False,
+    force: options.Overwrite = False,
+) -> None:
+    """Write the files that run the matrix on a fleet. Run it in the repository's root."""
+    from gpumatrix.files import write_new_files
+    from gpumatrix.fleet.pipelines import Pipeline, own_requirement, pipeline_files
+    from gpumatrix.resolve.listing import open_matrix
+
+    open_matrix(matrix)  # a mistake in it is cheaper to learn of here than on a runner
+    runners = tuple(tuple(label.strip() for label in text.split(",")) for text in runner or [_DEFAULT_LABELS[service]])
+    path = matrix.relative_to(Path.cwd()) if matrix.is_relative_to(Path.cwd()) else matrix
+    pipeline = Pipeline(
+        path.as_posix(), shards, runners, gpus, install or own_requirement(), branch, partition, with_atlas
+    )
+    files = pipeline_files(service.value, pipeline)
+    write_new_files(files, overwrite=force)
+    for file in files:
+        if file.suffix == ".sh":
+            file.chmod(0o755)
+        print(f"Wrote {file}.")
+    if service is not Service.slurm and not install:
+        print(f"Jobs will run `pip install {pipeline.install}`. If that is not this gpumatrix, give --install.")

@@ -1,0 +1,56 @@
+"""Which GPUs and drivers a stored result can serve, by the rules that `doctor` applies to an environment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpumatrix.conformance.probe.facts import Facts
+from gpumatrix.conformance.probe.names import numbers
+from gpumatrix.diagnose import hardware
+from gpumatrix.diagnose.faults import machine
+from gpumatrix.diagnose.hardware import Target
+from gpumatrix.diagnose.remedy import Remedy
+from gpumatrix.diagnose.stack import framework_of, uninstalled_facts
+from gpumatrix.matrix.row import DEFAULT_PYTHON
+from gpumatrix.results.model import Build, Finding
+
+Builds = Mapping[str, Build]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How a row fares on one kind of GPU."""
+
+    refusal: str | None
+    oldest_driver: str | None
+    only_by_ptx: bool
+
+
+def obstacles(builds: Builds, target: Target) -> list[Finding]:
+    facts = _facts(builds)
+    return [fault.finding for fault in machine.find(facts, target, Remedy(facts, is_row=True))]
+
+
+def reach(builds: Builds, capability: str | None) -> Reach:
+    """With no capability, what holds for every GPU."""
+    facts = _facts(builds)
+    gpus = {capability: capability} if capability else {}
+    floors = [floor for name in builds for floor in machine.driver_floors(facts, name, gpus).values()]
+    floors += map(hardware.first_driver, gpus)
+    refusals = obstacles(builds, Target(tuple(map(hardware.parse_gpu, gpus))))
+    return Reach(
+        refusal=" ".join(finding.message for finding in refusals) or None,
+        oldest_driver=max(filter(None, floors), key=numbers, default=None),
+        only_by_ptx=any(
+            machine.route_to(found, gpu) == "ptx" for found in facts["frameworks"].values() for gpu in gpus
+        ),
+    )
+
+
+def served(builds: Builds) -> dict[str, str | None]:
+    """The oldest driver for each compute capability on which the row can work."""
+    reaches = {capability: reach(builds, capability) for capability in hardware.known_gpus()} if builds else {}
+    return {capability: found.oldest_driver for capability, found in reaches.items() if not found.refusal}
+
+
+def _facts(builds: Builds) -> Facts:
+    return uninstalled_facts(DEFAULT_PYTHON, {name: framework_of(build) for name, build in builds.items()})

@@ -1,0 +1,76 @@
+"""What a result keeps of an environment's facts: its versions, and what its frameworks were built for."""
+
+from collections.abc import Mapping
+
+from gpumatrix.conformance.probe import rules
+from gpumatrix.conformance.probe.facts import Facts, Framework, unknown_framework
+from gpumatrix.conformance.probe.names import numbers, wheel_family
+from gpumatrix.matrix.row import SITE_PACKAGES
+from gpumatrix.results.model import Build
+
+
+def installed_versions(facts: Facts) -> dict[str, str]:
+    frameworks = facts["frameworks"]
+
+    def present(family: str, loaded: list[str | None]) -> str:
+        from_wheels = {w["version"] for name, w in facts["wheels"].items() if wheel_family(name) == family}
+        return " + ".join(sorted(from_wheels or set(filter(None, loaded)), key=numbers))
+
+    versions = {
+        "python": facts["python"]["version"],
+        "cuda": present("cuda-runtime", [rules.loaded_cuda(facts, found) for found in frameworks.values()]),
+        "cudnn": present("cudnn", [found["cudnn_loaded"] for found in frameworks.values()]),
+        **{name: found["version"] for name, found in frameworks.items()},
+    }
+    return {name: version for name, version in versions.items() if version}
+
+
+def builds_of(facts: Facts) -> dict[str, Build]:
+    return {
+        name: Build.model_validate({key: value for key, value in framework.items() if key in Build.model_fields})
+        for name, framework in facts["frameworks"].items()
+        if framework["cuda_build"]
+    }
+
+
+def framework_of(build: Build) -> Framework:
+    framework = unknown_framework()
+    framework.update(
+        {
+            "cuda_build": True,
+            "version": build.version,
+            "cuda": build.cuda,
+            "cudnn_compiled": build.cudnn_compiled,
+            "cudnn_loaded": build.cudnn_loaded,
+            "cubins": list(build.cubins),
+            "ptx": list(build.ptx),
+        }
+    )
+    return framework
+
+
+def uninstalled_facts(python: str, frameworks: Mapping[str, Framework]) -> Facts:
+    """For an environment that exists only on paper."""
+    return {
+        "python": {
+            "version": f"{python}.0",
+            "executable": "python",
+            "platform": "linux",
+            "machine": "x86_64",
+            "prefixes": [],
+            "site_packages": [SITE_PACKAGES],
+            "bytecode": None,
+            "python_path": [],
+            "library_path": [],
+            "preload": [],
+        },
+        "wheels": {},
+        "libraries": [],
+        "collisions": [],
+        "rivals": [],
+        "frameworks": dict(frameworks),
+        "runs": [],
+        "retries": [],
+        "xla_tools": {},
+        "nvml": {"driver": None, "cuda": None, "gpus": []},
+    }

@@ -1,0 +1,1 @@
+"""Spreads a matrix over many runners, and puts their results together again."""

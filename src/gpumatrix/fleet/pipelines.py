@@ -1,0 +1,93 @@
+"""The files that run a matrix on GitHub Actions, GitLab CI or Slurm."""
+
+import json
+import re
+import shlex
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+
+import jinja2
+
+from gpumatrix import __version__
+from gpumatrix.errors import InputError
+
+GITHUB_JOBS = 256
+GITLAB_JOBS = 200
+SLURM_TASKS = 1000
+_FILES = {
+    "github": {".github/workflows/gpumatrix.yml": "github.yml"},
+    "gitlab": {".gitlab-ci.yml": "gitlab.yml"},
+    "slurm": {f"slurm/{name}": f"slurm-{name}" for name in ("submit.sh", "shard.sbatch", "merge.sbatch")},
+}
+# Each service expands its own syntax inside any string, so what goes into its file is limited and not only quoted.
+_LABEL = r"[\w.-]+"
+_PATH = r"[\w.][\w ./+-]*"
+_REQUIREMENT = r"[\w./][\w ./+@:=<>~,#&\[\]-]*"
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    matrix: str
+    shards: int
+    runners: tuple[tuple[str, ...], ...]  # each a set of labels, and each runs every row
+    gpus: int
+    install: str
+    branch: str
+    partition: str | None
+    with_atlas: bool
+
+
+def pipeline_files(service: str, pipeline: Pipeline) -> dict[Path, str]:
+    _check(service, pipeline)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        # GitHub and the shell have their own uses for braces.
+        variable_start_string="[%",
+        variable_end_string="%]",
+        comment_start_string="<#",
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters.update(shell=shlex.quote, json=json.dumps)
+    return {
+        Path(path): environment.get_template(f"{name}.j2").render(vars(pipeline))
+        for path, name in _FILES[service].items()
+    }
+
+
+def own_requirement() -> str:
+    """What installs this same gpumatrix elsewhere."""
+    origin = json.loads(distribution("gpumatrix").read_text("direct_url.json") or "{}")
+    address, vcs = origin.get("url", ""), origin.get("vcs_info")
+    if vcs and address.startswith("https://"):
+        return f"{vcs['vcs']}+{re.sub(r'//[^/]*@', '//', address)}@{vcs['commit_id']}"
+    if address == Path.cwd().as_uri():
+        return "."
+    return f"gpumatrix=={__version__}"
+
+
+def _check(service: str, pipeline: Pipeline) -> None:
+    texts = [
+        ("--matrix", _PATH, pipeline.matrix, "Give a plain path inside the repository, from its root."),
+        ("--install", _REQUIREMENT, pipeline.install, "Write it as for `pip install`."),
+        ("--branch", r"\w[\w./-]*", pipeline.branch, "Give one branch's name."),
+        ("--partition", r"[\w.,-]+", pipeline.partition or "-", "Give its name as sinfo shows it."),
+        *(
+            ("--runner", _LABEL, label, "Use letters, digits, . _ and -, with commas between labels.")
+            for labels in pipeline.runners
+            for label in labels
+        ),
+    ]
+    for option, pattern, text, advice in texts:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise InputError(f"{text!r} cannot go into a pipeline", advice, where=option)
+    most = {"github": GITHUB_JOBS // len(pipeline.runners), "gitlab": GITLAB_JOBS, "slurm": SLURM_TASKS}[service]
+    if pipeline.shards > most:
+        raise InputError(
+            f"{pipeline.shards} shards are more jobs than {service} allows",
+            f"Ask for {most} at most.",
+            where="--shards",
+        )

@@ -1,0 +1,51 @@
+"""Gives each row a name of its own, and refuses rows that repeat each other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpumatrix.errors import InputError
+from gpumatrix.files import digest_of
+from gpumatrix.matrix.row import Row
+
+_SHORT_NAMES = {"python": "py", "torch": "torch", "tensorflow": "tf", "cuda": "cuda", "cudnn": "cudnn"}
+
+
+class Entry(NamedTuple):
+    row: Row
+    is_from_index: bool  # and so not the user's mistake if it repeats another
+
+
+def derived_name(row: Row) -> str:
+    parts = [f"{short}{version}" for axis, short in _SHORT_NAMES.items() if (version := getattr(row, axis))]
+    return "-".join([*parts, "cpu"] if row.torch_build == "cpu" else parts)
+
+
+def named(found: Sequence[Entry]) -> tuple[Row, ...]:
+    by_content: dict[str, Row] = {}
+    by_name: dict[str, Row] = {}
+    contents = [digest_of(row.resolver_input, row.env, row.base_image) for row, _ in found]
+    written_out = {content for content, entry in zip(contents, found, strict=True) if not entry.is_from_index}
+    for content, (row, is_from_index) in zip(contents, found, strict=True):
+        if is_from_index and not row.name and (content in written_out or content in by_content):
+            continue
+        if not is_from_index and (twin := by_content.get(content)):
+            raise InputError(
+                f"the row {row.name or derived_name(row)} repeats the one at {twin.where()}",
+                "Remove one, or exclude it from its grid.",
+                where=row.where(),
+            )
+        name = row.name or derived_name(row)
+        if not row.name and name.lower() in by_name:
+            name = f"{name}-{content[:6]}"
+        # Names that differ only in case would share a folder on some file systems.
+        if twin := by_name.get(name.lower()):
+            raise InputError(
+                f"the name {name!r} is taken by the row at {twin.where()}",
+                "Rename one.",
+                where=row.where("name"),
+            )
+        by_name[name.lower()] = replace(row, name=name)
+        if not (is_from_index and row.name):
+            by_content[content] = row
+    return tuple(by_name.values())

@@ -1,0 +1,1 @@
+"""Judges a row from its wheels, without installing them."""

@@ -1,0 +1,141 @@
+"""What a project says that it needs, read from its files. None of its code runs on this machine."""
+
+import ast
+import configparser
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from gpumatrix.errors import InputError
+from gpumatrix.network.settings import parse_toml
+
+_DEFAULT_BUILD = ("setuptools", "wheel")
+
+
+@dataclass(frozen=True)
+class Declared:
+    name: str | None
+    python: str | None
+    requires: tuple[str, ...]
+    extras: Mapping[str, Sequence[str]]  # dependency groups too
+    build_requires: tuple[str, ...]  # empty for a folder that is no package
+
+
+def read_declared(folder: Path) -> Declared:
+    pyproject = _pyproject(folder / "pyproject.toml")
+    project, setup = pyproject.get("project", {}), _setup(folder)
+    poetry = pyproject.get("tool", {}).get("poetry", {})
+    is_package = bool(project or poetry or setup or "build-system" in pyproject) or (folder / "setup.py").exists()
+    requires = project.get("dependencies", setup.get("install_requires"))
+    if requires is None:
+        requires = [name for name in poetry.get("dependencies", ()) if name != "python"] or _listed(folder)
+    groups = pyproject.get("dependency-groups", {})
+    return Declared(
+        name=project.get("name") or setup.get("name"),
+        python=project.get("requires-python") or setup.get("python_requires"),
+        requires=tuple(requires),
+        extras={
+            **{name: list(_group(groups, name, ())) for name in groups},
+            **project.get("optional-dependencies", setup.get("extras_require", {})),
+        },
+        build_requires=tuple(pyproject.get("build-system", {}).get("requires", _DEFAULT_BUILD)) if is_package else (),
+    )
+
+
+def requirements_of(folder: Path, declared: Declared, extras: Sequence[str]) -> list[Requirement]:
+    """With `itself[extra]` spelled out."""
+    found: list[Requirement] = []
+    waiting, seen = [*declared.requires, *(text for name in extras for text in declared.extras[name])], set(extras)
+    while waiting:
+        requirement = parse_requirement(folder, waiting.pop(0))
+        if declared.name and canonicalize_name(requirement.name) == canonicalize_name(declared.name):
+            waiting += [text for name in sorted(requirement.extras - seen) for text in declared.extras.get(name, ())]
+            seen |= requirement.extras
+        else:
+            found.append(requirement)
+    return found
+
+
+def allowed_pythons(folder: Path, declared: Declared) -> SpecifierSet:
+    try:
+        return SpecifierSet(declared.python or "")
+    except InvalidSpecifier as error:
+        raise InputError(f"asks for Python {declared.python!r}", "Write it as in >=3.10.", where=str(folder)) from error
+
+
+def allows(pythons: SpecifierSet, minor: str) -> bool:
+    """A row has some patch of its Python, so either end of the series will do."""
+    return pythons.contains(f"{minor}.0") or pythons.contains(f"{minor}.99")
+
+
+def parse_requirement(folder: Path, text: object) -> Requirement:
+    try:
+        requirement = Requirement(str(text))
+    except InvalidRequirement as error:
+        raise InputError(
+            f"declares {text!r}, which is not a requirement", "Write it as for pip.", where=str(folder)
+        ) from error
+    if requirement.url:
+        raise InputError(
+            f"declares {requirement.name} by address, which a lock cannot hold",
+            "Put its wheel on a package index, and name its version.",
+            where=str(folder),
+        )
+    return requirement
+
+
+def _pyproject(file: Path) -> dict[str, Any]:
+    try:
+        return parse_toml(file.read_text(encoding="utf-8-sig")) if file.exists() else {}
+    except ValueError as error:
+        raise InputError(f"is not valid TOML: {error}", "Mend it, and run again.", where=str(file)) from error
+
+
+def _group(groups: Mapping[str, Any], name: str, above: tuple[str, ...]) -> Iterator[str]:
+    for entry in groups.get(name, ()) if name not in above else ():
+        yield from [entry] if isinstance(entry, str) else _group(groups, entry.get("include-group"), (*above, name))
+
+
+def _setup(folder: Path) -> dict[str, Any]:
+    """setup.cfg, and then those arguments of setup.py that are written out."""
+    found: dict[str, Any] = {}
+    config = configparser.RawConfigParser(strict=False)
+    try:
+        config.read(folder / "setup.cfg", encoding="utf-8-sig")
+        script = folder / "setup.py"
+        nodes = list(ast.walk(ast.parse(script.read_bytes()))) if script.exists() else []
+    except (configparser.Error, SyntaxError, ValueError) as error:
+        raise InputError(f"has a setup file that cannot be read: {error}", "Mend it.", where=str(folder)) from error
+    for section, key in (("metadata", "name"), ("options", "python_requires"), ("options", "install_requires")):
+        if (value := config.get(section, key, fallback="")) and not value.startswith("file:"):
+            found[key] = _lines(value) if key == "install_requires" else value
+    if config.has_section("options.extras_require"):
+        found["extras_require"] = {name: _lines(value) for name, value in config.items("options.extras_require")}
+    for node in nodes:
+        if isinstance(node, ast.keyword) and node.arg in (
+            "name",
+            "python_requires",
+            "install_requires",
+            "extras_require",
+        ):
+            try:
+                found.setdefault(node.arg, ast.literal_eval(node.value))
+            except ValueError:
+                continue
+    return found
+
+
+def _listed(folder: Path) -> list[str]:
+    file = folder / "requirements.txt"
+    return _lines(file.read_text(encoding="utf-8-sig", errors="replace")) if file.exists() else []
+
+
+def _lines(text: str) -> list[str]:
+    lines = (re.sub(r"(^|\s)(#|--hash).*|\\$", "", line).strip() for line in text.splitlines())
+    return [line for line in lines if line and not line.startswith("-")]

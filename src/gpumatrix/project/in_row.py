@@ -1,0 +1,45 @@
+"""Runs inside a row, on Python 3.8 or later: installs the project in scratch space, and runs a command in it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def run(command: list[str], folder: Path, timeout: float) -> int | None:
+    """None if the time ran out."""
+    # A child that outlives the command could hold a pipe open for ever, and so gets a file.
+    with tempfile.TemporaryFile() as output:
+        try:
+            return subprocess.call(command, cwd=folder, stdout=output, stderr=output, timeout=timeout)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            output.seek(0)
+            shutil.copyfileobj(output, sys.stdout.buffer)
+
+
+def main(step: str, timeout: str, *command: str) -> None:
+    source, site = Path("project").absolute(), Path("project-site").absolute()
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    os.environ["PATH"] = f"{site / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    if not source.exists():
+        shutil.copytree(Path(__file__).with_name("source"), source)
+    if step == "shell":
+        os.chdir(source)
+        os.execvp(command[0], command)
+    if step == "install":
+        # The copy has no git history to take a version from.
+        os.environ.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0")
+        options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+        command = (sys.executable, "-m", "pip", "--isolated", "install", *options, "--target", str(site), ".")
+    Path(f"project-{step}.json").write_text(json.dumps(run(list(command), source, float(timeout))))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,82 @@
+"""A first matrix file and noxfile for a project."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from gpumatrix.diagnose.hardware import Target
+from gpumatrix.errors import InputError
+from gpumatrix.matrix.naming import derived_name
+from gpumatrix.matrix.row import DEFAULT_PYTHON, FRAMEWORKS, Row
+from gpumatrix.matrix.spans import Span
+from gpumatrix.matrix.versions import python_minors
+from gpumatrix.matrix.write import row_yaml
+from gpumatrix.project.declared import Declared, allowed_pythons, allows, read_declared, requirements_of
+from gpumatrix.recommend.choose import advise
+from gpumatrix.results.model import RowResult
+from gpumatrix.results.rows import row_of
+
+NOXFILE = '''"""`nox -s matrix` runs every row of matrix.yaml, and `nox -l` lists them."""
+
+from gpumatrix.sessions import add_sessions
+
+add_sessions("matrix.yaml")
+'''
+_TEST_EXTRAS = ("test", "tests", "testing")
+_ALL = 10_000
+
+
+def starter_matrix(folder: Path, known: Sequence[RowResult]) -> str:
+    declared = read_declared(folder)
+    extras = [name for name in _TEST_EXTRAS if name in declared.extras]
+    limits = _frameworks(folder, declared, extras)
+    if not limits:  # a library that works with either often declares them as extras
+        limits = _frameworks(folder, declared, list(declared.extras), loosely=True)
+    lines = []
+    if declared.build_requires or declared.requires:
+        tests = next((name for name in ("tests", "test") if (folder / name).is_dir()), None)
+        lines += ["project:", "  path: ."]
+        lines += [f"  extras: {json.dumps(extras)}"] if extras else []
+        lines += [f"  tests: [{tests}]" if tests else "  command: pytest", ""]
+    lines += ["# The oldest and the newest releases that are allowed and known to work, and one between them.", "rows:"]
+    rows = [
+        row
+        for each in limits or [{name: Span()} for name in FRAMEWORKS]
+        for row in _rows(folder, declared, each, known)
+    ]
+    return "\n".join([*lines, *(textwrap.indent(row_yaml(row), "  ") for row in rows)]) + "\n"
+
+
+def _frameworks(folder: Path, declared: Declared, extras: list[str], *, loosely: bool = False) -> list[dict[str, Span]]:
+    limits: dict[str, SpecifierSet] = {}
+    for requirement in requirements_of(folder, declared, extras):
+        name = canonicalize_name(requirement.name).removesuffix("-cpu").removesuffix("-gpu")
+        if name in FRAMEWORKS:
+            limits[name] = (
+                requirement.specifier if loosely else limits.get(name, SpecifierSet()) & requirement.specifier
+            )
+        elif name in ("torchvision", "torchaudio"):
+            limits.setdefault("torch", SpecifierSet())
+    spans = {name: Span(str(specifier)) for name, specifier in limits.items()}
+    return [{name: span} for name, span in spans.items()] if loosely else [spans] if spans else []
+
+
+def _rows(folder: Path, declared: Declared, limits: dict[str, Span], known: Sequence[RowResult]) -> list[Row]:
+    pythons = [DEFAULT_PYTHON, *(f"3.{minor}" for minor in reversed(python_minors()))]
+    for python in (python for python in pythons if allows(allowed_pythons(folder, declared), python)):
+        offered = [o for advice in advise(known, Target(), {**limits, "python": python}, _ALL) for o in advice.offered]
+        if offered:
+            offered.sort(key=lambda option: option.newness)
+            rows = (row_of(offered[place].result) for place in sorted({0, len(offered) // 2, len(offered) - 1}))
+            return [replace(row, name=derived_name(row)) for row in rows]
+    asked = " and ".join(f"{name}{span.limits}" for name, span in limits.items())
+    raise InputError(
+        f"asks for {asked}, and no such row is known to work",
+        "Write matrix.yaml by hand, and let `gpumatrix repair` find pins for it.",
+        where=str(folder),
+    )

@@ -1,0 +1,1 @@
+"""Chooses, from stored results, what to install on a machine."""

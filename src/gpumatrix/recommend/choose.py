@@ -1,0 +1,121 @@
+"""The newest rows that work on a machine, and what rules out the newer ones."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gpumatrix.conformance.probe.names import numbers
+from gpumatrix.diagnose import serving
+from gpumatrix.diagnose.hardware import Target
+from gpumatrix.matrix.row import FRAMEWORKS, has_prefix
+from gpumatrix.matrix.spans import Span
+from gpumatrix.results.model import Finding, RowResult
+from gpumatrix.results.rows import version_of
+from gpumatrix.results.verdicts import MEASURED, UNJUDGED, WORKING, applies_to, recipe
+
+Limits = Mapping[str, str | Span]
+Kind = tuple[str, ...]  # the frameworks in a row
+
+
+@dataclass(frozen=True)
+class Option:
+    result: RowResult
+    obstacles: tuple[Finding, ...]
+    only_by_ptx: bool
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        return tuple(version for name in FRAMEWORKS if (version := version_of(self.result, name)))
+
+    @property
+    def newness(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(map(numbers, self.versions))
+
+    @property
+    def strength(self) -> int:
+        """Of the evidence; 0 is the best."""
+        return WORKING.index(self.result.verdict)
+
+
+@dataclass(frozen=True)
+class Advice:
+    kind: Kind
+    offered: tuple[Option, ...]
+    refused: tuple[Option, ...]  # those newer than all that are offered, newest first
+
+
+def advise(results: Sequence[RowResult], target: Target, limits: Limits, count: int) -> list[Advice]:
+    named = tuple(name for name in FRAMEWORKS if name in limits)
+    by_kind: dict[Kind, list[RowResult]] = {
+        kind: [] for kind in ([named] if named else [("torch",), ("tensorflow",), FRAMEWORKS])
+    }
+    for result in _best_evidence(results, target):
+        kind = tuple(name for name in FRAMEWORKS if version_of(result, name))
+        if kind in by_kind and all(_within(result, axis, limit) for axis, limit in limits.items()):
+            by_kind[kind].append(result)
+    return [
+        _advice(kind, [_option(result, target) for result in rows], count) for kind, rows in by_kind.items() if rows
+    ]
+
+
+def _within(result: RowResult, axis: str, limit: str | Span) -> bool:
+    version = version_of(result, axis)
+    if version is None:  # a conflict has no CUDA, and still explains an absence
+        return result.verdict == "conflict"
+    return any(limit.holds(one) if isinstance(limit, Span) else has_prefix(one, limit) for one in version.split(" + "))
+
+
+def _best_evidence(results: Iterable[RowResult], target: Target) -> Iterator[RowResult]:
+    """A measurement overrides the predictions for its row, and a measured fault those for its other Pythons too."""
+    by_recipe: dict[str, list[RowResult]] = defaultdict(list)
+    for result in results:
+        if result.verdict not in UNJUDGED and applies_to(result, target.gpus):
+            by_recipe[recipe(result)].append(result)
+    for rivals in by_recipe.values():
+        measured = sorted((r for r in rivals if r.verdict in MEASURED), key=lambda r: (not r.stale, bool(r.gpus)))
+        by_python = {version_of(result, "python"): result for result in measured}
+        broken = next((result for result in by_python.values() if result.verdict == "broken"), None)
+        yield from by_python.values()
+        for result in rivals:
+            if result.verdict not in MEASURED and version_of(result, "python") not in by_python:
+                yield result.model_copy(update={"findings": broken.findings}) if broken else result
+
+
+def _option(result: RowResult, target: Target) -> Option:
+    obstacles = (*serving.obstacles(result.builds, target), *result.findings)
+    if result.verdict in WORKING and len(result.builds) < sum(bool(version_of(result, name)) for name in FRAMEWORKS):
+        obstacles += (Finding(code="cpu-only-build", message=f"{result.name} has no code for any GPU.", fix=""),)
+    option = Option(result, obstacles, only_by_ptx=False)
+    if option.obstacles:
+        return option
+    return replace(
+        option, only_by_ptx=any(serving.reach(result.builds, gpu.compute_capability).only_by_ptx for gpu in target.gpus)
+    )
+
+
+def _advice(kind: Kind, options: list[Option], count: int) -> Advice:
+    def preference(option: Option) -> tuple[int, int, int]:
+        python = numbers(version_of(option.result, "python") or "3.0")[-1]
+        return option.strength, option.result.repair is not None, abs(python - sys.version_info.minor)
+
+    options.sort(key=lambda option: option.newness, reverse=True)
+    working: dict[tuple[str, ...], list[Option]] = defaultdict(list)
+    for option in options:
+        if not option.obstacles and option.result.verdict in WORKING:
+            working[option.versions].append(option)
+    newest = [min(rivals, key=preference) for rivals in working.values()]
+    # The newest of all and the best proven are always there; the next newest fill the rest.
+    proven = sorted(newest, key=lambda option: option.strength)[:1]
+    chosen = list({option.versions: option for option in [*proven, *newest]}.values())[:count]
+    offered = sorted(
+        sorted(chosen, key=lambda option: option.newness, reverse=True), key=lambda option: option.strength
+    )
+
+    refused: dict[tuple[str, ...], Option] = {}
+    for option in options:
+        is_newer = option.versions not in working and (not newest or option.newness > newest[0].newness)
+        # What stops even the repaired row says the most.
+        if option.obstacles and is_newer and (option.versions not in refused or option.result.verdict in WORKING):
+            refused[option.versions] = option
+    return Advice(kind, tuple(offered), tuple(refused.values()))

@@ -1,0 +1,81 @@
+"""A row's repair from its first diagnosis to its last result."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from gpumatrix.errors import ExitStatus, MachineError
+from gpumatrix.matrix.row import Row
+from gpumatrix.matrix.write import key_line, row_keys
+from gpumatrix.predict.predictor import ROWS_AT_ONCE, Prediction
+from gpumatrix.repair.search import Search
+from gpumatrix.resolve.lock import Lock
+from gpumatrix.results.model import Repair, RowResult
+from gpumatrix.results.rows import error_result
+from gpumatrix.results.verdicts import UNJUDGED, WORKING
+from gpumatrix.workers import as_they_finish
+
+_SUFFIX = "-repaired"
+_LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class Cure:
+    row: Row
+    lock: Lock
+    result: RowResult
+
+
+@dataclass
+class Case:
+    row: Row
+    before: RowResult
+    cure: Cure | None = None
+    # Cures that were built, and did not work.
+    failed: list[RowResult] = field(default_factory=list)
+    _untried: Iterator[tuple[Row, Prediction]] = field(default_factory=lambda: iter(()))
+
+    @property
+    def result(self) -> RowResult:
+        return self.cure.result if self.cure else self.before
+
+    @property
+    def status(self) -> ExitStatus:
+        if self.result.verdict in UNJUDGED:
+            return ExitStatus.MACHINE
+        return ExitStatus.AS_EXPECTED if self.result.verdict in WORKING else ExitStatus.FAULT
+
+    def advance(self) -> None:
+        """Take the next cure, if there is one."""
+        self.cure = None
+        if found := next(self._untried, None):
+            row = replace(
+                found[0], name=self.row.name[: _LONGEST_NAME - len(_SUFFIX)] + _SUFFIX, expect=(), project_packages=()
+            )
+            repair = Repair(
+                of=self.row.name, changes=_changes(self.row, row), keeps_versions=row.frameworks == self.row.frameworks
+            )
+            result = found[1].result.model_copy(update={"name": row.name, "expect": (), "repair": repair})
+            self.cure = Cure(row, found[1].lock, result)
+
+
+def open_cases(rows: Sequence[Row], search: Search) -> list[Case]:
+    def open_case(row: Row) -> Case:
+        try:
+            before = search.judge(row).result.model_copy(update={"name": row.name, "expect": (), "repair": None})
+            case = Case(row, before, _untried=search.cures(row))
+            if before.verdict not in WORKING:
+                case.advance()
+        except MachineError as error:
+            return Case(row, error_result(row, None, error))
+        return case
+
+    with closing(as_they_finish(open_case, rows, ROWS_AT_ONCE)) as finished:
+        cases = {case.row.name: case for case in finished}
+    return [cases[row.name] for row in rows]
+
+
+def _changes(before: Row, after: Row) -> tuple[str, ...]:
+    old, new = row_keys(replace(before, name="")), row_keys(replace(after, name=""))
+    changed = [key_line(key, value) for key, value in new.items() if old.get(key) != value]
+    return (*changed, *(f"{key}: none" for key in old if key not in new))

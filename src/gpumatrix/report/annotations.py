@@ -1,0 +1,31 @@
+"""Workflow commands, which GitHub Actions shows as annotations."""
+
+from collections.abc import Iterator, Sequence
+
+from gpumatrix.report import cells, changes
+from gpumatrix.results.diff import Change
+from gpumatrix.results.model import RowResult
+from gpumatrix.results.verdicts import UNJUDGED, is_surprise, project_fails
+
+_LEVELS = {"regression": "error", "stopped": "error", "fix": "notice"}
+
+
+def result_annotations(results: Sequence[RowResult]) -> Iterator[str]:
+    for result in results:
+        if is_surprise(result) or project_fails(result) or result.verdict in UNJUDGED:
+            level = "warning" if result.verdict in UNJUDGED else "error"
+            yield _command(level, f"{result.name}: {cells.verdict_words(result)}", cells.explanation(result))
+
+
+def change_annotations(found: Sequence[Change]) -> Iterator[str]:
+    for change in found:
+        if level := _LEVELS.get(change.kind):
+            yield _command(level, changes.title(change), changes.explanation(change))
+
+
+def _command(level: str, title: str, lines: Sequence[str]) -> str:
+    def escaped(text: str) -> str:
+        return cells.printable(text).replace("%", "%25").replace("\n", "%0A")
+
+    message = escaped("\n".join(lines) or title)
+    return f"::{level} title={escaped(title).replace(':', '%3A').replace(',', '%2C')}::{message}"

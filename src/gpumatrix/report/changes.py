@@ -1,0 +1,51 @@
+"""A comparison of results, as text, as Markdown and as JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gpumatrix.report import cells
+from gpumatrix.report.markdown import escape
+from gpumatrix.results.diff import Change, Kind
+
+HEADINGS: dict[Kind, str] = {
+    "regression": "Regressions",
+    "stopped": "Checks that stopped running",
+    "unjudged": "Without a verdict",
+    "fix": "Fixes",
+    "missing": "Only in the old results",
+    "added": "New verdicts",
+}
+
+
+def changes_text(changes: Sequence[Change], *, as_markdown: bool) -> str:
+    plain = escape if as_markdown else lambda text: " ".join(cells.printable(text).split())
+    sections = []
+    for kind, heading in HEADINGS.items():
+        lines = []
+        for change in (change for change in changes if change.kind == kind):
+            lines += [f"- {plain(title(change))}", *(f"  - {plain(line)}" for line in explanation(change))]
+        if lines:
+            sections.append("\n".join([f"### {heading}\n" if as_markdown else heading, *lines]))
+    return "\n\n".join(sections) or "No verdict or check changed."
+
+
+def title(change: Change) -> str:
+    result = change.result
+    verdicts = dict.fromkeys(filter(None, [change.old_verdict, result.verdict]))
+    return f"{result.name}{f' on {cells.machine_words(result)}' if result.gpus else ''}: {', now '.join(verdicts)}"
+
+
+def explanation(change: Change) -> list[str]:
+    moves = [f"{name} {old or 'none'} to {new or 'none'}" for name, old, new in change.packages]
+    return [*change.details, *([f"packages: {', '.join(moves)}"] if moves else [])]
+
+
+def change_json(change: Change) -> dict[str, Any]:
+    keys = {"name", "python", "cuda", "cudnn", "torch", "tensorflow", "verdict", "findings", "gpus", "driver"}
+    return {
+        **change.result.model_dump(mode="json", include=keys),
+        "change": change.kind,
+        "old_verdict": change.old_verdict,
+        "changed_checks": change.checks,
+        "changed_packages": [{"name": name, "old": old, "new": new} for name, old, new in change.packages],
+    }

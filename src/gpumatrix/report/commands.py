@@ -1,0 +1,68 @@
+"""Commands to paste, made from a result. All that a row or a result says is quoted."""
+
+import re
+import shlex
+from datetime import date
+from typing import NamedTuple
+
+from gpumatrix.backends.docker.dockerfile import render_dockerfile
+from gpumatrix.matrix.keys import NAME_PATTERN
+from gpumatrix.matrix.row import FRAMEWORKS, SITE_PACKAGES
+from gpumatrix.matrix.write import row_yaml
+from gpumatrix.resolve.pins import framework_requirement
+from gpumatrix.results.model import RowResult
+from gpumatrix.results.rows import row_of
+
+_FIND_SITE_PACKAGES = """"$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')\""""
+_ONLY_FOR_THE_SUITE = ("pytest", "pluggy", "iniconfig")
+
+
+class _Dated(NamedTuple):
+    as_of: date
+    torch_build: str | None
+    digest: str
+
+
+def install_command(result: RowResult) -> str | None:
+    """For the active environment. None where there is nothing to install."""
+    pins = result.lock.pins if result.lock else {}
+    if not result.lock or not pins:
+        return None
+    build = result.lock.torch_build
+    installer = ["uv", "pip", "install", "--torch-backend", build] if build else ["pip", "install"]
+    if result.cuda or result.cudnn or result.overrides:
+        # No installer would choose versions that the frameworks' own pins forbid, so each is named.
+        wanted = ["--no-deps", *(f"{name}=={pins[name]}" for name in pins if name not in _ONLY_FOR_THE_SUITE)]
+    else:
+        wanted = [framework_requirement(name, pins[name]) for name in FRAMEWORKS if name in pins]
+        wanted += [text for text in ("numpy", *result.packages) if not text.startswith("-")]
+    exports = [f"export {name}={_value(value)}" for name, value in result.env.items() if re.fullmatch(r"\w+", name)]
+    return "\n".join([shlex.join([*installer, *wanted]), *exports])
+
+
+def reproduce_command(result: RowResult) -> str | None:
+    if not result.lock:
+        return None
+    matrix = shlex.quote(f"rows:\n{row_yaml(row_of(result))}")
+    verb = "predict" if result.verdict.startswith("predicted") else "run"
+    return (
+        f"printf '%s\\n' {matrix} > reproduce.yaml\n"
+        f"gpumatrix lock --matrix reproduce.yaml --as-of {result.lock.as_of}\n"
+        f"gpumatrix {verb} --matrix reproduce.yaml"
+    )
+
+
+def dockerfile(result: RowResult) -> str | None:
+    """None too for a result that holds what no matrix file could, since a Dockerfile has no way to quote it."""
+    if not result.lock or not result.lock.requirements:
+        return None
+    row = row_of(result)
+    texts = [*filter(None, row.versions.values()), *result.env.values(), result.lock_digest or ""]
+    is_plain = re.fullmatch(NAME_PATTERN, row.name) and re.fullmatch(r"3\.\d+", row.python)
+    if not is_plain or not all(map(str.isprintable, texts)) or not all(map(str.isidentifier, result.env)):
+        return None
+    return render_dockerfile(row, _Dated(result.lock.as_of, result.lock.torch_build, result.lock_digest or ""))
+
+
+def _value(text: str) -> str:
+    return _FIND_SITE_PACKAGES.join(shlex.quote(part) if part else "" for part in text.split(SITE_PACKAGES)) or "''"

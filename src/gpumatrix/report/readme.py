@@ -1,0 +1,28 @@
+"""Replaces a marked block in a Markdown file, and leaves every other byte as it is."""
+
+import re
+from pathlib import Path
+
+from gpumatrix.errors import InputError
+from gpumatrix.files import write_atomically
+
+
+def refresh_block(file: Path, block: str, markdown: str) -> None:
+    start, end = f"<!-- gpumatrix:{block} -->", f"<!-- /gpumatrix:{block} -->"
+    try:
+        text = file.read_bytes().decode()
+    except (OSError, UnicodeDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise InputError(f"cannot be read ({cause})", "Name a Markdown file with --readme.", where=str(file)) from error
+    marks = list(re.finditer(rf"^(?:{re.escape(start)}|{re.escape(end)})(?=[ \t\r]*$)", text, re.MULTILINE))
+    if [mark[0] for mark in marks] != [start, end]:
+        line = text.count("\n", 0, marks[-1].start()) + 1 if marks else None
+        raise InputError(
+            f"needs one marked place for the {block}",
+            f"Put the line {start} where it belongs, and the line {end} under it, once each.",
+            where=f"{file}:{line}" if line else str(file),
+        )
+    inside = f"\n{markdown}\n".replace("\n", "\r\n" if "\r\n" in text else "\n")
+    mode = file.stat().st_mode
+    write_atomically(file.resolve(), text[: marks[0].end()] + inside + text[marks[1].start() :])
+    file.chmod(mode)

@@ -1,0 +1,37 @@
+"""The compatibility table as CSV."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+from gpumatrix.matrix.row import AXES
+from gpumatrix.report import cells
+from gpumatrix.results.model import RowResult
+
+
+def csv_report(results: Sequence[RowResult]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerow(
+        ["name", *AXES, "verdict", "stale", "codes", "messages", "fixes", "gpus", "driver", "date", "project"]
+    )
+    for result in results:
+        fields = [
+            result.name,
+            *(result.installed.get(axis) or getattr(result, axis) for axis in AXES),
+            result.verdict,
+            "stale" if result.stale else "",
+            *("; ".join(getattr(finding, part) for finding in result.findings) for part in ("code", "message", "fix")),
+            "; ".join(gpu.name for gpu in result.gpus),
+            result.driver,
+            result.measured_at and str(result.measured_at.date()),
+            result.project and result.project.outcome,
+        ]
+        writer.writerow([_inert(field or "") for field in fields])
+    return text.getvalue()
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet runs a field that starts like a formula, and shows one that starts with a quote as text."""
+    line = " ".join(cells.printable(text).split())
+    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line

@@ -1,0 +1,110 @@
+"""What changed between two sets of results."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from gpumatrix.errors import ExitStatus
+from gpumatrix.results.merge import machine_of, merge_results
+from gpumatrix.results.model import Results, RowResult
+from gpumatrix.results.verdicts import PREDICTED, UNJUDGED, WORKING
+
+Kind = Literal["regression", "stopped", "unjudged", "fix", "missing", "added"]
+_RAN = ("pass", "fail", "crash", "timeout")
+_NAMED_CHECKS = 6
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    result: RowResult  # the new one, where there is one
+    old_verdict: str | None
+    details: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    packages: tuple[tuple[str, str | None, str | None], ...] = ()  # name, old version, new version
+
+
+def diff_results(old: Results, new: Results) -> list[Change]:
+    before, after = _by_name(old), _by_name(new)
+    changes: list[Change] = []
+    for name in sorted({*before, *after}):
+        for was, now in _pairs(before[name], after[name]):
+            if was and now:
+                changes += _compare(was, now)
+            elif was:
+                changes.append(Change("missing", was, was.verdict))
+            elif now:
+                changes.append(Change("unjudged" if now.verdict in UNJUDGED else "added", now, None, _messages(now)))
+    return changes
+
+
+def diff_status(changes: Sequence[Change]) -> ExitStatus:
+    kinds = {change.kind for change in changes}
+    if kinds & {"regression", "stopped"}:
+        return ExitStatus.FAULT
+    return ExitStatus.MACHINE if "unjudged" in kinds else ExitStatus.AS_EXPECTED
+
+
+def _by_name(results: Results) -> dict[str, list[RowResult]]:
+    """Latest last."""
+    rows = defaultdict(list)
+    current = (result for result in merge_results([results]).rows if not result.stale or result.gpus)
+    for result in sorted(current, key=lambda r: (not r.stale, r.measured_at.timestamp() if r.measured_at else 0)):
+        rows[result.name].append(result)
+    return rows
+
+
+def _pairs(olds: list[RowResult], news: list[RowResult]) -> Iterator[tuple[RowResult | None, RowResult | None]]:
+    """By their GPUs, so that a new driver is compared with the old. With no GPUs in common, the latest two."""
+    before, after = ({machine_of(result)[0]: result for result in side} for side in (olds, news))
+    if olds and news and not before.keys() & after.keys():
+        yield max(reversed(olds), key=lambda result: bool(result.gpus)), news[-1]
+        return
+    for gpus in sorted({*before, *after}):
+        yield before.get(gpus), after.get(gpus)
+
+
+def _compare(was: RowResult, now: RowResult) -> Iterator[Change]:
+    if now.verdict in UNJUDGED or was.verdict in UNJUDGED:
+        yield Change("unjudged" if now.verdict in UNJUDGED else "added", now, was.verdict, _messages(now))
+        return
+    packages = _packages(was, now)
+    old, new = ({f"{c.id}[{c.device}]" if c.device else c.id: c.outcome for c in side.checks} for side in (was, now))
+    failing = [check for check in old if old[check] == "pass" and new.get(check) in _RAN[1:]]
+    stopped = [check for check in old if old[check] in _RAN and new.get(check) not in _RAN]
+    projects = [side.project.outcome if side.project else None for side in (was, now)]
+    project_change = (f"the project's tests: {projects[0]}, now {projects[1] or 'not run'}",)
+
+    if (was.verdict in WORKING and now.verdict not in WORKING) or failing:
+        details = (*_messages(now), *_listed("now fail", failing))
+        yield Change("regression", now, was.verdict, details, tuple(failing), packages)
+        return
+    if was.verdict not in WORKING and now.verdict in WORKING and (now.verdict not in PREDICTED or not was.checks):
+        yield Change("fix", now, was.verdict, tuple(f"gone: {text}" for text in _messages(was)), (), packages)
+    if stopped or (was.verdict, now.verdict) == ("gpu-verified", "cpu-verified"):
+        yield Change("stopped", now, was.verdict, _listed("no longer run", stopped), tuple(stopped), packages)
+    if projects[0] == "pass" != projects[1]:
+        kind: Kind = "stopped" if projects[1] in (None, "skip") else "regression"
+        yield Change(kind, now, was.verdict, project_change, (), packages)
+    elif projects[1] == "pass" and projects[0] not in (None, "pass"):
+        yield Change("fix", now, was.verdict, project_change, (), packages)
+
+
+def _messages(result: RowResult) -> tuple[str, ...]:
+    return tuple(f"{finding.code}: {finding.message}" for finding in result.findings)
+
+
+def _listed(what: str, checks: Sequence[str]) -> tuple[str, ...]:
+    more = f" and {len(checks) - _NAMED_CHECKS} more" if len(checks) > _NAMED_CHECKS else ""
+    return (f"checks that {what}: {', '.join(checks[:_NAMED_CHECKS])}{more}",) if checks else ()
+
+
+def _packages(was: RowResult, now: RowResult) -> tuple[tuple[str, str | None, str | None], ...]:
+    if was.lock and now.lock and was.lock.requirements and now.lock.requirements:
+        old, new = was.lock.pins, now.lock.pins
+    else:
+        old, new = (was.installed, now.installed) if was.installed and now.installed else ({}, {})
+    return tuple(
+        (name, old.get(name), new.get(name)) for name in sorted({*old, *new}) if old.get(name) != new.get(name)
+    )

@@ -1,0 +1,58 @@
+"""From a row to its result, and back."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+from gpumatrix.errors import MachineError
+from gpumatrix.matrix.row import DEFAULT_PYTHON, Row
+from gpumatrix.network.settings import redact
+from gpumatrix.resolve.lock import Lock
+from gpumatrix.results.model import Finding, RowResult, Verdict
+
+
+def row_result(row: Row, lock: Lock | None, verdict: Verdict, **measured: Any) -> RowResult:
+    when = None if verdict == "untested" else datetime.now(timezone.utc).replace(microsecond=0)
+    return RowResult.model_validate(
+        {
+            "name": row.name,
+            **row.versions,
+            "verdict": verdict,
+            "torch_build": row.torch_build,
+            "packages": row.packages,
+            "overrides": row.overrides,
+            "env": dict(row.env),
+            "expect": row.expect,
+            "lock": lock.summary() if lock else None,
+            "lock_digest": lock.digest if lock else None,
+            "measured_at": when,
+            **measured,
+        }
+    )
+
+
+def version_of(result: RowResult, axis: str) -> str | None:
+    """As installed, or else as asked for; Python's minor version, and torch without its build."""
+    version: str | None = result.installed.get(axis) or getattr(result, axis)
+    if version and axis == "python":
+        return ".".join(version.split(".")[:2])
+    return version.partition("+")[0] if version and axis == "torch" else version
+
+
+def row_of(result: RowResult) -> Row:
+    return Row(
+        name=result.name,
+        python=version_of(result, "python") or DEFAULT_PYTHON,
+        cuda=result.cuda,
+        cudnn=result.cudnn,
+        torch=result.torch,
+        tensorflow=result.tensorflow,
+        torch_build=result.torch_build,
+        packages=result.packages,
+        overrides=result.overrides,
+        env=tuple(sorted(result.env.items())),
+    )
+
+
+def error_result(row: Row, lock: Lock | None, error: MachineError) -> RowResult:
+    finding = Finding(code="machine-error", message=redact(error.cause), fix=error.next_step)
+    return row_result(row, lock, "error", findings=(finding,))

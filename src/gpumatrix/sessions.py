@@ -1,0 +1,41 @@
+"""nox sessions for another project's noxfile. gpumatrix must be installed beside nox."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import nox
+
+from gpumatrix.errors import GpumatrixError
+from gpumatrix.resolve.listing import Unrecorded, open_matrix
+
+
+def add_sessions(matrix: str | Path = "matrix.yaml", *, prefix: str = "", arguments: Sequence[str] = ()) -> None:
+    """Add the sessions `matrix`, `lock` and `row`, the last once for each row. None of them runs by default.
+
+    `prefix` goes before each name, and `arguments` go to every `gpumatrix run`.
+    """
+
+    def gpumatrix(session: nox.Session, command: str, *more: str) -> None:
+        session.run(sys.executable, "-m", "gpumatrix", command, "--matrix", str(matrix), *more, *session.posargs)
+
+    @nox.session(python=False, name=f"{prefix}matrix", default=False)
+    def run_all(session: nox.Session) -> None:
+        """Build and check every row, and run the project's tests in it."""
+        gpumatrix(session, "run", *arguments)
+
+    @nox.session(python=False, name=f"{prefix}lock", default=False)
+    def lock(session: nox.Session) -> None:
+        """Write the rows' locks and Dockerfiles."""
+        gpumatrix(session, "lock")
+
+    try:
+        names = [row.name for row in open_matrix(Path(matrix), offline=True).rows]
+    except (GpumatrixError, Unrecorded):
+        return  # the noxfile's other sessions must still work, and `matrix` will say what is wrong
+
+    @nox.session(python=False, name=f"{prefix}row", default=False)
+    @nox.parametrize("name", names, ids=names)
+    def run_one(session: nox.Session, name: str) -> None:
+        """The same for one row."""
+        gpumatrix(session, "run", "--only", name, *arguments)

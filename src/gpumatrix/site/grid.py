@@ -1,0 +1,55 @@
+"""The opening view: torch by TensorFlow."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gpumatrix.conformance.probe.names import numbers
+from gpumatrix.site.standing import STANDINGS, Cell, Standing, best
+
+
+@dataclass(frozen=True)
+class Grid:
+    torches: list[str]
+    tensorflows: list[str]
+    squares: dict[tuple[str, str], Cell]  # each with the best of its cells
+
+
+def newest_first(versions: Iterable[str]) -> list[str]:
+    """The empty one, which stands for none, comes first."""
+    return sorted(set(versions), key=lambda version: (not version, numbers(version), version), reverse=True)
+
+
+def grid_of(cells: Sequence[Cell]) -> Grid:
+    squares: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+    for cell in cells:
+        squares[cell.version("torch"), cell.version("tensorflow")].append(cell)
+    return Grid(
+        newest_first(torch for torch, _ in squares),
+        newest_first(tensorflow for _, tensorflow in squares),
+        {place: best(found) for place, found in squares.items()},
+    )
+
+
+def tally(cells: Iterable[Cell]) -> dict[Standing, int]:
+    counts = Counter(cell.standing for cell in cells)
+    return {standing: counts[standing] for standing in STANDINGS.values() if counts[standing]}
+
+
+def headline(cells: Sequence[Cell]) -> str:
+    pairs = [cell for place, cell in grid_of(cells).squares.items() if all(place)]
+    counts = Counter(cell.standing.key for cell in pairs)
+    measured = [r for cell in cells for r in (*cell.evidence, *cell.repairs) if r.checks and r.measured_at]
+    on_gpus = sum(bool(result.gpus) for result in measured if not result.verdict.startswith("predicted"))
+    sentences = []
+    if pairs:
+        sentences.append(
+            f"Of {len(pairs)} torch and TensorFlow pairs, {counts['gpu'] + counts['cpu']} were measured to work"
+            f" and {counts['likely']} more are predicted to. A repair that keeps both versions was built and checked"
+            f" for {counts['repaired']}, and is predicted for {counts['repairable']} more."
+        )
+    sentences.append(
+        f"The matrix has {len(cells)} rows, and rests on {len(measured)} installed environments,"
+        f" {on_gpus or 'none'} of them checked on a GPU."
+    )
+    return " ".join(sentences)

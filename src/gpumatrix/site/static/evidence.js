@@ -1,0 +1,110 @@
+"use strict";
+
+const AXIS_TITLES = { python: "Python", cuda: "CUDA", cudnn: "cuDNN", torch: "torch", tensorflow: "TensorFlow" };
+
+async function copy(button, text) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    // Plain http has no clipboard interface.
+    const area = button.parentElement.appendChild(element("textarea", {}, text));
+    area.select();
+    document.execCommand("copy");
+    area.remove();
+    button.focus();
+  }
+  button.dataset.label ??= button.textContent;
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = button.dataset.label), 1500);
+}
+
+function factList(result) {
+  const facts = [
+    ...axisNames.map((axis) => [AXIS_TITLES[axis], result.installed[axis] ?? result[axis]]),
+    ["Machine", (result.checks.length || result.gpus.length) && result.machine],
+    ["Date", result.measured_at?.slice(0, 10)],
+    ["Backend", result.backend],
+    ["Project", result.project?.outcome],
+  ];
+  const known = facts.filter(([, value]) => value);
+  return element("dl", {}, known.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value))));
+}
+
+function findingBlock({ code, message, evidence, fix }) {
+  const lines = element("ul", {}, evidence.map((line) => element("li", {}, line)));
+  return element(
+    "div",
+    { class: "finding" },
+    element("p", {}, element("b", {}, code), `: ${message}`),
+    evidence.length && element("details", {}, element("summary", {}, "Evidence"), lines),
+    fix && element("p", {}, "Fix: ", element("code", {}, fix)),
+  );
+}
+
+function checksByArea(checks) {
+  return [...new Set(checks.map((check) => check.area))].map((area) => {
+    const own = checks.filter((check) => check.area === area);
+    const outcomes = [...new Set(own.map((check) => check.outcome))];
+    const counts = outcomes.map((outcome) => `${own.filter((check) => check.outcome === outcome).length} ${outcome}`);
+    const lines = own.map(({ id, device, outcome, detail }) =>
+      element("li", {}, element("b", {}, outcome), ` ${id}`, device && ` on ${device}`, detail && `: ${detail}`),
+    );
+    return element("details", {}, element("summary", {}, element("b", {}, area), `: ${counts.join(", ")}`), element("ul", {}, lines));
+  });
+}
+
+function resultSection(result) {
+  const { repair, texts, project } = result;
+  const standing = standings[result.standing];
+  const subject = repair && (repair.keeps_versions ? "With a repair: " : "The nearest versions: ");
+  const copies = Object.entries(texts).map(([title, text]) => {
+    const label = title === "Reproduce" ? "command to reproduce" : title.replace(/^[IL]/, (first) => first.toLowerCase());
+    return element("button", { type: "button", click: (event) => copy(event.target, text) }, `Copy ${label}`);
+  });
+  const install = texts["Install command"];
+  return element(
+    "section",
+    {},
+    element("h3", {}, mark(standing), " ", subject, `${result.verdict}${result.stale ? " (stale)" : ""}`),
+    element("p", { class: "hint" }, `${standing.words}: ${standing.meaning}.`, result.stale && " It is for an older lock."),
+    repair && element("p", {}, "Change: ", element("code", {}, repair.changes.join(", "))),
+    factList(result),
+    result.findings.map(findingBlock),
+    install && element("pre", { tabindex: "0", "aria-label": "Install command" }, install),
+    element("div", { class: "copies" }, copies),
+    project?.detail && element("details", {}, element("summary", {}, `The project: ${project.outcome}`), element("pre", {}, project.detail)),
+    checksByArea(result.checks),
+  );
+}
+
+function siblingLinks(cell, siblings, machine) {
+  const differing = axisNames.filter((axis) => siblings.some((other) => other.versions[axis] !== cell.versions[axis]));
+  const labelOf = (other) =>
+    differing.filter((axis) => other.versions[axis]).map((axis) => `${AXIS_TITLES[axis]} ${other.versions[axis]}`).join(", ");
+  const labels = siblings.map(labelOf);
+  const links = siblings.map((other, at) => {
+    const label = labels[at] && labels.indexOf(labels[at]) === labels.lastIndexOf(labels[at]) ? labels[at] : other.name;
+    const attributes = { href: addressOf({ cell: other.name }), "aria-current": other === cell && "true" };
+    return element("a", attributes, mark(standingOn(other, machine)), ` ${label}`);
+  });
+  return element("nav", { "aria-label": "Rows in this square" }, links);
+}
+
+async function showEvidence(dialog, cell, siblings, machine) {
+  const file = await loadData(`cells-${Math.floor(cell.number / index.cellsPerFile)}`);
+  if (currentView().cell !== cell.name) return;
+  const { evidence, repairs } = file[cell.number % index.cellsPerFile];
+  const refusal = refusalOf(cell, machine);
+  const onlyByPtx = !refusal && machine.capability && cell.reach?.[machine.capability][2];
+  const close = element("button", { type: "button", click: () => dialog.close() }, "Close");
+  const parts = [
+    element("div", { class: "bar" }, element("h2", { id: "evidence-title" }, cell.name), close),
+    siblings.length > 1 && siblingLinks(cell, siblings, machine),
+    refusal && element("p", { class: "warning" }, element("b", {}, "Not for your machine. "), refusal),
+    onlyByPtx && element("p", { class: "warning" }, "It reaches your GPU only through PTX, which the driver must first compile."),
+    ...[...evidence, ...repairs].map(resultSection),
+  ];
+  dialog.replaceChildren(...parts.filter(Boolean));
+  if (dialog.open) (dialog.querySelector("[aria-current]") ?? close).focus();
+  else dialog.showModal();
+}

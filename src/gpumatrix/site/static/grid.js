@@ -1,0 +1,80 @@
+"use strict";
+
+const ABSENT = { key: "absent", symbol: "·", words: "filtered out" };
+
+// The table is built once for a pair of axes, and a filter repaints only the squares that change.
+class Grid {
+  constructor(table) {
+    this.table = table;
+    table.addEventListener("keydown", (event) => this.move(event));
+    table.addEventListener("focusin", (event) => this.enterAt(event.target));
+  }
+
+  layOut(down, across) {
+    if (this.down === down && this.across === across) return;
+    Object.assign(this, { down, across, squares: new Map(), byLink: new Map() });
+    for (const cell of cells) {
+      if (!this.squares.has(this.keyOf(cell))) this.squares.set(this.keyOf(cell), { cells: [], link: element("a", { tabindex: "-1" }) });
+      this.squares.get(this.keyOf(cell)).cells.push(cell);
+    }
+    const heading = (scope, version) => element("th", { scope }, version || "none");
+    const line = (version) => {
+      const squares = index.axes[across].map((other) => element("td", {}, this.squares.get(`${version}\n${other}`)?.link));
+      return element("tr", {}, heading("row", version), squares);
+    };
+    this.table.replaceChildren(
+      element("caption", {}, `${AXIS_TITLES[down]} down, ${AXIS_TITLES[across]} across`),
+      element("thead", {}, element("tr", {}, element("td", {}), index.axes[across].map((version) => heading("col", version)))),
+      element("tbody", {}, index.axes[down].map(line)),
+    );
+    for (const square of this.squares.values()) this.byLink.set(square.link, square);
+    this.enterAt(this.table.querySelector("a"));
+  }
+
+  keyOf(cell) {
+    return `${cell.versions[this.down]}\n${cell.versions[this.across]}`;
+  }
+
+  siblingsOf(cell) {
+    return this.squares.get(this.keyOf(cell)).cells;
+  }
+
+  // `shown` holds the standing of each cell that passes the filters.
+  paint(shown) {
+    for (const square of this.squares.values()) {
+      let standing = ABSENT;
+      square.best = square.cells[0];
+      for (const cell of square.cells) {
+        const own = shown.get(cell);
+        if (own && (standing === ABSENT || own.rank < standing.rank)) [standing, square.best] = [own, cell];
+      }
+      if (standing === square.standing) continue;
+      const { link } = square;
+      square.standing = standing;
+      link.className = `mark ${standing.key}`;
+      link.title = standing.words;
+      if (link.firstChild) link.firstChild.data = standing.symbol;
+      else link.append(standing.symbol);
+      if (!link.href) link.href = `#${new URLSearchParams({ cell: square.best.name })}`;
+    }
+  }
+
+  // One square is in the tab order, and the arrow keys reach the rest.
+  enterAt(link) {
+    if (!this.byLink.has(link)) return;
+    if (this.entry) this.entry.tabIndex = -1;
+    this.entry = link;
+    link.tabIndex = 0;
+  }
+
+  move(event) {
+    const step = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
+    const from = event.target.closest("td");
+    if (!step || !from) return;
+    event.preventDefault();
+    let [row, column, next] = [from.parentElement.rowIndex, from.cellIndex, from];
+    do next = this.table.rows[(row += step[0])]?.cells[(column += step[1])];
+    while (next && !next.querySelector("a"));
+    next?.querySelector("a").focus();
+  }
+}
