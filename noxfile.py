@@ -1,6 +1,7 @@
 """Thin sessions over the gpumatrix command. Arguments after `--` are passed on."""
 
 import json
+import shutil
 from pathlib import Path
 
 import nox
@@ -13,6 +14,7 @@ nox.options.reuse_venv = "yes"
 PROJECT = nox.project.load_toml("pyproject.toml")
 # nox lists sessions before anything is installed, so the rows are read off their committed locks.
 ROWS = sorted(lock.parent.name for lock in Path("environments").glob("*/lock.json"))
+OTHER_BENCHMARKS = ["doctor", "predict", "page"]
 
 
 def install(session: nox.Session, *groups: str) -> None:
@@ -69,6 +71,28 @@ def field_cases(session: nox.Session) -> None:
 
 
 @nox.session
+def slurm(session: nox.Session) -> None:
+    """Run real rows on a single-node Slurm that this starts on loopback. Needs root and slurm-wlm."""
+    install(session, "test")
+    session.run("pytest", "--override-ini=addopts=--import-mode=importlib", "tests/slurm", *session.posargs)
+
+
+@nox.session
+def atlas(session: nox.Session) -> None:
+    """Update the results that ship with the package: `nox -s atlas -- --help`."""
+    install(session)
+    session.run("python", "atlas/update.py", *session.posargs)
+    session.run("python", "atlas/accuracy.py")
+
+
+@nox.session
+def site(session: nox.Session) -> None:
+    """Build the site from the atlas, and refresh the README's picture and counts."""
+    gpumatrix(session, "report", "--atlas", "--out", "gpumatrix-site", "--readme", "README.md", "--block", "counts")
+    shutil.copy("gpumatrix-site/grid.svg", "docs/grid.svg")
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """ruff on all code, and strict mypy on the source."""
     install(session, "lint")
@@ -82,3 +106,11 @@ def bench(session: nox.Session) -> None:
     """Measure against one Dockerfile a row with pip."""
     install(session)
     session.run("python", "benchmarks/matrix.py", *session.posargs)
+
+
+@nox.session
+@nox.parametrize("name", OTHER_BENCHMARKS, ids=OTHER_BENCHMARKS)
+def measure(session: nox.Session, name: str) -> None:
+    """The other benchmarks."""
+    install(session, "test")
+    session.run("python", f"benchmarks/{name}.py", *session.posargs)

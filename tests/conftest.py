@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from kit.engine import EngineRelay
+from kit.field import fill
 from kit.index import Index
 from kit.project import STAND_IN_TORCH, Project
 from uv import find_uv_bin
@@ -89,6 +90,13 @@ def new_index(tmp_path, wheels_of_pytest):
 @pytest.fixture
 def index(new_index):
     return new_index()
+
+
+@pytest.fixture
+def field(project, index):
+    """A project whose index has torch 7.x and TensorFlow 5.x, with a fault of each kind that wheels can show."""
+    project.env["GPUMATRIX_TORCH_INDEX"] = f"{index.origin}/absent"
+    return fill(index)
 
 
 @pytest.fixture

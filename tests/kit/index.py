@@ -20,6 +20,7 @@ class Index:
         self.login = None
         self.bare = False  # plain links with no hash, size or date, as a folder on a web server gives
         self.page_status = None
+        self.serves_ranges = True
         # By package: what to do at each of its next downloads. A status, "cut", "stall" or "swap".
         self.faults = defaultdict(list)
         self.downloads = []
@@ -96,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
         if fault == "swap":
             data = data[::-1]
         status, headers = 200, {"Accept-Ranges": "bytes"}
-        if asked := self.headers["Range"]:
+        if self.index.serves_ranges and (asked := self.headers["Range"]):
             first, last = asked.removeprefix("bytes=").split("-")
             first, last = int(first), min(int(last or len(data)), len(data) - 1)
             status, headers["Content-Range"] = 206, f"bytes {first}-{last}/{len(data)}"

@@ -1,27 +1,16 @@
 import json
-from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from kit.project import Project
+from kit.results import result
 
 from gpumatrix.results.merge import merge_results
-from gpumatrix.results.model import Finding, Gpu, Results, RowResult
+from gpumatrix.results.model import Results
 from gpumatrix.results.store import read_results, results_json
 from gpumatrix.results.verdicts import exit_status
-
-
-def result(verdict, day=1, name="a", gpu=None, codes=(), **more):
-    return RowResult(
-        name=name,
-        verdict=verdict,
-        measured_at=datetime(2026, 1, day, tzinfo=timezone.utc),
-        gpus=[Gpu(name=gpu)] if gpu else [],
-        findings=[Finding(code=code, message="m", fix="f") for code in codes],
-        **more,
-    )
 
 
 def merged(*results):
@@ -40,6 +29,9 @@ def merged(*results):
         ("conflict", ["pin-conflict"], ["broken"], 1),
         ("error", ["machine-error"], ["broken"], 3),
         ("untested", [], [], 3),
+        ("predicted-broken", ["numpy-abi"], ["broken"], 0),
+        ("predicted-ok", [], ["import-crash"], 0),
+        ("predicted-ok", [], ["numpy-abi"], 1),
     ],
 )
 def test_exit_status(verdict, codes, expect, status):
@@ -50,6 +42,13 @@ def test_a_merge_keeps_each_machines_latest_and_an_error_erases_nothing():
     on_gpu, later = result("gpu-verified", gpu="made up", lock_digest="1"), result("broken", 3, lock_digest="1")
     others = [result("cpu-verified", 2, lock_digest="1"), result("error", 4, lock_digest="1"), result("error", 5)]
     assert merged(on_gpu, later, *others) == (later, on_gpu)
+
+
+def test_a_measurement_overrides_a_later_prediction_and_goes_stale_with_its_lock():
+    measured = result("broken", pins={"six": "1"})
+    assert merged(measured, result("predicted-ok", 2, pins={"six": "1"})) == (measured,)
+    both = merged(measured, result("cpu-verified", 2, pins={"six": "2"}))
+    assert [(each.verdict, each.stale) for each in both] == [("broken", True), ("cpu-verified", False)]
 
 
 RESULTS = st.builds(

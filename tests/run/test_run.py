@@ -10,6 +10,15 @@ from kit.project import stand_in_row
 import gpumatrix
 
 
+def test_environments_share_the_files_of_a_common_wheel(project, index):
+    index.add("six", "1.0")
+    for row in (stand_in_row("a"), stand_in_row("b", packages=["six"])):
+        project.write(row)
+        project.run("run", "--backend", "venv")
+    first, second = project.cache.glob("venvs/*/lib/*/site-packages/torch/bulk")
+    assert first.samefile(second)
+
+
 def test_a_run_writes_its_files_and_the_next_reuses_them(project, index, backend):
     index.add("six", "1.0", ["numpy>5"])
     project.write(stand_in_row("a"), stand_in_row("b", "2.0"), {"name": "c", "torch": "1.0", "packages": ["six"]})

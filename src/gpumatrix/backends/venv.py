@@ -3,8 +3,6 @@
 import contextlib
 import os
 import platform
-import re
-import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,9 +16,9 @@ from gpumatrix.backends.interpreters import find_interpreter
 from gpumatrix.backends.local import LocalPlace
 from gpumatrix.backends.place import Place
 from gpumatrix.backends.protocol import Foundation, Job, Say, Shortfall
-from gpumatrix.cache import cache_root
+from gpumatrix.backends.venv_shelf import VenvShelf, has_size
 from gpumatrix.cache.leases import Lease, exclusive, new_lease
-from gpumatrix.cache.space import Contents, Item, Need
+from gpumatrix.cache.space import Need
 from gpumatrix.cache.wheels import WheelPath
 from gpumatrix.errors import MachineError
 from gpumatrix.files import digest_of
@@ -32,45 +30,6 @@ from gpumatrix.resolve.uv import uv_environment
 # All else is left out, so that a row means here what it means in a container and sees no secret.
 _INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "CC", "CXX", "USER", "LOGNAME")
 _CUDA_LIBRARIES = ("libcudart.so*", "libcudnn.so*", "libcublas.so*", "libnccl.so*")
-
-
-class VenvShelf:
-    """Each environment is a folder, with a list of its files that is written last."""
-
-    def __init__(self) -> None:
-        self.folder = cache_root() / "venvs"
-
-    @property
-    def disk(self) -> Path:
-        return cache_root()
-
-    def listing(self, key: str) -> Path:
-        return self.folder / key / "gpumatrix-files.txt"
-
-    def contents(self) -> Contents:
-        items, size = [], 0
-        for root in self.folder.glob("*"):
-            if re.fullmatch(r"[0-9a-f]{24}", root.name):
-                last_used = 0.0
-                with contextlib.suppress(OSError, ValueError), self.listing(root.name).open() as listing:
-                    size += int(listing.readline())
-                    last_used = os.fstat(listing.fileno()).st_mtime
-                items.append(Item(root.name, f"environment {root.name}", last_used, partial(self.remove, root.name)))
-        return Contents(items, size)
-
-    def is_whole(self, key: str) -> bool:
-        """A file that went missing from the cache must not pass for a fault of the row."""
-        root = self.folder / key
-        try:
-            _, *lines = self.listing(key).read_text().splitlines()
-            sizes = (line.split(" ", 1) for line in lines)
-            return bool(lines) and all((root / path).stat().st_size == int(size) for size, path in sizes)
-        except (OSError, ValueError):
-            return False
-
-    def remove(self, key: str) -> None:
-        self.listing(key).unlink(missing_ok=True)
-        shutil.rmtree(self.folder / key, ignore_errors=True)
 
 
 class VenvBackend:
@@ -98,13 +57,17 @@ class VenvBackend:
         return digest_of(job.lock.digest, str(self._interpreter(job)))[:24]
 
     def parts(self, job: Job) -> dict[str, int]:
-        key = self.key(job)
-        return {} if self.shelf.listing(key).exists() else {key: estimated_size(job.lock.wheels)}
+        if self.shelf.listing(self.key(job)).exists():
+            return {}
+        unpacked = self.shelf.unpacked_wheels()
+        return {wheel.sha256: 0 if wheel.sha256 in unpacked else estimated_size([wheel]) for wheel in job.lock.wheels}
 
     def shortfall(self, job: Job) -> Shortfall:
         wheels = () if self.shelf.is_whole(self.key(job)) else job.lock.wheels
         in_order = tuple(wheel for group in grouped(wheels) for wheel in group)
-        return Shortfall(in_order, Need(self.shelf, estimated_size(wheels)))
+        unpacked = self.shelf.unpacked_wheels()
+        size = estimated_size([wheel for wheel in wheels if wheel.sha256 not in unpacked])
+        return Shortfall(in_order, Need(self.shelf, size))
 
     def build(self, job: Job, wheel_path: WheelPath, lease: Lease, say: Say) -> None:
         key = self.key(job)
@@ -154,20 +117,35 @@ class VenvBackend:
         done = run_process(command, timeout=300, env={**uv_environment(), "UV_VENV_SEED": "0"})
         if done.exit_code:
             raise MachineError(f"uv could not make an environment: {done.output.strip()}", "Mend that, and run again.")
-        sizes: dict[str, int] = {}
+        copies = self.shelf.copies([wheel.sha256 for wheel in job.lock.wheels])
+        files: dict[str, tuple[str, int]] = {}
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
             for group in grouped(job.lock.wheels):
-                members = members_of(map(wheel_path, group), job.row.python, str(root))
-                list(pool.map(partial(_write, root), members))
-                sizes.update((member.path, member.size) for member in members)
-        lines = [str(sum(sizes.values())), *(f"{size} {path}" for path, size in sizes.items())]
-        self.shelf.listing(root.name).write_text("\n".join(lines))
+                hashes: dict[Path | None, str] = {wheel_path(wheel): wheel.sha256 for wheel in group}
+                members = members_of(filter(None, hashes), job.row.python, str(root))
+                for folder in {member.path.rpartition("/")[0] for member in members}:
+                    (root / folder).mkdir(parents=True, exist_ok=True)
+                unwritten = []
+                for member in members:
+                    files[member.path] = hashes.get(member.wheel, ""), member.size
+                    if not _link(copies.get((hashes.get(member.wheel, ""), member.path)), root, member):
+                        unwritten.append(member)
+                list(pool.map(partial(_write, root), unwritten))
+        self.shelf.record(root.name, files)
+
+
+def _link(copy: str | None, root: Path, member: Member) -> bool:
+    """False where the copy is damaged or gone, the path is taken, or the file system has no hard links."""
+    if copy and has_size(copy, member.size):
+        with contextlib.suppress(OSError):
+            os.link(copy, f"{root}/{member.path}")
+            return True
+    return False
 
 
 def _write(root: Path, member: Member) -> None:
     path = root / member.path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)  # never write through bin/python, a link to the machine's interpreter
+    path.unlink(missing_ok=True)  # never write through a link, to another row's file or to the machine's interpreter
     with path.open("wb") as file:
         file.writelines(member.chunks())
     if member.executable:

@@ -134,6 +134,15 @@ def last_driver(capability: str) -> str | None:
     return branch
 
 
+def first_cudnn(capability: str) -> str | None:
+    version: str | None = _data()["gpus"].get(capability, {}).get("first_cudnn")
+    return version
+
+
+def is_arm_only(capability: str | None) -> bool:
+    return bool(_data()["gpus"].get(capability, {}).get("arm_only"))
+
+
 def cudnn_floor(cudnn: str) -> str | None:
     return _at_or_before(_data()["cudnn_floor"], cudnn)
 

@@ -26,6 +26,9 @@ class Reach:
 
 
 def obstacles(builds: Builds, target: Target) -> list[Finding]:
+    if on_arm := [gpu.name for gpu in target.gpus if hardware.is_arm_only(gpu.compute_capability)]:
+        message = f"{on_arm[0]} comes only with an Arm processor, and rows are for x86-64."
+        return [Finding(code="gpu-unsupported", message=message, fix="Use NVIDIA's own builds for that machine")]
     facts = _facts(builds)
     return [fault.finding for fault in machine.find(facts, target, Remedy(facts, is_row=True))]
 

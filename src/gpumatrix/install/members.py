@@ -30,6 +30,7 @@ class Member:
     size: int
     executable: bool
     chunks: Callable[[], Iterable[bytes]]
+    wheel: Path | None = None  # set where the file is the wheel's own, byte for byte
 
 
 def site_packages(python: str) -> str:
@@ -97,7 +98,7 @@ def _installed(wheel: Path, archive: zipfile.ZipFile, python: str, root: str) ->
             yield recorded(text_member(path, f"#!{root}/bin/python\n".encode() + body, executable=True))
         else:
             executable = scheme == "scripts" or bool(info.external_attr >> 16 & 0o111)
-            member = Member(path, info.file_size, executable, partial(_content, wheel, info))
+            member = Member(path, info.file_size, executable, partial(_content, wheel, info), wheel)
             yield recorded(member, hashes.get(info.filename, ""))
     if (entry_points := f"{dist_info}/entry_points.txt") in archive.NameToInfo:
         for name, module, attribute, section in parse_entrypoints(archive.read(entry_points).decode()):

@@ -28,7 +28,7 @@ from gpumatrix.predict.reader import WheelFacts, WheelReader
 from gpumatrix.resolve.lock import Lock, Wheel
 from gpumatrix.resolve.locking import address_among, locate_wheels, lock_row
 from gpumatrix.resolve.project import current_lock
-from gpumatrix.resolve.uv import Resolver
+from gpumatrix.resolve.uv import RemoteWheel, Resolver
 from gpumatrix.results.model import RowResult
 from gpumatrix.results.rows import error_result, row_result
 from gpumatrix.workers import as_they_finish
@@ -101,8 +101,10 @@ class Predictor:
     def _read(self, row: Row, lock: Lock) -> dict[Wheel, WheelFacts]:
         resolver = self.resolver(row.python, lock.torch_build)
 
+        offered: Once[list[RemoteWheel]] = Once()
+
         def address(wheel: Wheel) -> str:
-            return address_among(locate_wheels(resolver, {each.name: each.version for each in lock.wheels}), wheel)
+            return address_among(offered.get(None, lambda: locate_wheels(resolver, lock.summary().pins)), wheel)
 
         read = self._pool.map(partial(self.reader.facts, address=address), lock.wheels)
         return dict(zip(lock.wheels, read, strict=True))

@@ -13,7 +13,7 @@ from gpumatrix.resolve.pins import framework_requirement
 from gpumatrix.results.model import RowResult
 from gpumatrix.results.rows import row_of
 
-_FIND_SITE_PACKAGES = """"$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')\""""
+_FIND_SITE_PACKAGES = """site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"""
 _ONLY_FOR_THE_SUITE = ("pytest", "pluggy", "iniconfig")
 
 
@@ -36,7 +36,8 @@ def install_command(result: RowResult) -> str | None:
     else:
         wanted = [framework_requirement(name, pins[name]) for name in FRAMEWORKS if name in pins]
         wanted += [text for text in ("numpy", *result.packages) if not text.startswith("-")]
-    exports = [f"export {name}={_value(value)}" for name, value in result.env.items() if re.fullmatch(r"\w+", name)]
+    exports = [_FIND_SITE_PACKAGES] if any(SITE_PACKAGES in value for value in result.env.values()) else []
+    exports += [f"export {name}={_value(value)}" for name, value in result.env.items() if name.isidentifier()]
     return "\n".join([shlex.join([*installer, *wanted]), *exports])
 
 
@@ -65,4 +66,4 @@ def dockerfile(result: RowResult) -> str | None:
 
 
 def _value(text: str) -> str:
-    return _FIND_SITE_PACKAGES.join(shlex.quote(part) if part else "" for part in text.split(SITE_PACKAGES)) or "''"
+    return '"$site"'.join(shlex.quote(part) if part else "" for part in text.split(SITE_PACKAGES)) or "''"

@@ -31,12 +31,12 @@ def _evidence(results: list[RowResult]) -> Iterator[RowResult]:
     for result in results:
         rivals[(_content(result), *machine_of(result))].append(result)
     best = [max(found, key=_rank) if len(found) > 1 else found[0] for _, found in sorted(rivals.items())]
-    locks = [(_lock_day(result), _when(result), result.lock_digest) for result in results if result.lock_digest]
+    kept = [result for result in best if not any(_overrides(other, result) for other in best)]
+    locks = [(_lock_day(result), _when(result), result.lock_digest) for result in kept if result.lock_digest]
     present_lock = max(locks)[-1] if locks else None
-    for result in best:
-        if not any(_overrides(other, result) for other in best):
-            stale = result.lock_digest not in (None, present_lock)
-            yield result if stale == result.stale else result.model_copy(update={"stale": stale})
+    for result in kept:
+        stale = result.lock_digest not in (None, present_lock)
+        yield result if stale == result.stale else result.model_copy(update={"stale": stale})
 
 
 def _overrides(other: RowResult, result: RowResult) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 
 from gpumatrix.backends.choose import reachable_images
 from gpumatrix.backends.protocol import Backend, Job, Say
-from gpumatrix.backends.venv import VenvShelf
+from gpumatrix.backends.venv_shelf import VenvShelf
 from gpumatrix.cache.leases import Lease, new_lease
 from gpumatrix.cache.space import Need, Space
 from gpumatrix.cache.wheels import WheelShelf

@@ -8,7 +8,7 @@ from gpumatrix.backends.docker.engine import connect
 from gpumatrix.backends.docker.shelf import BASES, ImageShelf
 from gpumatrix.backends.interpreters import FETCHED
 from gpumatrix.backends.protocol import Say
-from gpumatrix.backends.venv import VenvShelf
+from gpumatrix.backends.venv_shelf import VenvShelf
 from gpumatrix.cache import INDEX_METADATA, LENT_PYTEST, WHEEL_FACTS, cache_root
 from gpumatrix.cache.leases import exclusive, live_claims
 from gpumatrix.cache.results import forget_all

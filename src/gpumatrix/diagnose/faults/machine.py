@@ -25,6 +25,7 @@ def find(facts: Facts, target: Target, remedy: Remedy) -> Iterator[Fault]:
         # Another torch brings another cuDNN with it.
         if "torch" not in lacking:
             yield from _below_cudnn(facts, remedy, others, capability, gpu)
+            yield from _beyond_cudnn(facts, remedy, others, capability, gpu)
         yield from _dropped_by_driver(target, remedy, capability, gpu)
     if target.driver:
         yield from _old_driver(facts, target, target.driver, remedy, builds, gpus)
@@ -98,6 +99,24 @@ def _below_cudnn(
         + [f"cuDNN {limit} dropped this architecture"],
         on_gpu(affected),
         RowChange(cudnn=needed) if compiled < numbers(limit) else None,
+    )
+
+
+def _beyond_cudnn(
+    facts: Facts, remedy: Remedy, builds: dict[str, Framework], capability: str, gpu: str
+) -> Iterator[Fault]:
+    first = hardware.first_cudnn(capability) or "0"
+    loaded = {name: cudnn for name, build in builds.items() if (cudnn := build["cudnn_loaded"])}
+    affected = {name: cudnn for name, cudnn in loaded.items() if numbers(cudnn) < numbers(first)}
+    if not affected:
+        return
+    newer = f"Use a release of {listed(NAMES[name] for name in affected)} built with cuDNN {first}"
+    yield fault(
+        "gpu-unsupported",
+        f"cuDNN {listed(affected.values())} has no code for {gpu}, which needs cuDNN {first} or later.",
+        remedy.choose(f"# {newer}", row=newer),
+        [f"{titled(facts, name)} loads cuDNN {cudnn}" for name, cudnn in affected.items()],
+        on_gpu(affected),
     )
 
 

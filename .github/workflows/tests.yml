@@ -1,0 +1,26 @@
+name: tests
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  tests:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Make room for real wheels
+        run: sudo rm -rf /usr/share/dotnet /usr/local/lib/android
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python -m pip install 'nox[uv]' playwright
+      - run: python -m playwright install --with-deps chromium
+      - run: nox -s lint tests

@@ -1,0 +1,172 @@
+"""The files that `ci` writes: checked by the services' schemas, and their commands run here in order."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+import yaml
+from kit.project import Project, stand_in_row
+
+ROOT = Path(__file__).parents[2]
+TOOLS = Path(sys.executable).parent
+WORKFLOW = ".github/workflows/gpumatrix.yml"
+
+
+def fits_schema(schema, *files):
+    subprocess.run([TOOLS / "check-jsonschema", "--builtin-schema", f"vendor.{schema}", *files], check=True)
+
+
+@pytest.fixture
+def written(project):
+    project.write(stand_in_row("a"), stand_in_row("b", "2.0"))
+    for service in ("github", "gitlab"):
+        project.run("ci", service, "--gpus", "0", "--shards", "2", "--install", ROOT)
+    return project
+
+
+def test_the_files_fit_their_schemas(written):
+    fits_schema("github-workflows", written.folder / WORKFLOW, *ROOT.glob(".github/workflows/*"))
+    fits_schema("gitlab-ci", written.folder / ".gitlab-ci.yml")
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint, which .ci/run installs")
+def test_the_workflows_pass_actionlint(written):
+    done = subprocess.run(["actionlint", written.folder / WORKFLOW, *ROOT.glob(".github/workflows/*")], cwd=ROOT)
+    assert done.returncode == 0
+
+
+def test_no_fork_starts_the_workflow_and_only_publishing_may_write(written):
+    workflow = yaml.safe_load((written.folder / WORKFLOW).read_text())
+    assert set(workflow[True]) == {"push", "schedule", "workflow_dispatch"}  # YAML reads `on` as true
+    assert workflow["permissions"] == {}
+    assert [name for name, job in workflow["jobs"].items() if "write" in job["permissions"].values()] == ["publish"]
+
+
+def test_this_repositorys_workflow_is_what_the_command_writes(tmp_path):
+    shutil.copy(ROOT / "matrix.yaml", tmp_path)
+    Project(tmp_path).run("ci", "github", "--install", ".", "--shards", "3", "--atlas")
+    assert (tmp_path / WORKFLOW).read_text() == (ROOT / WORKFLOW).read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--shards", "129", "--runner", "a", "--runner", "b"], "128 at most"),
+        (["--runner", "${{ secrets.X }}"], "--runner"),
+        (["--shards", "3"], "exists already"),
+    ],
+)
+def test_what_cannot_work_is_refused_and_nothing_is_overwritten(written, arguments, words):
+    before = (written.folder / WORKFLOW).read_text()
+    assert words in written.run("ci", "github", *arguments, status=2).stderr
+    assert (written.folder / WORKFLOW).read_text() == before
+
+
+class Runner:
+    """Gives each job a clean checkout, with this gpumatrix already installed."""
+
+    def __init__(self, project, folder):
+        self.project, self.folder, self.jobs = project, folder, 0
+
+    def checkout(self):
+        self.jobs += 1
+        work = self.folder / f"job-{self.jobs}"
+        work.mkdir(parents=True)
+        shutil.copy(self.project.folder / "matrix.yaml", work)
+        return work
+
+    def shell(self, script, work, **variables):
+        # With no engine to answer, `auto` takes the venv backend.
+        env = {
+            **os.environ,
+            **self.project.env,
+            "PATH": f"{TOOLS}:{os.environ['PATH']}",
+            "DOCKER_HOST": "unix:///absent",
+        }
+        return subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=work, env=env | variables).returncode
+
+
+def run_github(runner, site_address, event):
+    workflow = yaml.safe_load((runner.project.folder / WORKFLOW).read_text())
+    artifacts, outputs = runner.folder / f"artifacts-{event}", {}
+
+    def job(name, shard="", number=0):
+        work = runner.checkout()
+        files = {name: str(work / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+        known = {"matrix.shard": shard, "job-index": str(number), "base_url": site_address}
+        known["'--upgrade'"] = "--upgrade" if event == "schedule" else ""
+
+        def evaluated(text):
+            return re.sub(r"\$\{\{.*?\}\}", lambda found: next(known[key] for key in known if key in found[0]), text)
+
+        for step in workflow["jobs"][name]["steps"]:
+            action, given = step.get("uses", ""), step.get("with", {})
+            if "run" in step and step["name"] != "Install gpumatrix":
+                env = {key: evaluated(value) for key, value in step.get("env", {}).items()}
+                if runner.shell(step["run"], work, **workflow["env"], **files, **env):
+                    return work, step["name"]
+            elif "upload" in action:
+                shutil.copytree(work / given["path"], artifacts / evaluated(given.get("name", "pages")))
+            elif "download" in action:
+                for found in artifacts.glob(given.get("pattern") or given["name"]):
+                    shutil.copytree(found, work / given["path"] / (found.name if "pattern" in given else ""))
+        if (work / "GITHUB_OUTPUT").exists():
+            outputs.update(line.split("=", 1) for line in (work / "GITHUB_OUTPUT").read_text().splitlines())
+        return work, None
+
+    assert job("plan")[1] is None
+    for number, shard in enumerate(json.loads(outputs["shards"])):
+        assert job("run", shard, number)[1] is None
+    work, failed_step = job("merge")
+    shutil.copytree(artifacts / "pages", runner.folder / "pages", dirs_exist_ok=True)
+    return (work / "GITHUB_STEP_SUMMARY").read_text(), failed_step
+
+
+def test_the_github_workflow_publishes_and_then_fails_on_a_regression(written, tmp_path):
+    runner = Runner(written, tmp_path / "runner")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=runner.folder / "pages"))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        summary, failed_step = run_github(runner, f"http://127.0.0.1:{server.server_port}", "push")
+        assert ("| a |" in summary, "| b |" in summary, failed_step) == (True, True, None)
+        published = runner.folder / "pages/runs/results.json"
+        published.write_text(
+            published.read_text().replace('"broken",\n   "findings"', '"cpu-verified",\n   "findings"')
+        )
+        summary, failed_step = run_github(runner, f"http://127.0.0.1:{server.server_port}", "schedule")
+    finally:
+        server.shutdown()
+    assert "### Regressions" in summary
+    assert failed_step.startswith("Fail on")
+    assert (runner.folder / "pages/index.html").exists()
+
+
+def test_the_gitlab_pipeline_runs_through_to_junit_and_pages(written, tmp_path):
+    pipeline = yaml.safe_load((written.folder / ".gitlab-ci.yml").read_text())
+    runner, artifacts = Runner(written, tmp_path / "runner"), tmp_path / "artifacts"
+    artifacts.mkdir()
+    for name in ("plan", "run", "merge", "pages"):
+        for node in range(1, pipeline[name].get("parallel", 1) + 1):
+            work = shutil.copytree(artifacts, runner.checkout(), dirs_exist_ok=True)
+            given = {"CI_NODE_INDEX": str(node), "CI_JOB_ID": str(runner.jobs), "CI_PIPELINE_SOURCE": "schedule"}
+            assert runner.shell("\n".join(pipeline[name]["script"]), work, **pipeline["variables"], **given) == 0
+            for path in pipeline[name]["artifacts"]["paths"]:
+                shutil.copytree(work / path, artifacts / path, dirs_exist_ok=True)
+    assert (artifacts / pipeline["merge"]["artifacts"]["reports"]["junit"]).read_text().count("<testsuite ") == 2
+    assert (artifacts / "public/index.html").exists()
+
+
+def test_the_install_step_gives_a_gpumatrix_that_works_outside_the_checkout(written, tmp_path):
+    workflow = yaml.safe_load((written.folder / WORKFLOW).read_text())
+    script = workflow["jobs"]["plan"]["steps"][1]["run"] + '\n"$(cat "$GITHUB_PATH")/gpumatrix" report --atlas'
+    given = {"RUNNER_TEMP": str(tmp_path), "GITHUB_PATH": str(tmp_path / "path"), **workflow["env"]}
+    assert Runner(written, tmp_path).shell(script, tmp_path, **given) == 0
+    assert (tmp_path / "gpumatrix-site/site.js").exists()

@@ -1,0 +1,58 @@
+"""Small wheels that are laid out, and pin each other, as the frameworks' and NVIDIA's do."""
+
+import random
+
+from diagnose.planted import library, runpath
+
+LIBRARIES = {"cuda-runtime": "libcudart.so.{cuda}", "cusolver": "libcusolver.so.11", "cudnn": "libcudnn.so.{cudnn}"}
+SEARCHED = ("cuda_runtime", "cusolver", "cudnn")
+NUMPY_1, NUMPY_2 = b"numpy.core._multiarray_umath", b"numpy._core._multiarray_umath"
+
+
+def nvidia(index, cuda, cudnn, marker=""):
+    """Adds the wheels, and returns pins for them."""
+    major, pins = cuda.partition(".")[0], []
+    for name, file in LIBRARIES.items():
+        version = f"{cudnn}.0" if name == "cudnn" else f"{cuda}.9"
+        path = f"nvidia/{name.replace('-', '_')}/lib/{file.format(cuda=major, cudnn=cudnn.partition('.')[0])}"
+        index.add(f"nvidia-{name}-cu{major}", version, files={path: f"{major} {version}", "nvidia/__init__.py": name})
+        pins.append(f"nvidia-{name}-cu{major}=={version}")
+    index.add("cuda-toolkit", f"{cuda}.1", [f"{pin}; extra == 'all'" for pin in pins[:-1]])
+    return [pin + marker for pin in pins]
+
+
+def add_torch(index, version, cuda, cudnn, architectures=(60, 80), numpy=NUMPY_2, **options):
+    files = {
+        "torch/__init__.py": "raise ImportError('a stand-in')",
+        "torch/version.py": f"cuda: Optional[str] = '{cuda}'\n",
+        "torch/include/ATen/cuda/CUDAConfig.h": ";".join(f"arch=compute_{n},code=sm_{n}" for n in architectures),
+        "torch/lib/libtorch_cuda.so": random.Random(version).randbytes(2_000_000),
+        "torch/lib/libtorch_python.so": NUMPY_1 + numpy,
+    }
+    index.add("torch", version, nvidia(index, cuda, cudnn), files, **options)
+
+
+def add_tensorflow(index, version, cuda, cudnn, searched=SEARCHED):
+    info = [("is_cuda_build", True), ("cuda_compute_capabilities", ["sm_60", "compute_80"])]
+    macros = {"CUDA": cuda, "CUDART": cuda.partition(".")[0], "CUSOLVER": 11, "CUDNN": cudnn.partition(".")[0]}
+    files = {
+        "tensorflow/python/platform/build_info.py": f"build_info = collections.OrderedDict({info})\n",
+        "tensorflow/include/third_party/gpus/cuda/cuda_config.h": "".join(
+            f'#define TF_{name}_VERSION "{value}"\n' for name, value in macros.items()
+        ),
+        "tensorflow/libtensorflow_framework.so.2": library("loader", "int x;", runpath("..", searched)).read_bytes(),
+    }
+    index.add("tensorflow", version, nvidia(index, cuda, cudnn, "; extra == 'and-cuda'"), files)
+
+
+def fill(index):
+    for wheel in index.folder.glob("torch-*"):
+        wheel.unlink()
+    index.add("numpy", "2.0")
+    add_torch(index, "7.0.0", "12.1", "8.9", numpy=b"")
+    add_torch(index, "7.1.0", "12.4", "9.1")
+    add_torch(index, "7.1.1", "12.4", "9.1")
+    add_torch(index, "7.2.0", "13.0", "9.12", architectures=(80, 120))
+    add_tensorflow(index, "5.0.0", "12.5", "9.3")
+    add_tensorflow(index, "5.1.0", "12.5", "9.3", searched=("cuda_runtime", "cudnn"))
+    return index
