@@ -24,9 +24,10 @@ from gpumatrix.report.progress import Progress
 from gpumatrix.resolve.listing import open_matrix
 from gpumatrix.resolve.locking import locked_wheel
 from gpumatrix.resolve.uv import RemoteWheel, Resolver
+from gpumatrix.results.evidence import Measurements
 from gpumatrix.results.merge import merge_results
 from gpumatrix.results.model import FORMAT_VERSION, Results, RowResult
-from gpumatrix.results.verdicts import UNJUDGED, WORKING, measurements
+from gpumatrix.results.verdicts import UNJUDGED, WORKING
 from gpumatrix.run.matrix_run import RunOptions, run_matrix
 
 HERE = Path(__file__).parent
@@ -65,7 +66,7 @@ def extract_binaries(matrix: Matrix) -> None:
 
 
 def search_for(matrix: Matrix, target: hardware.Target) -> Search:
-    return Search(Predictor(matrix, target), measurements(atlas.shipped(atlas.MEASURED)[0].rows, target.gpus))
+    return Search(Predictor(matrix, target), Measurements(atlas.shipped(atlas.MEASURED)[0].rows, target.gpus))
 
 
 def predict(matrix: Matrix) -> None:
@@ -103,7 +104,7 @@ def for_older_gpus(matrix: Matrix, working: Sequence[tuple[Row, RowResult]]) -> 
         for case in open_cases(its_rows, search_for(matrix, hardware.Target((hardware.parse_gpu(capability),)))):
             if case.cure and case.result.repair.keeps_versions and case.result.verdict in WORKING:
                 name = f"{case.row.name}-cudnn{case.result.cudnn}"
-                found.append(case.result.model_copy(update={"name": name, "gpus": (), "repair": None}))
+                found.append(case.result.model_copy(update={"name": name, "gpus": ()}))
     return found
 
 
@@ -111,7 +112,7 @@ def measure(matrix: Matrix, patterns: list[str], *, repairs: bool, jobs: int) ->
     progress, options = Progress(), RunOptions(OUT, "venv", DockerOptions(), jobs=jobs)
     rows = [row for pattern in patterns for row in matrix.select([pattern])]
     if repairs:
-        cases = open_cases(rows, Search(Predictor(matrix), {}))
+        cases = open_cases(rows, Search(Predictor(matrix), Measurements(())))
         verify(cases, replace(options, out=OUT / "repairs"), progress, attempts=1)
         results = [case.result for case in cases if case.cure]
     else:

@@ -36,7 +36,7 @@ def timed(*command: object) -> float:
     return time.perf_counter() - started
 
 
-def measure(lock: Path, base: Base, *, check: bool) -> Measured:
+def measure(lock: Path, base: Base) -> Measured:
     """Its images share only the base, so each is removed once measured, and their sizes add up."""
     with tempfile.TemporaryDirectory() as name:
         context = Path(name)
@@ -49,7 +49,7 @@ def measure(lock: Path, base: Base, *, check: bool) -> Measured:
     try:
         size = docker.from_env().api.inspect_image(TAG)["Size"] - base.image["Size"]
         run = ["run", "--rm", "--network=none", "--shm-size=2g", f"--volume={SUITE_FOLDER}:/conformance:ro", TAG]
-        checks = timed(*run, "/opt/venv/bin/python", "/conformance", "--out", "/tmp/out.json") if check else 0.0
+        checks = timed(*run, "/opt/venv/bin/python", "/conformance", "--out", "/tmp/out.json")
     finally:
         timed("rmi", TAG)
     measured = Measured(build, checks, size)

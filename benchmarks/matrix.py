@@ -108,8 +108,8 @@ def compare(folder: Path) -> list[tuple[str, ...]]:
     finally:
         command(folder, "clean")
     print(ours, file=sys.stderr)
-    theirs = [baseline.measure(lock, base, check=True) for lock in locks]
-    change = baseline.measure(folder / "environments" / CHANGED["name"], base, check=False).build
+    theirs = [baseline.measure(lock, base) for lock in locks]
+    change = theirs[0].build  # any change to its lock repeats the row's one layer
     build, checks = sum(row.build for row in theirs), sum(row.checks for row in theirs)
     storage = sum(row.size for row in theirs)
 

@@ -30,7 +30,16 @@ REAL_FRAMEWORKS = [
 ]
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # Tests that share the engine's base image, or one real environment, go to one worker.
+    for item in items:
+        if item.get_closest_marker("docker") or "base_image" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("docker"))
+        elif item.get_closest_marker("frameworks"):
+            item.add_marker(pytest.mark.xdist_group("frameworks"))
+        elif item.get_closest_marker("browser"):
+            item.add_marker(pytest.mark.xdist_group("browser"))
     # Real frameworks take gigabytes, so their tests run together, and last.
     items.sort(key=lambda item: bool(item.get_closest_marker("frameworks")))
 

@@ -115,13 +115,13 @@ jobs:
         with:
           pattern: shard-*
           path: shards
-      - uses: actions/configure-pages@v5
-        id: pages
       - name: Merge
         run: |
           mkdir -p shards published
           gpumatrix merge shards --matrix "$MATRIX" --out merged --annotate || echo "$?" > failed
           head -c 500000 merged/results.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/configure-pages@v5
+        id: pages
       - name: Compare with what was published
         env:
           SITE: ${{ steps.pages.outputs.base_url }}

@@ -1,5 +1,6 @@
 """Reading and writing files so that a crash leaves either the old content or the new."""
 
+import codecs
 import hashlib
 import json
 import os
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from gpumatrix.errors import InputError
 
@@ -50,13 +52,11 @@ def has_text(path: Path, text: str) -> bool:
 
 def read_stored(path: Path, model: type[Model], *, newest_format: int, remedy: str) -> Model:
     try:
-        document = json.loads(path.read_bytes())
+        document = from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})", "Check the path.", where=str(path)) from error
-    except json.JSONDecodeError as error:
-        raise InputError(f"is not JSON ({error.msg})", remedy, where=f"{path}:{error.lineno}") from error
-    except (UnicodeDecodeError, RecursionError) as error:
-        raise InputError("is not JSON", remedy, where=str(path)) from error
+    except ValueError as error:
+        raise InputError(f"is not JSON ({error})", remedy, where=str(path)) from error
     version = document.get("format_version") if isinstance(document, dict) else None
     if not isinstance(version, int):
         raise InputError("has no format_version, so gpumatrix did not write it", remedy, where=str(path))

@@ -51,7 +51,7 @@ def test_damaged_facts_are_read_again_and_a_damaged_wheel_is_an_error(project, f
     for file in (*project.cache.glob("wheel-facts/*/*"), *project.cache.glob("index-metadata/locks/*")):
         file.write_text("{")
     project.run("predict", "--torch", "7.1")
-    field.faults["torch"] = ["swap"]
+    field.faults["torch"] = ["swap"] * 9
     assert [row["verdict"] for row in project.rows("predict", "--torch", "7.2", status=3).values()] == ["error"]
 
 
@@ -62,9 +62,9 @@ def test_a_gpu_or_a_driver_that_a_row_cannot_serve_is_named(project, field):
 
 def test_a_measurement_in_the_output_folder_stands(project, field):
     project.write({"name": "a", "torch": "7.1"}, {"name": "b", "tensorflow": "5.0"})
-    digest = project.rows("predict")["a"]["lock_digest"]
-    write_results(project.out / "results.json", result("broken", lock_digest=digest))
-    project.run("predict", "--out", project.out)
+    same = {key: project.rows("predict")["a"][key] for key in ("lock_digest", "installed")}
+    write_results(project.out / "results.json", result("broken", codes=["import-crash"], **same))
+    assert project.rows("predict", "--out", project.out, status=1)["a"]["measured"] == "broken"
     assert project.verdicts() == {"a": "broken", "b": "predicted-ok"}
 
 

@@ -68,6 +68,7 @@ def test_the_project_has_a_column_of_its_own_and_editing_it_builds_nothing(mine,
     edited = mine.rows("run", "--backend", backend, "--only", "a")["a"]
     assert "assert 3 == 2" in edited["project"]["detail"]
     assert (edited["project"]["outcome"], edited["checks"]) == ("fail", first["a"]["checks"])
+    assert edited["measured_at"] > first["a"]["measured_at"]
     assert "building" not in mine.log("a")
     assert "probing" not in mine.log("a")
 
@@ -107,7 +108,7 @@ def test_a_mistake_in_the_project_key_is_named_with_its_line(tmp_path, keys, wor
     [
         ("pyproject.toml", '[project]\nname = "a"\nrequires-python = ">=3.12"\ndependencies = ["Torch>=2.4,<2.8"]'),
         ("setup.cfg", "[options]\npython_requires = ==3.12.*\ninstall_requires =\n  torch>=2.4,<2.8"),
-        ("setup.py", "setup(python_requires='~=3.12', install_requires=['torch>=2.4,<2.8'], version=find())"),
+        ("setup.py", "setup(python_requires='~=3.12', install_requires='torch>=2.4,<2.8', version=find())"),
     ],
 )
 def test_init_starts_from_what_the_project_declares(tmp_path, file, text):
@@ -119,6 +120,11 @@ def test_init_starts_from_what_the_project_declares(tmp_path, file, text):
     assert "3.11" not in {row["python"] for row in rows.values()}
     listed = subprocess.check_output([sys.executable, "-m", "nox", "--list"], cwd=tmp_path, text=True)
     assert all(f"row({name})" in listed for name in rows)
+
+
+def test_a_pyproject_of_the_wrong_shape_is_refused(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[[project]]")
+    assert "cannot be read" in Project(tmp_path).run("init", status=2).stderr
 
 
 def test_init_leaves_a_users_files_alone(tmp_path):

@@ -32,7 +32,7 @@ def test_the_smallest_change_is_found_and_its_row_is_predicted_to_work(project, 
 def test_the_install_command_installs_the_repair(project, field):
     (row,) = project.rows("repair", "--torch", "7.1", "--tensorflow", "5.1").values()
     script = f"uv venv -q -p {sys.executable} venv; . venv/bin/activate; uv {row['install']}\n"
-    script += "ls $LD_LIBRARY_PATH; uv pip freeze"
+    script += "ls ${LD_LIBRARY_PATH%%:*}; uv pip freeze"
     env = {
         **os.environ,
         **project.env,

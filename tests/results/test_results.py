@@ -9,7 +9,7 @@ from kit.results import result
 
 from gpumatrix.results.merge import merge_results
 from gpumatrix.results.model import Results
-from gpumatrix.results.store import read_results, results_json
+from gpumatrix.results.store import read_results
 from gpumatrix.results.verdicts import exit_status
 
 
@@ -69,7 +69,7 @@ def test_a_merge_depends_on_neither_order_nor_grouping(results, random):
 
 def test_a_file_of_the_first_format_opens_whole():
     file = Path(__file__).with_name("format-1.json")
-    assert json.loads(results_json(read_results(file))) == json.loads(file.read_text())
+    assert read_results(file).model_dump(mode="json", exclude_unset=True) == json.loads(file.read_text())
 
 
 @pytest.mark.parametrize(

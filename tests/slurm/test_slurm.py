@@ -9,7 +9,7 @@ from kit.project import Project, wait_until
 
 ROWS = [
     {"name": "torch", "torch": "2.0.1", "packages": ["numpy<2"]},
-    {"name": "tensorflow", "tensorflow": "2.14.1"},
+    {"name": "tensorflow", "tensorflow": "2.15.1"},
 ]
 
 

@@ -24,8 +24,8 @@ def lock(
 ) -> None:
     """Write each row's lock and Dockerfile beside the matrix file."""
     from gpumatrix.report.progress import Progress
+    from gpumatrix.resolve.ensure import drift, ensure_locks
     from gpumatrix.resolve.listing import Unrecorded, open_matrix
-    from gpumatrix.resolve.project import drift, ensure_locks
     from gpumatrix.sizes import format_size
 
     if check and (upgrade or as_of):

@@ -24,11 +24,15 @@ def predict(
     as_json: options.AsJson = False,
 ) -> None:
     """Judge rows from their wheels, without installing them."""
+    from gpumatrix import atlas
     from gpumatrix.diagnose.serving import served
     from gpumatrix.predict.predictor import UNSEEN, Predictor
+    from gpumatrix.report.cells import verdict_words
     from gpumatrix.report.folder import add_to_reports
     from gpumatrix.report.progress import Progress
     from gpumatrix.report.terminal import new_console, print_reach, print_results
+    from gpumatrix.results.evidence import Measurements
+    from gpumatrix.results.store import stored_results
     from gpumatrix.results.verdicts import exit_status
     from gpumatrix.sizes import format_size
 
@@ -44,14 +48,31 @@ def predict(
     results = [found[row.name] for row in rows]
     if out:
         add_to_reports(out, results)
+    known = Measurements(
+        [*atlas.shipped(atlas.MEASURED)[0].rows, *stored_results(out or options.DEFAULT_OUT)], target.gpus
+    )
+    measured = {result.name: other for result in results if (other := known.overriding(result))}
     traffic = predictor.reader.traffic
     if as_json:
-        documents = [{**result.model_dump(mode="json"), "serves": served(result.builds)} for result in results]
+        documents = [
+            {
+                **result.model_dump(mode="json"),
+                "serves": served(result.builds),
+                "measured": (other := measured.get(result.name)) and other.verdict,
+            }
+            for result in results
+        ]
         options.print_rows(
             documents, cannot_see=UNSEEN, downloaded_bytes=traffic.downloaded, wheel_bytes=traffic.wheels
         )
     else:
         print_results(new_console(), results)
         print_reach(new_console(), results)
+    for name, other in measured.items():
+        faults = "".join(f" {finding.code}: {finding.message}" for finding in other.findings)
+        progress.say(f"{name} was measured, which overrides its prediction: {verdict_words(other)}.{faults}")
     progress.say(f"\nRead {format_size(traffic.downloaded)} of {format_size(traffic.wheels)} of wheels. {UNSEEN}")
-    raise typer.Exit(exit_status(results))
+    faulty = [
+        other.model_copy(update={"expect": found[name].expect}) for name, other in measured.items() if other.findings
+    ]
+    raise typer.Exit(exit_status([*results, *faulty]))

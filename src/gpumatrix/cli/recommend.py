@@ -28,6 +28,7 @@ def recommend(
     from gpumatrix import atlas
     from gpumatrix.backends.hardware import local_hardware
     from gpumatrix.diagnose.hardware import Target
+    from gpumatrix.matrix.versions import cuda_of_build
     from gpumatrix.recommend.choose import advise
     from gpumatrix.recommend.summary import describe
     from gpumatrix.report.cells import printable
@@ -36,6 +37,9 @@ def recommend(
     from gpumatrix.results.store import read_results
 
     limits = questions.version_options(torch=torch, tensorflow=tensorflow, python=python, cuda=cuda)
+    version, _, build = str(limits.get("torch", "")).partition("+")
+    if build:
+        limits |= {"torch": version, "cuda": limits.get("cuda", cuda_of_build(build))}
     target = questions.target(gpu, driver)
     if gpu is None:
         here = local_hardware()

@@ -31,7 +31,6 @@ def repair(
     """
     from gpumatrix import atlas
     from gpumatrix.backends.docker.backend import DockerOptions
-    from gpumatrix.matrix.write import row_yaml
     from gpumatrix.predict.predictor import UNSEEN, Predictor
     from gpumatrix.repair import verify as verifying
     from gpumatrix.repair.cases import open_cases
@@ -40,14 +39,14 @@ def repair(
     from gpumatrix.report.cells import printable
     from gpumatrix.report.commands import install_command
     from gpumatrix.report.progress import Progress
+    from gpumatrix.results.evidence import Measurements
     from gpumatrix.results.store import stored_results
-    from gpumatrix.results.verdicts import measurements
     from gpumatrix.run.matrix_run import RunOptions
 
     target, room = questions.target(gpu, driver), options.disk_limit(max_disk)
     loaded = questions.rows_asked(matrix, python=python, cuda=cuda, cudnn=cudnn, torch=torch, tensorflow=tensorflow)
     known = [*atlas.shipped(atlas.MEASURED)[0].rows, *stored_results(out), *stored_results(out / "repairs")]
-    search = Search(Predictor(loaded, target, refresh=refresh), measurements(known, target.gpus))
+    search = Search(Predictor(loaded, target, refresh=refresh), Measurements(known, target.gpus))
     progress = Progress()
     with progress.shown():
         progress.detail("repair", "searching")
@@ -62,7 +61,7 @@ def repair(
                 {
                     **case.result.model_dump(mode="json"),
                     "before": case.before.model_dump(mode="json", include={"name", "verdict", "findings"}),
-                    "matrix_row": row_yaml(case.cure.row if case.cure else case.row),
+                    "matrix_row": case.matrix_row,
                     "install": None if case.status else install_command(case.result),
                 }
                 for case in cases

@@ -32,7 +32,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Build:
+class KnownRelease:
     version: str
     cuda: str
     cubins: Sequence[str]
@@ -152,9 +152,9 @@ def first_cudnn_without(capability: str) -> str:
     return str(min((key for key in table if numbers(table[key]) > numbers(capability)), key=numbers))
 
 
-def suitable_build(framework: str, target: Target) -> Build | None:
+def suitable_build(framework: str, target: Target) -> KnownRelease | None:
     capabilities = [gpu.compute_capability for gpu in target.gpus if gpu.compute_capability]
-    for build in (Build(**entry) for entry in _data()["builds"][framework]):
+    for build in (KnownRelease(**entry) for entry in _data()["builds"][framework]):
         routes = {route(build.cubins, build.ptx, capability) for capability in capabilities}
         floor = driver_floor(build.cuda, for_ptx="ptx" in routes)
         if None not in routes and not (target.driver and floor and not driver_reaches(target.driver, floor)):

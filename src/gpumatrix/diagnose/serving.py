@@ -10,7 +10,7 @@ from gpumatrix.diagnose.faults import machine
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.diagnose.remedy import Remedy
 from gpumatrix.diagnose.stack import framework_of, uninstalled_facts
-from gpumatrix.matrix.row import DEFAULT_PYTHON
+from gpumatrix.matrix.row import DEFAULT_PYTHON, FRAMEWORKS
 from gpumatrix.results.model import Build, Finding
 
 Builds = Mapping[str, Build]
@@ -37,7 +37,7 @@ def reach(builds: Builds, capability: str | None) -> Reach:
     """With no capability, what holds for every GPU."""
     facts = _facts(builds)
     gpus = {capability: capability} if capability else {}
-    floors = [floor for name in builds for floor in machine.driver_floors(facts, name, gpus).values()]
+    floors = [floor for name in facts["frameworks"] for floor in machine.driver_floors(facts, name, gpus).values()]
     floors += map(hardware.first_driver, gpus)
     refusals = obstacles(builds, Target(tuple(map(hardware.parse_gpu, gpus))))
     return Reach(
@@ -56,4 +56,6 @@ def served(builds: Builds) -> dict[str, str | None]:
 
 
 def _facts(builds: Builds) -> Facts:
-    return uninstalled_facts(DEFAULT_PYTHON, {name: framework_of(build) for name, build in builds.items()})
+    return uninstalled_facts(
+        DEFAULT_PYTHON, {name: framework_of(build) for name, build in builds.items() if name in FRAMEWORKS}
+    )

@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 
 from gpumatrix.matrix.row import Matrix, Row
-from gpumatrix.resolve.project import current_lock
-from gpumatrix.results.merge import merge_results
+from gpumatrix.resolve.ensure import current_lock
+from gpumatrix.results.merge import by_name, merge_results
 from gpumatrix.results.model import Results, RowResult
-from gpumatrix.results.rows import row_result
+from gpumatrix.results.rows import is_current, row_result
 from gpumatrix.results.verdicts import PREDICTED, UNJUDGED
 
 
 def for_matrix(matrix: Matrix, results: Results) -> Results:
     """Merged and in the matrix's order, with `untested` for a row that has no result for its present lock."""
-    by_name = _by_name(merge_results([results]).rows)
+    groups = by_name(merge_results([results]).rows)
     rows = []
     for row in matrix.rows:
         lock = current_lock(matrix, row)
-        own = by_name.pop(row.name, [])
+        own = groups.pop(row.name, [])
         if lock:
-            own = [each.model_copy(update={"stale": each.lock_digest not in (None, lock.digest)}) for each in own]
+            own = [
+                each.model_copy(update={"stale": bool(each.lock_digest) and not is_current(each, row, lock)})
+                for each in own
+            ]
         rows += own if any(not result.stale for result in own) else [row_result(row, lock, "untested"), *own]
-    return Results(rows=(*rows, *(result for others in by_name.values() for result in others)))
+    return Results(rows=(*rows, *(result for others in groups.values() for result in others)))
 
 
 def missing_rows(matrix: Matrix, rows: Sequence[Row], results: Results) -> tuple[Row, ...]:
@@ -30,10 +33,3 @@ def missing_rows(matrix: Matrix, rows: Sequence[Row], results: Results) -> tuple
 
     settled = {result.name for result in for_matrix(matrix, results).rows if settles(result)}
     return tuple(row for row in rows if row.name not in settled)
-
-
-def _by_name(results: Sequence[RowResult]) -> dict[str, list[RowResult]]:
-    by_name: dict[str, list[RowResult]] = {}
-    for result in results:
-        by_name.setdefault(result.name, []).append(result)
-    return by_name

@@ -25,9 +25,9 @@ from gpumatrix.network import settings
 from gpumatrix.once import Once
 from gpumatrix.predict.environment import expected_facts
 from gpumatrix.predict.reader import WheelFacts, WheelReader
+from gpumatrix.resolve.ensure import current_lock
 from gpumatrix.resolve.lock import Lock, Wheel
 from gpumatrix.resolve.locking import address_among, locate_wheels, lock_row
-from gpumatrix.resolve.project import current_lock
 from gpumatrix.resolve.uv import RemoteWheel, Resolver
 from gpumatrix.results.model import RowResult
 from gpumatrix.results.rows import error_result, row_result

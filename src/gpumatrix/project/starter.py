@@ -11,12 +11,12 @@ from packaging.utils import canonicalize_name
 
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.errors import InputError
+from gpumatrix.matrix.declared import Declared, allowed_pythons, allows, read_declared, requirements_of
 from gpumatrix.matrix.naming import derived_name
 from gpumatrix.matrix.row import DEFAULT_PYTHON, FRAMEWORKS, Row
 from gpumatrix.matrix.spans import Span
 from gpumatrix.matrix.versions import python_minors
 from gpumatrix.matrix.write import row_yaml
-from gpumatrix.project.declared import Declared, allowed_pythons, allows, read_declared, requirements_of
 from gpumatrix.recommend.choose import advise
 from gpumatrix.results.model import RowResult
 from gpumatrix.results.rows import row_of

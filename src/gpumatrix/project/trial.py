@@ -9,9 +9,9 @@ from packaging.specifiers import SpecifierSet
 from gpumatrix.backends.place import Place
 from gpumatrix.backends.protocol import Job, Say
 from gpumatrix.errors import MachineError
+from gpumatrix.matrix.declared import allows
 from gpumatrix.matrix.row import Project
 from gpumatrix.network.settings import redact
-from gpumatrix.project.declared import allows
 from gpumatrix.project.snapshot import Snapshot
 from gpumatrix.results.model import ProjectOutcome, ProjectResult
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpumatrix.conformance.probe.names import numbers
@@ -10,9 +10,10 @@ from gpumatrix.diagnose import serving
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.matrix.row import FRAMEWORKS, has_prefix
 from gpumatrix.matrix.spans import Span
+from gpumatrix.results.evidence import Measurements, applies_to, recipe, weightiest_first
 from gpumatrix.results.model import Finding, RowResult
 from gpumatrix.results.rows import version_of
-from gpumatrix.results.verdicts import MEASURED, UNJUDGED, WORKING, applies_to, recipe
+from gpumatrix.results.verdicts import WORKING
 
 Limits = Mapping[str, str | Span]
 Kind = tuple[str, ...]  # the frameworks in a row
@@ -66,20 +67,18 @@ def _within(result: RowResult, axis: str, limit: str | Span) -> bool:
     return any(limit.holds(one) if isinstance(limit, Span) else has_prefix(one, limit) for one in version.split(" + "))
 
 
-def _best_evidence(results: Iterable[RowResult], target: Target) -> Iterator[RowResult]:
+def _best_evidence(results: Sequence[RowResult], target: Target) -> Iterator[RowResult]:
     """A measurement overrides the predictions for its row, and a measured fault those for its other Pythons too."""
-    by_recipe: dict[str, list[RowResult]] = defaultdict(list)
+    measured = Measurements(results, target.gpus)
+    rivals: dict[tuple[str, str | None], list[RowResult]] = defaultdict(list)
     for result in results:
-        if result.verdict not in UNJUDGED and applies_to(result, target.gpus):
-            by_recipe[recipe(result)].append(result)
-    for rivals in by_recipe.values():
-        measured = sorted((r for r in rivals if r.verdict in MEASURED), key=lambda r: (not r.stale, bool(r.gpus)))
-        by_python = {version_of(result, "python"): result for result in measured}
-        broken = next((result for result in by_python.values() if result.verdict == "broken"), None)
-        yield from by_python.values()
-        for result in rivals:
-            if result.verdict not in MEASURED and version_of(result, "python") not in by_python:
-                yield result.model_copy(update={"findings": broken.findings}) if broken else result
+        # A repair with no lock only points to another row.
+        if applies_to(result, target.gpus) and (result.lock or not result.repair):
+            rivals[recipe(result), version_of(result, "python")].append(result)
+    for alike in rivals.values():
+        best = weightiest_first(alike, target.gpus)[0]
+        doubt = measured.doubt(best) if best.verdict == "predicted-ok" else None
+        yield best.model_copy(update={"findings": doubt.findings}) if doubt else best
 
 
 def _option(result: RowResult, target: Target) -> Option:

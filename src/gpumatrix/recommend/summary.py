@@ -5,9 +5,11 @@ import textwrap
 from collections.abc import Sequence
 
 from gpumatrix.conformance.probe.outcomes import NAMES
+from gpumatrix.diagnose.codes import MACHINE_CODES
 from gpumatrix.recommend.choose import Advice, Option
 from gpumatrix.report.cells import machine_words
 from gpumatrix.report.commands import install_command
+from gpumatrix.results.model import Finding
 from gpumatrix.results.rows import version_of
 
 _BY_PTX = "It reaches this GPU only through PTX, which the driver must first compile. That can take half an hour."
@@ -43,7 +45,7 @@ def _offer(advice: Advice, option: Option) -> list[str]:
     stack = ", ".join([f"Python {version_of(result, 'python')}", *libraries])
     evidence = _EVIDENCE.get(result.verdict) or f"checked on {machine_words(result)}"
     return [
-        f"  {_title(advice, option)} ({stack}): {result.verdict}, {evidence}",
+        f"  {_title(advice, option)} ({stack}): {result.verdict}, {evidence}{' for an older lock' * result.stale}",
         *([f"    {_BY_PTX}"] if option.only_by_ptx else []),
         textwrap.indent(install_command(result) or "This result has no lock to install.", "    "),
     ]
@@ -55,10 +57,16 @@ def _refusals(advice: Advice, refused: Sequence[Option]) -> list[str]:
     for option in refused:
         first = option.obstacles[0]
         is_pairing = first.code in ("pin-conflict", "file-collision")
-        groups.setdefault(first.code if is_pairing else re.sub(r"\d+", "", first.message), []).append(option)
+        kinds = " ".join(finding.code for finding in _telling(option))
+        groups.setdefault(kinds if is_pairing else kinds + re.sub(r"\d+", "", first.message), []).append(option)
     lines = []
     for newest, *others in groups.values():
         more = f", and {len(others)} more down to {_title(advice, others[-1])}" if others else ""
         lines.append(f"    {_title(advice, newest)}{more}")
-        lines += [f"      {finding.code}: {finding.message}" for finding in newest.obstacles]
+        lines += [f"      {finding.code}: {finding.message}" for finding in _telling(newest)]
     return lines
+
+
+def _telling(option: Option) -> Sequence[Finding]:
+    """Where the machine rules a row out, its other faults do not matter."""
+    return [finding for finding in option.obstacles if finding.code in MACHINE_CODES] or option.obstacles

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from gpumatrix.errors import ExitStatus, MachineError
 from gpumatrix.matrix.row import Row
-from gpumatrix.matrix.write import key_line, row_keys
+from gpumatrix.matrix.write import key_line, row_keys, row_yaml
 from gpumatrix.predict.predictor import ROWS_AT_ONCE, Prediction
 from gpumatrix.repair.search import Search
 from gpumatrix.resolve.lock import Lock
@@ -30,6 +30,7 @@ class Cure:
 class Case:
     row: Row
     before: RowResult
+    for_gpu: str | None = None
     cure: Cure | None = None
     # Cures that were built, and did not work.
     failed: list[RowResult] = field(default_factory=list)
@@ -38,6 +39,12 @@ class Case:
     @property
     def result(self) -> RowResult:
         return self.cure.result if self.cure else self.before
+
+    @property
+    def matrix_row(self) -> str:
+        """With `none` for what the repair takes out, which the file's defaults might otherwise put back."""
+        row = self.cure.row if self.cure else self.row
+        return "\n  ".join([row_yaml(row), *_dropped(self.row, row)])
 
     @property
     def status(self) -> ExitStatus:
@@ -53,7 +60,10 @@ class Case:
                 found[0], name=self.row.name[: _LONGEST_NAME - len(_SUFFIX)] + _SUFFIX, expect=(), project_packages=()
             )
             repair = Repair(
-                of=self.row.name, changes=_changes(self.row, row), keeps_versions=row.frameworks == self.row.frameworks
+                of=self.row.name,
+                changes=_changes(self.row, row),
+                keeps_versions=row.frameworks == self.row.frameworks,
+                for_gpu=self.for_gpu,
             )
             result = found[1].result.model_copy(update={"name": row.name, "expect": (), "repair": repair})
             self.cure = Cure(row, found[1].lock, result)
@@ -62,8 +72,15 @@ class Case:
 def open_cases(rows: Sequence[Row], search: Search) -> list[Case]:
     def open_case(row: Row) -> Case:
         try:
-            before = search.judge(row).result.model_copy(update={"name": row.name, "expect": (), "repair": None})
-            case = Case(row, before, _untried=search.cures(row))
+            before = search.judge(row, as_locked=True).result.model_copy(
+                update={"name": row.name, "expect": (), "repair": None}
+            )
+            case = Case(
+                row,
+                before,
+                next((gpu.compute_capability for gpu in search.target.gpus), None),
+                _untried=search.cures(row),
+            )
             if before.verdict not in WORKING:
                 case.advance()
         except MachineError as error:
@@ -78,4 +95,8 @@ def open_cases(rows: Sequence[Row], search: Search) -> list[Case]:
 def _changes(before: Row, after: Row) -> tuple[str, ...]:
     old, new = row_keys(replace(before, name="")), row_keys(replace(after, name=""))
     changed = [key_line(key, value) for key, value in new.items() if old.get(key) != value]
-    return (*changed, *(f"{key}: none" for key in old if key not in new))
+    return (*changed, *_dropped(before, after))
+
+
+def _dropped(before: Row, after: Row) -> list[str]:
+    return [f"{key}: none" for key in row_keys(before) if key not in row_keys(after)]

@@ -1,7 +1,7 @@
 """Tries changes to a row, smallest first, and judges each by prediction."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 from gpumatrix.conformance.probe.names import numbers
@@ -12,10 +12,12 @@ from gpumatrix.matrix.spans import Span
 from gpumatrix.matrix.versions import python_minors
 from gpumatrix.once import Once
 from gpumatrix.predict.predictor import Prediction, Predictor
+from gpumatrix.resolve.conflicts import needless_extra
 from gpumatrix.resolve.listing import list_releases
 from gpumatrix.resolve.nvidia import major, minor_release
-from gpumatrix.results.model import Build, RowResult
-from gpumatrix.results.verdicts import PREDICTED, WORKING, identity, recipe
+from gpumatrix.results.evidence import Measurements
+from gpumatrix.results.model import Build
+from gpumatrix.results.verdicts import PREDICTED, WORKING
 
 # Each change can uncover one more fault.
 _MOST_CHANGES = 4
@@ -25,29 +27,34 @@ _EVERY_RELEASE = Span(">=1")
 
 
 class Search:
-    def __init__(self, predictor: Predictor, measured: Mapping[str, RowResult]) -> None:
-        """`measured` is by `identity`."""
+    def __init__(self, predictor: Predictor, measured: Measurements) -> None:
         self.untried: str | None = None
+        self.target = predictor.target
         self._predictor = predictor
         self._measured = measured
-        self._seen_broken = {recipe(result) for result in measured.values() if result.verdict == "broken"}
         self._judged: Once[Prediction] = Once()
 
-    def judge(self, row: Row) -> Prediction:
-        bare = replace(row, name="unnamed", tags=(), expect=(), project_packages=())
-        prediction = self._judged.get(bare, lambda: self._predictor.predict(bare))
-        measured = self._measured.get(identity(prediction.result))
+    def judge(self, row: Row, *, as_locked: bool = False) -> Prediction:
+        """Only under its own name does a row get its committed lock; without it, rows share their predictions."""
+        asked = row if as_locked else replace(row, name="unnamed", tags=(), expect=(), project_packages=())
+        prediction = self._judged.get(asked, lambda: self._predictor.predict(asked))
+        measured = self._measured.overriding(prediction.result)
         # A measurement stands above a prediction, but says nothing about the GPU that is asked about.
-        if measured and not (self._predictor.target.is_known and prediction.faults):
+        if measured and not (self.target.is_known and prediction.faults):
             return replace(prediction, result=measured)
         return prediction
 
     def cures(self, row: Row) -> Iterator[tuple[Row, Prediction]]:
         """One for each choice of framework versions, starting with the row's own."""
         for versions in itertools.chain([row], self._neighbours(row)):
-            starts = self._starts(versions, is_own=versions is row)
+            starts = self._starts(self._installable(versions), is_own=versions is row)
             if cure := next(filter(None, map(self._mended, starts)), None):
                 yield cure
+
+    def _installable(self, row: Row) -> Row:
+        findings = self.judge(Row("", row.python, tensorflow=row.tensorflow)).result.findings if row.tensorflow else ()
+        dropping = filter(None, (needless_extra(line) for finding in findings for line in finding.evidence))
+        return replace(row, overrides=tuple(dict.fromkeys([*row.overrides, *dropping])))
 
     def _mended(self, row: Row) -> tuple[Row, Prediction] | None:
         for _ in range(_MOST_CHANGES):
@@ -56,7 +63,7 @@ class Search:
             except InputError:  # a version of our own choosing that the index lacks
                 return None
             if prediction.result.verdict in WORKING:
-                is_doubtful = prediction.result.verdict in PREDICTED and recipe(prediction.result) in self._seen_broken
+                is_doubtful = prediction.result.verdict in PREDICTED and self._measured.doubt(prediction.result)
                 return None if is_doubtful else (row, prediction)
             changes = [fault.change for fault in prediction.faults]
             if not changes or not all(changes):
@@ -106,7 +113,7 @@ class Search:
         if framework == "torch":
             alone = Row("", row.python, torch=row.torch, torch_build=row.torch_build, cuda=row.cuda)
         else:
-            alone = Row("", row.python, tensorflow=row.tensorflow)
+            alone = self._installable(Row("", row.python, tensorflow=row.tensorflow))
         return self.judge(alone).result.builds.get(framework)
 
     def _other_torch_builds(self, row: Row) -> Iterator[Row]:
@@ -124,7 +131,7 @@ class Search:
                 self.untried = "PyTorch's index did not answer, so other builds of torch were not tried."
                 return
             if exists:
-                yield replace(row, torch=own.version, torch_build=build, cuda=cuda)
+                yield replace(row, torch_build=build, cuda=cuda)
 
     def _has_wheels(self, row: Row) -> bool:
         resolver = self._predictor.resolver(row.python)

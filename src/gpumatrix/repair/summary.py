@@ -2,7 +2,6 @@
 
 import textwrap
 
-from gpumatrix.matrix.write import row_yaml
 from gpumatrix.repair.cases import Case
 from gpumatrix.report.commands import install_command
 from gpumatrix.results.model import RowResult
@@ -23,7 +22,7 @@ def describe(case: Case) -> str:
     if result.repair and not result.repair.keeps_versions:
         lines.append("  No change was found that keeps these versions. The nearest that work follow.")
     lines += [f"  Repair ({result.verdict}): {_changes(result)}", *_findings(result, "    ")]
-    lines += ["  Row for matrix.yaml:", textwrap.indent(row_yaml(case.cure.row), "    ")]
+    lines += ["  Row for matrix.yaml:", textwrap.indent(case.matrix_row, "    ")]
     if result.verdict in WORKING:
         lines += [f"  Install, on Python {result.python}:", textwrap.indent(install_command(result) or "", "    ")]
     return "\n".join(lines)

@@ -5,15 +5,17 @@ import shlex
 from datetime import date
 from typing import NamedTuple
 
-from gpumatrix.backends.docker.dockerfile import render_dockerfile
-from gpumatrix.matrix.keys import NAME_PATTERN
+from gpumatrix.install.dockerfile import render_dockerfile
+from gpumatrix.matrix.keys import IMAGE_PATTERN, NAME_PATTERN
 from gpumatrix.matrix.row import FRAMEWORKS, SITE_PACKAGES
 from gpumatrix.matrix.write import row_yaml
 from gpumatrix.resolve.pins import framework_requirement
 from gpumatrix.results.model import RowResult
 from gpumatrix.results.rows import row_of
+from gpumatrix.results.verdicts import PREDICTED
 
 _FIND_SITE_PACKAGES = """site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"""
+_KEPT = {"LD_LIBRARY_PATH": '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'}
 _ONLY_FOR_THE_SUITE = ("pytest", "pluggy", "iniconfig")
 
 
@@ -37,7 +39,11 @@ def install_command(result: RowResult) -> str | None:
         wanted = [framework_requirement(name, pins[name]) for name in FRAMEWORKS if name in pins]
         wanted += [text for text in ("numpy", *result.packages) if not text.startswith("-")]
     exports = [_FIND_SITE_PACKAGES] if any(SITE_PACKAGES in value for value in result.env.values()) else []
-    exports += [f"export {name}={_value(value)}" for name, value in result.env.items() if name.isidentifier()]
+    exports += [
+        f"export {name}={_value(value)}{_KEPT.get(name, '')}"
+        for name, value in result.env.items()
+        if name.isidentifier()
+    ]
     return "\n".join([shlex.join([*installer, *wanted]), *exports])
 
 
@@ -45,12 +51,13 @@ def reproduce_command(result: RowResult) -> str | None:
     if not result.lock:
         return None
     matrix = shlex.quote(f"rows:\n{row_yaml(row_of(result))}")
-    verb = "predict" if result.verdict.startswith("predicted") else "run"
-    return (
-        f"printf '%s\\n' {matrix} > reproduce.yaml\n"
-        f"gpumatrix lock --matrix reproduce.yaml --as-of {result.lock.as_of}\n"
-        f"gpumatrix {verb} --matrix reproduce.yaml"
-    )
+    command = ["gpumatrix", "run"]
+    if result.verdict in PREDICTED:
+        command = ["gpumatrix", "predict", *(["--driver", result.driver] if result.driver else [])]
+        command += [word for gpu in result.gpus[:1] for word in ("--gpu", gpu.compute_capability or gpu.name)]
+    # In a folder of its own, so that it rewrites no lock of the user's.
+    start = f"cd \"$(mktemp -d)\" && printf '%s\\n' {matrix} > matrix.yaml"
+    return f"{start} &&\ngpumatrix lock --as-of {result.lock.as_of} && {shlex.join(command)}"
 
 
 def dockerfile(result: RowResult) -> str | None:
@@ -60,6 +67,7 @@ def dockerfile(result: RowResult) -> str | None:
     row = row_of(result)
     texts = [*filter(None, row.versions.values()), *result.env.values(), result.lock_digest or ""]
     is_plain = re.fullmatch(NAME_PATTERN, row.name) and re.fullmatch(r"3\.\d+", row.python)
+    is_plain = is_plain and re.fullmatch(IMAGE_PATTERN, row.base_image or "default")
     if not is_plain or not all(map(str.isprintable, texts)) or not all(map(str.isidentifier, result.env)):
         return None
     return render_dockerfile(row, _Dated(result.lock.as_of, result.lock.torch_build, result.lock_digest or ""))

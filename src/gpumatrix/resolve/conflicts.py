@@ -1,5 +1,6 @@
 """Says in plain words why a row does not resolve, and looks for a change that does."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +10,7 @@ from packaging.version import Version
 from gpumatrix.errors import InputError
 from gpumatrix.matrix.row import Row
 from gpumatrix.resolve import nvidia
-from gpumatrix.resolve.pins import own_pins, solve_row
+from gpumatrix.resolve.pins import NEVER, own_pins, solve_row
 from gpumatrix.resolve.releases import Conflict
 from gpumatrix.resolve.uv import Pins, Resolver, Unsatisfiable
 
@@ -17,7 +18,9 @@ _TENSORFLOW_RELEASES_TO_TRY = 6
 
 
 def explain_conflict(resolver: Resolver, row: Row, releases: Pins, explanation: str) -> Conflict:
-    return Conflict(conflict_words(releases, explanation), _fix(resolver, row, releases), _without_markers(explanation))
+    return Conflict(
+        conflict_words(releases, explanation), _fix(resolver, row, releases, explanation), _without_markers(explanation)
+    )
 
 
 def _without_markers(explanation: str) -> str:
@@ -36,7 +39,16 @@ def conflict_words(releases: Pins, explanation: str) -> str:
     return explanation.removeprefix("Because ").partition(", we can conclude")[0]
 
 
-def _fix(resolver: Resolver, row: Row, releases: Pins) -> str:
+def needless_extra(explanation: str) -> str | None:
+    """An override that drops a package which has no wheel, and which only TensorFlow's CUDA extra asks for."""
+    found = re.search(r"([\w-]+)==\S+ has no wheels.*? tensorflow\[and-cuda\]\S* depends on \1\b", explanation)
+    return f"{found[1]}; {NEVER}" if found and not nvidia.component(found[1]) else None
+
+
+def _fix(resolver: Resolver, row: Row, releases: Pins, explanation: str) -> str:
+    dropping = needless_extra(_without_markers(explanation))
+    if dropping and _resolves(resolver, replace(row, overrides=(*row.overrides, dropping)), releases):
+        return f"Add to the row: overrides: {json.dumps([dropping])}"
     bare = replace(row, packages=(), overrides=())
     if releases and bare != row and _resolves(resolver, bare, releases):
         return "Loosen the row's packages and overrides, without which it resolves."

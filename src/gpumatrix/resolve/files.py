@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpumatrix.backends.docker.dockerfile import render_dockerfile
 from gpumatrix.files import has_text, read_stored, write_atomically
+from gpumatrix.install.dockerfile import render_dockerfile
 from gpumatrix.matrix.row import Row
 from gpumatrix.resolve.lock import LOCK_FORMAT, Lock
 

@@ -31,18 +31,14 @@ def open_matrix(
 ) -> Matrix:
     """The recorded releases stand until `upgrade`, so that a new one changes no row by itself."""
     path = file.parent / "environments" / "releases.json"
-    remedy = "Restore it from version control, or run `gpumatrix lock --upgrade`."
-    known = (
-        Record()
-        if upgrade or not path.exists()
-        else read_stored(path, Record, newest_format=RECORD_FORMAT, remedy=remedy)
-    )
+    remedy = "Restore it from version control, or remove it and run `gpumatrix lock`."
+    known = read_stored(path, Record, newest_format=RECORD_FORMAT, remedy=remedy) if path.exists() else Record()
     used: dict[str, list[str]] = {}
 
     def releases_on(indexes: Indexes) -> Releases:
         def releases(axis: str, span: Span, python: str) -> list[str]:
             question = f"{axis} {span} for Python {python}"
-            if question not in known.releases:
+            if question not in (used if upgrade else known.releases):
                 if offline:
                     raise Unrecorded(f"{path} does not say what {question} means")
                 known.releases[question] = list_releases(Resolver(python, indexes, as_of), axis, span)

@@ -16,7 +16,7 @@ from gpumatrix.resolve.uv import Pins, Resolver
 
 _SUITE_NEEDS = ("numpy", "pytest")
 # An override whose marker is never true takes a package out.
-_NEVER = "sys_platform == 'never'"
+NEVER = "sys_platform == 'never'"
 
 
 def framework_requirement(framework: str, release: str) -> str:
@@ -53,7 +53,7 @@ def solve_row(resolver: Resolver, row: Row, releases: Pins, prefer: Mapping[str,
         by_user = {canonicalize_name(Requirement(text).name) for text in row.overrides}
         forced = [f"{name}=={version}" for name, version in libraries.forced.items() if name not in by_user]
         requirements += forced
-        overrides += [*forced, *(f"{name}; {_NEVER}" for name in sorted(libraries.dropped - by_user))]
+        overrides += [*forced, *(f"{name}; {NEVER}" for name in sorted(libraries.dropped - by_user))]
     requirements += [*row.packages, *row.overrides, *row.project_packages, *_SUITE_NEEDS]
     return resolver.solve(requirements, overrides=overrides, prefer=prefer)
 

@@ -1,12 +1,11 @@
 """What changed between two sets of results."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from gpumatrix.errors import ExitStatus
-from gpumatrix.results.merge import machine_of, merge_results
+from gpumatrix.results.merge import by_name, machine_of, merge_results
 from gpumatrix.results.model import Results, RowResult
 from gpumatrix.results.verdicts import PREDICTED, UNJUDGED, WORKING
 
@@ -26,7 +25,7 @@ class Change:
 
 
 def diff_results(old: Results, new: Results) -> list[Change]:
-    before, after = _by_name(old), _by_name(new)
+    before, after = _compared(old), _compared(new)
     changes: list[Change] = []
     for name in sorted({*before, *after}):
         for was, now in _pairs(before[name], after[name]):
@@ -46,13 +45,10 @@ def diff_status(changes: Sequence[Change]) -> ExitStatus:
     return ExitStatus.MACHINE if "unjudged" in kinds else ExitStatus.AS_EXPECTED
 
 
-def _by_name(results: Results) -> dict[str, list[RowResult]]:
+def _compared(results: Results) -> dict[str, list[RowResult]]:
     """Latest last."""
-    rows = defaultdict(list)
     current = (result for result in merge_results([results]).rows if not result.stale or result.gpus)
-    for result in sorted(current, key=lambda r: (not r.stale, r.measured_at.timestamp() if r.measured_at else 0)):
-        rows[result.name].append(result)
-    return rows
+    return by_name(sorted(current, key=lambda r: (not r.stale, r.measured_at.timestamp() if r.measured_at else 0)))
 
 
 def _pairs(olds: list[RowResult], news: list[RowResult]) -> Iterator[tuple[RowResult | None, RowResult | None]]:
@@ -62,7 +58,8 @@ def _pairs(olds: list[RowResult], news: list[RowResult]) -> Iterator[tuple[RowRe
         yield max(reversed(olds), key=lambda result: bool(result.gpus)), news[-1]
         return
     for gpus in sorted({*before, *after}):
-        yield before.get(gpus), after.get(gpus)
+        has_lost_its_gpu = after.keys() == {""} and gpus in before and not before[gpus].stale
+        yield before.get(gpus), after[""] if has_lost_its_gpu else after.get(gpus)
 
 
 def _compare(was: RowResult, now: RowResult) -> Iterator[Change]:

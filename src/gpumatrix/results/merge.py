@@ -10,11 +10,15 @@ from gpumatrix.results.verdicts import PREDICTED, UNJUDGED
 
 def merge_results(documents: Iterable[Results]) -> Results:
     """Each row keeps its latest result for every lock, set of GPUs and driver, so a CPU run erases no GPU run."""
-    by_name: dict[str, list[RowResult]] = defaultdict(list)
-    for document in documents:
-        for result in document.rows:
-            by_name[result.name].append(result)
-    return Results(rows=tuple(result for name in sorted(by_name) for result in _evidence(by_name[name])))
+    groups = by_name(result for document in documents for result in document.rows)
+    return Results(rows=tuple(result for name in sorted(groups) for result in _evidence(groups[name])))
+
+
+def by_name(results: Iterable[RowResult]) -> dict[str, list[RowResult]]:
+    groups: dict[str, list[RowResult]] = defaultdict(list)
+    for result in results:
+        groups[result.name].append(result)
+    return groups
 
 
 def machine_of(result: RowResult) -> tuple[str, str]:
@@ -23,7 +27,9 @@ def machine_of(result: RowResult) -> tuple[str, str]:
 
 def _content(result: RowResult) -> str:
     """With no lock, as from `doctor`, the versions found tell environments apart."""
-    return result.lock_digest or str(sorted(result.installed.items()))
+    if not result.lock_digest:
+        return str(sorted(result.installed.items()))
+    return f"{result.lock_digest} {sorted(result.env.items())} {result.row_base_image}"
 
 
 def _evidence(results: list[RowResult]) -> Iterator[RowResult]:
@@ -32,17 +38,17 @@ def _evidence(results: list[RowResult]) -> Iterator[RowResult]:
         rivals[(_content(result), *machine_of(result))].append(result)
     best = [max(found, key=_rank) if len(found) > 1 else found[0] for _, found in sorted(rivals.items())]
     kept = [result for result in best if not any(_overrides(other, result) for other in best)]
-    locks = [(_lock_day(result), _when(result), result.lock_digest) for result in kept if result.lock_digest]
+    locks = [(_lock_day(result), _when(result), _content(result)) for result in kept if result.lock_digest]
     present_lock = max(locks)[-1] if locks else None
     for result in kept:
-        stale = result.lock_digest not in (None, present_lock)
+        stale = bool(result.lock_digest) and _content(result) != present_lock
         yield result if stale == result.stale else result.model_copy(update={"stale": stale})
 
 
 def _overrides(other: RowResult, result: RowResult) -> bool:
     """Across machines: a verdict displaces an error, and a measurement a prediction that names no machine."""
     if result.verdict in UNJUDGED:
-        return other.verdict not in UNJUDGED and result.lock_digest in (None, other.lock_digest)
+        return other.verdict not in UNJUDGED and (not result.lock_digest or _content(result) == _content(other))
     is_general_prediction = result.verdict in PREDICTED and machine_of(result) == ("", "")
     return is_general_prediction and _standing(other) > _standing(result) and _content(other) == _content(result)
 

@@ -1,9 +1,9 @@
 """The stored result format. Keys may be added; none is renamed or removed."""
 
-from datetime import date, datetime
+from datetime import date, datetime, timezone
 from typing import Annotated, Final, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 FORMAT_VERSION: Final = 1
 
@@ -20,6 +20,8 @@ Verdict = Literal[
 # `skip`: the check does not apply to this environment. `not-run`: it applies, but something it needs is absent.
 Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "not-run"]
 ProjectOutcome = Literal["pass", "fail", "timeout", "conflict", "skip"]
+# A time with no zone is taken as UTC.
+Moment = Annotated[datetime, AfterValidator(lambda when: when if when.tzinfo else when.replace(tzinfo=timezone.utc))]
 Architecture = Annotated[str, Field(pattern=r"^\d{2,4}[af]?$")]
 
 
@@ -78,6 +80,7 @@ class Repair(Stored):
     of: str
     changes: tuple[str, ...]
     keeps_versions: bool
+    for_gpu: str | None = None  # the compute capability that it was sought for
 
 
 class ProjectResult(Stored):
@@ -107,6 +110,7 @@ class RowResult(Stored):
     packages: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    row_base_image: str | None = None
     expect: tuple[str, ...] = ()
     repair: Repair | None = None
     project: ProjectResult | None = None
@@ -118,7 +122,7 @@ class RowResult(Stored):
     suite_version: str | None = None
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
-    measured_at: datetime | None = None
+    measured_at: Moment | None = None
     seconds: float = 0.0
     reused: bool = False
     stale: bool = False  # a merge found a result of the same name for a later lock

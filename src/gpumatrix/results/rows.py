@@ -10,8 +10,12 @@ from gpumatrix.resolve.lock import Lock
 from gpumatrix.results.model import Finding, RowResult, Verdict
 
 
+def now() -> datetime:
+    return datetime.now(timezone.utc).replace(microsecond=0)
+
+
 def row_result(row: Row, lock: Lock | None, verdict: Verdict, **measured: Any) -> RowResult:
-    when = None if verdict == "untested" else datetime.now(timezone.utc).replace(microsecond=0)
+    when = None if verdict == "untested" else now()
     return RowResult.model_validate(
         {
             "name": row.name,
@@ -21,6 +25,7 @@ def row_result(row: Row, lock: Lock | None, verdict: Verdict, **measured: Any) -
             "packages": row.packages,
             "overrides": row.overrides,
             "env": dict(row.env),
+            "row_base_image": row.base_image,
             "expect": row.expect,
             "lock": lock.summary() if lock else None,
             "lock_digest": lock.digest if lock else None,
@@ -50,7 +55,14 @@ def row_of(result: RowResult) -> Row:
         packages=result.packages,
         overrides=result.overrides,
         env=tuple(sorted(result.env.items())),
+        base_image=result.row_base_image,
     )
+
+
+def is_current(result: RowResult, row: Row, lock: Lock | None) -> bool:
+    """Whether it is a result of the row as it now stands."""
+    setting = lock.digest if lock else None, dict(row.env), row.base_image
+    return (result.lock_digest, result.env, result.row_base_image) == setting
 
 
 def error_result(row: Row, lock: Lock | None, error: MachineError) -> RowResult:

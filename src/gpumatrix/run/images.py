@@ -10,7 +10,7 @@ from gpumatrix.backends.protocol import Job
 from gpumatrix.errors import MachineError, machine_error
 from gpumatrix.matrix.row import Matrix, Row
 from gpumatrix.report.progress import Progress
-from gpumatrix.resolve.project import ensure_locks
+from gpumatrix.resolve.ensure import ensure_locks
 from gpumatrix.run.builder import Builder
 from gpumatrix.workers import as_they_finish
 

@@ -15,8 +15,8 @@ from gpumatrix.project.snapshot import Snapshot, snapshot_of
 from gpumatrix.report.cells import verdict_words
 from gpumatrix.report.progress import Progress
 from gpumatrix.report.terminal import verdict_style
+from gpumatrix.resolve.ensure import ensure_locks
 from gpumatrix.resolve.lock import Lock
-from gpumatrix.resolve.project import ensure_locks
 from gpumatrix.results.model import RowResult
 from gpumatrix.results.rows import error_result, row_result
 from gpumatrix.run.builder import Builder

@@ -19,7 +19,7 @@ from gpumatrix.project.snapshot import Snapshot
 from gpumatrix.project.trial import Trial, obstacle
 from gpumatrix.report.progress import Progress
 from gpumatrix.results.model import RowResult
-from gpumatrix.results.rows import row_result
+from gpumatrix.results.rows import now, row_result
 from gpumatrix.run.builder import Builder
 
 
@@ -77,7 +77,7 @@ class Measurer:
                 if self._snapshot:
                     self._progress.stage(job.row.name, "testing the project")
                     tried = obstacle(self._snapshot.project, job) or Trial(self._snapshot, place, log).run()
-                    result = result.model_copy(update={"project": tried, "reused": False})
+                    result = result.model_copy(update={"project": tried, "reused": False, "measured_at": now()})
                     _remember(self._with_project(key), result)
         return result
 

@@ -9,12 +9,14 @@ from gpumatrix.backends.protocol import Say
 from gpumatrix.cache.leases import exclusive
 from gpumatrix.errors import InputError
 from gpumatrix.files import NewerFormatError
-from gpumatrix.matrix.row import Matrix
+from gpumatrix.matrix.row import Matrix, Row
 from gpumatrix.network.settings import redact
 from gpumatrix.report.cells import verdict_words
 from gpumatrix.report.folder import write_reports
-from gpumatrix.resolve.project import current_lock
+from gpumatrix.resolve.ensure import current_lock
+from gpumatrix.results.merge import by_name, machine_of
 from gpumatrix.results.model import Results, RowResult
+from gpumatrix.results.rows import is_current
 from gpumatrix.results.store import RESULTS_FILE, stored_results
 
 
@@ -33,20 +35,23 @@ class Output:
             ) from error
 
     def record(self, results: Iterable[RowResult]) -> None:
-        """Other rows keep their earlier results, as long as those are for the row's present lock."""
+        """Other rows keep their earlier results while those are current, and what a GPU gave is never dropped."""
         with exclusive(str(self._folder.resolve())):
-            stored = {result.name: result for result in self._stored()}
+            stored = by_name(self._stored())
             fresh = {result.name: result for result in results}
             rows = []
             for row in self._matrix.rows:
-                result, earlier = fresh.get(row.name), stored.get(row.name)
-                if earlier and (result is None or result.verdict == "untested"):
-                    lock = current_lock(self._matrix, row)
-                    if earlier.lock_digest == (lock.digest if lock else None):
-                        result = earlier.model_copy(update={"expect": row.expect})
-                if result:
-                    rows.append(result)
+                rows += self._updated(row, fresh.get(row.name), stored.pop(row.name, []))
+            rows += (result for others in stored.values() for result in others if result.gpus)
             write_reports(self._folder, Results(rows=tuple(rows)))
+
+    def _updated(self, row: Row, fresh: RowResult | None, earlier: list[RowResult]) -> list[RowResult]:
+        lock = current_lock(self._matrix, row) if earlier else None
+        marked = (r.model_copy(update={"expect": row.expect, "stale": not is_current(r, row, lock)}) for r in earlier)
+        kept = [result for result in marked if result.gpus or not result.stale]
+        if fresh is None or (fresh.verdict == "untested" and any(not result.stale for result in kept)):
+            return kept
+        return [fresh, *(result for result in kept if result.gpus and machine_of(result) != machine_of(fresh))]
 
     @contextmanager
     def log(self, name: str) -> Iterator[Say]:

@@ -11,7 +11,7 @@ from gpumatrix.matrix.row import Matrix, Row
 from gpumatrix.project.snapshot import snapshot_of
 from gpumatrix.project.trial import Trial, obstacle
 from gpumatrix.report.progress import Progress
-from gpumatrix.resolve.project import ensure_locks
+from gpumatrix.resolve.ensure import ensure_locks
 from gpumatrix.run.builder import Builder
 
 _SHELL = ("/bin/sh", "-c", "if command -v bash > /dev/null; then exec bash --norc; else exec sh; fi")

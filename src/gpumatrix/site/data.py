@@ -10,6 +10,7 @@ from gpumatrix.diagnose.codes import SYMPTOMS
 from gpumatrix.matrix.row import AXES
 from gpumatrix.report import commands
 from gpumatrix.report.cells import machine_words
+from gpumatrix.results.evidence import is_about_its_machine
 from gpumatrix.results.model import RowResult
 from gpumatrix.site.grid import newest_first
 from gpumatrix.site.standing import STANDINGS, Cell, standing_of
@@ -45,10 +46,10 @@ def _index(cells: Sequence[Cell]) -> dict[str, object]:
     rows = [
         [
             cell.name,
-            list(STANDINGS).index(cell.standing.key),
+            [list(STANDINGS).index(each.standing.key) for each in (cell, cell.on_other_gpus)],
             [positions[axis][cell.version(axis)] for axis in AXES],
-            reach_number(cell.working),
-            [gpu.compute_capability for result in cell.evidence if result.verdict == "broken" for gpu in result.gpus],
+            reach_number(cell.on_other_gpus.working),
+            _broken_on(cell),
         ]
         for cell in cells
     ]
@@ -60,6 +61,12 @@ def _index(cells: Sequence[Cell]) -> dict[str, object]:
         "cellsPerFile": CELLS_PER_FILE,
         "cells": rows,
     }
+
+
+def _broken_on(cell: Cell) -> list[str | None]:
+    tried = cell.repairs if cell.on_other_gpus.standing.key in ("repaired", "repairable") else cell.evidence
+    faults = [result for result in tried if result.verdict == "broken" and not is_about_its_machine(result)]
+    return [gpu.compute_capability for result in faults for gpu in result.gpus]
 
 
 def _details(cell: Cell) -> dict[str, object]:

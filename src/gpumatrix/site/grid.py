@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gpumatrix.conformance.probe.names import numbers
+from gpumatrix.diagnose.faults.fault import listed
+from gpumatrix.results.verdicts import PREDICTED
 from gpumatrix.site.standing import STANDINGS, Cell, Standing, best
 
 
@@ -40,16 +42,13 @@ def headline(cells: Sequence[Cell]) -> str:
     pairs = [cell for place, cell in grid_of(cells).squares.items() if all(place)]
     counts = Counter(cell.standing.key for cell in pairs)
     measured = [r for cell in cells for r in (*cell.evidence, *cell.repairs) if r.checks and r.measured_at]
-    on_gpus = sum(bool(result.gpus) for result in measured if not result.verdict.startswith("predicted"))
-    sentences = []
-    if pairs:
-        sentences.append(
-            f"Of {len(pairs)} torch and TensorFlow pairs, {counts['gpu'] + counts['cpu']} were measured to work"
-            f" and {counts['likely']} more are predicted to. A repair that keeps both versions was built and checked"
-            f" for {counts['repaired']}, and is predicted for {counts['repairable']} more."
-        )
-    sentences.append(
-        f"The matrix has {len(cells)} rows, and rests on {len(measured)} installed environments,"
-        f" {on_gpus or 'none'} of them checked on a GPU."
-    )
-    return " ".join(sentences)
+    on_gpus = sum(bool(result.gpus) for result in measured if result.verdict not in PREDICTED)
+    parts = {
+        "measured to work": counts["gpu"] + counts["cpu"],
+        "predicted to work": counts["likely"],
+        "measured to work with a repair that keeps both versions": counts["repaired"],
+        "predicted to be repairable": counts["repairable"],
+    }
+    told = [f"{count} {'is' if count == 1 else 'are'} {what}" for what, count in parts.items() if count]
+    about_pairs = f"Of {len(pairs)} torch and TensorFlow pairs, {listed(told)}. " if told and len(pairs) > 1 else ""
+    return f"{about_pairs}Rows: {len(cells)}. Environments built and checked: {len(measured)}, {on_gpus or 'none'} of them on a GPU."

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gpumatrix.diagnose.codes import MACHINE_CODES
+from gpumatrix.results.evidence import applies_to, is_about_its_machine, weightiest_first
 from gpumatrix.results.model import RowResult
 from gpumatrix.results.rows import version_of
-from gpumatrix.results.verdicts import MEASURED, UNJUDGED, WORKING
+from gpumatrix.results.verdicts import MEASURED, WORKING
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,14 @@ _BY_VERDICT = {
 @dataclass(frozen=True)
 class Cell:
     name: str
-    evidence: tuple[RowResult, ...]  # the weightiest first
-    repairs: tuple[RowResult, ...]
+    evidence: Sequence[RowResult]  # the weightiest first
+    repairs: Sequence[RowResult]
+
+    @cached_property
+    def on_other_gpus(self) -> "Cell":
+        """As it stands on a kind of GPU on which it was not seen to fail."""
+        evidence, repairs = ([r for r in found if applies_to(r, ())] for found in (self.evidence, self.repairs))
+        return Cell(self.name, evidence, repairs) if evidence else self
 
     @cached_property
     def working(self) -> RowResult | None:
@@ -62,7 +68,7 @@ class Cell:
 
     @cached_property
     def standing(self) -> Standing:
-        if self.working and self.working is not self.evidence[0]:
+        if self.working and self.working.repair:
             return STANDINGS["repaired" if self.working.verdict in MEASURED else "repairable"]
         return standing_of(self.evidence[0])
 
@@ -75,7 +81,7 @@ class Cell:
 
 
 def standing_of(result: RowResult) -> Standing:
-    return STANDINGS["refused" if _is_about_its_machine(result) else _BY_VERDICT.get(result.verdict, "unknown")]
+    return STANDINGS["refused" if is_about_its_machine(result) else _BY_VERDICT.get(result.verdict, "unknown")]
 
 
 def best(cells: Iterable[Cell]) -> Cell:
@@ -84,28 +90,13 @@ def best(cells: Iterable[Cell]) -> Cell:
 
 
 def cells_of(results: Sequence[RowResult]) -> list[Cell]:
-    """A repair goes with the row that it cures, where that row is there."""
+    """A repair goes with the row that it cures, where that row is there. One for a certain GPU stands alone."""
     originals = {result.name for result in results if not result.repair}
     evidence: dict[str, list[RowResult]] = defaultdict(list)
     repairs: dict[str, list[RowResult]] = defaultdict(list)
-    for result in sorted(results, key=_weight):
-        if result.repair and result.repair.of in originals:
+    for result in results:
+        if result.repair and result.repair.of in originals and not result.repair.for_gpu:
             repairs[result.repair.of].append(result)
         else:
             evidence[result.name].append(result)
-    return [Cell(name, tuple(evidence[name]), tuple(repairs[name])) for name in sorted(evidence)]
-
-
-def _is_about_its_machine(result: RowResult) -> bool:
-    return bool(result.findings) and all(finding.code in MACHINE_CODES for finding in result.findings)
-
-
-def _weight(result: RowResult) -> tuple[bool, ...]:
-    return (
-        result.verdict in UNJUDGED,
-        _is_about_its_machine(result),
-        result.verdict not in (*MEASURED, "conflict"),
-        result.stale,
-        not result.gpus,
-        result.verdict not in WORKING,
-    )
+    return [Cell(name, weightiest_first(found), weightiest_first(repairs[name])) for name, found in evidence.items()]

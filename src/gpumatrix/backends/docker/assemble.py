@@ -15,7 +15,12 @@ from typing import IO, Any, cast
 
 from gpumatrix.backends.docker import tarstream
 from gpumatrix.backends.docker.base import Base
-from gpumatrix.backends.docker.dockerfile import (
+from gpumatrix.backends.docker.engine import Engine
+from gpumatrix.backends.docker.shelf import LAYERS_LABEL, Layer, layers_label
+from gpumatrix.backends.protocol import Job
+from gpumatrix.cache.wheels import WheelPath
+from gpumatrix.files import digest_of
+from gpumatrix.install.dockerfile import (
     BASE_ID_LABEL,
     BASE_NAME_LABEL,
     USER,
@@ -23,11 +28,6 @@ from gpumatrix.backends.docker.dockerfile import (
     image_labels,
     image_variables,
 )
-from gpumatrix.backends.docker.engine import Engine
-from gpumatrix.backends.docker.shelf import LAYERS_LABEL, Layer, layers_label
-from gpumatrix.backends.protocol import Job
-from gpumatrix.cache.wheels import WheelPath
-from gpumatrix.files import digest_of
 from gpumatrix.install.groups import grouped
 from gpumatrix.install.members import members_of, text_member
 from gpumatrix.resolve.lock import Wheel

@@ -10,13 +10,6 @@ from gpumatrix.backends.docker import tarstream
 from gpumatrix.backends.docker.assemble import LAYOUT, Assembly, layer_plan
 from gpumatrix.backends.docker.base import Base, Bases, build_context
 from gpumatrix.backends.docker.container import running, sweep_containers
-from gpumatrix.backends.docker.dockerfile import (
-    BASE_ID_LABEL,
-    BASE_NAME_LABEL,
-    VENV,
-    image_variables,
-    render_dockerfile,
-)
 from gpumatrix.backends.docker.engine import Refused, connect
 from gpumatrix.backends.docker.gpus import engine_hardware
 from gpumatrix.backends.docker.shelf import BASES, ROWS, ImageShelf
@@ -29,6 +22,13 @@ from gpumatrix.cache.space import Need
 from gpumatrix.cache.wheels import WheelPath
 from gpumatrix.errors import MachineError
 from gpumatrix.files import digest_of
+from gpumatrix.install.dockerfile import (
+    BASE_ID_LABEL,
+    BASE_NAME_LABEL,
+    VENV,
+    image_variables,
+    render_dockerfile,
+)
 from gpumatrix.install.groups import estimated_size
 from gpumatrix.matrix.row import Indexes
 from gpumatrix.network import settings

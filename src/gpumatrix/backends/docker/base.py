@@ -11,13 +11,13 @@ from gpumatrix import stopping
 from gpumatrix.backends.conda import install_conda_python
 from gpumatrix.backends.docker import debian
 from gpumatrix.backends.docker.container import running
-from gpumatrix.backends.docker.dockerfile import official_base
 from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors, follow
 from gpumatrix.backends.docker.shelf import BASES, ImageShelf
 from gpumatrix.backends.protocol import Say
 from gpumatrix.cache.leases import exclusive, new_lease
 from gpumatrix.errors import MachineError
 from gpumatrix.files import digest_of
+from gpumatrix.install.dockerfile import official_base
 
 _CONDA_PREFIX = "/opt/python"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

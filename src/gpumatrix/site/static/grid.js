@@ -36,7 +36,8 @@ class Grid {
   }
 
   siblingsOf(cell) {
-    return this.squares.get(this.keyOf(cell)).cells;
+    const byName = (one, other) => one.name.localeCompare(other.name, "en", { numeric: true });
+    return [...this.squares.get(this.keyOf(cell)).cells].sort(byName);
   }
 
   // `shown` holds the standing of each cell that passes the filters.

@@ -3,11 +3,12 @@
 const index = gpumatrixData.index;
 const axisNames = Object.keys(index.axes);
 const standings = Object.fromEntries(index.standings.map((standing, rank) => [standing.key, { ...standing, rank }]));
-const cells = index.cells.map(([name, rank, places, reach, brokenOn], number) => ({
+const cells = index.cells.map(([name, ranks, places, reach, brokenOn], number) => ({
   name,
   number,
   brokenOn,
-  standing: standings[index.standings[rank].key],
+  standing: standings[index.standings[ranks[0]].key],
+  onOtherGpus: standings[index.standings[ranks[1]].key],
   reach: index.reaches[reach],
   versions: Object.fromEntries(axisNames.map((axis, at) => [axis, index.axes[axis][places[at]]])),
 }));
@@ -22,7 +23,7 @@ function driverReaches(driver, floor) {
 
 // Why a working cell does not work on this machine, if it does not. The limits come from the package's own rules.
 function refusalOf(cell, { capability, driver }) {
-  if (!WORKING.has(cell.standing.key) || !(capability || driver)) return null;
+  if (!WORKING.has(cell.onOtherGpus.key) || !(capability || driver)) return null;
   if (!cell.reach) return "Its result does not say that it has code for any GPU.";
   const [refusal, oldestDriver] = cell.reach[capability];
   const lastDriver = index.lastDrivers[capability];
@@ -34,5 +35,6 @@ function refusalOf(cell, { capability, driver }) {
 }
 
 function standingOn(cell, machine) {
-  return refusalOf(cell, machine) ? standings.refused : cell.standing;
+  if (refusalOf(cell, machine)) return standings.refused;
+  return machine.capability ? cell.onOtherGpus : cell.standing;
 }

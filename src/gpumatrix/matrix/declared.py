@@ -4,6 +4,7 @@ import ast
 import configparser
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,13 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
+from pydantic import TypeAdapter, ValidationError
 
 from gpumatrix.errors import InputError
 from gpumatrix.network.settings import parse_toml
 
 _DEFAULT_BUILD = ("setuptools", "wheel")
+_SETUP_ARGUMENTS = ("name", "python_requires", "install_requires", "extras_require")
 
 
 @dataclass(frozen=True)
@@ -27,25 +30,43 @@ class Declared:
     build_requires: tuple[str, ...]  # empty for a folder that is no package
 
 
+_SHAPE = TypeAdapter(Declared)
+
+
 def read_declared(folder: Path) -> Declared:
+    try:
+        return _SHAPE.validate_python(_found(folder))
+    except (AttributeError, TypeError, ValidationError) as error:
+        raise InputError(
+            "declares its name or requirements in a form that cannot be read",
+            "Check pyproject.toml and the setup files: `pip install --dry-run .` says what is wrong.",
+            where=str(folder),
+        ) from error
+
+
+def _found(folder: Path) -> dict[str, object]:
     pyproject = _pyproject(folder / "pyproject.toml")
     project, setup = pyproject.get("project", {}), _setup(folder)
     poetry = pyproject.get("tool", {}).get("poetry", {})
     is_package = bool(project or poetry or setup or "build-system" in pyproject) or (folder / "setup.py").exists()
     requires = project.get("dependencies", setup.get("install_requires"))
     if requires is None:
-        requires = [name for name in poetry.get("dependencies", ()) if name != "python"] or _listed(folder)
+        requires = [name for name in poetry.get("dependencies", ()) if name != "python"] or _listed(
+            folder / "requirements.txt"
+        )
     groups = pyproject.get("dependency-groups", {})
-    return Declared(
-        name=project.get("name") or setup.get("name"),
-        python=project.get("requires-python") or setup.get("python_requires"),
-        requires=tuple(requires),
-        extras={
+    return {
+        "name": project.get("name") or setup.get("name"),
+        "python": project.get("requires-python") or setup.get("python_requires"),
+        "requires": requires,
+        "extras": {
             **{name: list(_group(groups, name, ())) for name in groups},
             **project.get("optional-dependencies", setup.get("extras_require", {})),
         },
-        build_requires=tuple(pyproject.get("build-system", {}).get("requires", _DEFAULT_BUILD)) if is_package else (),
-    )
+        "build_requires": tuple(pyproject.get("build-system", {}).get("requires", _DEFAULT_BUILD))
+        if is_package
+        else (),
+    }
 
 
 def requirements_of(folder: Path, declared: Declared, extras: Sequence[str]) -> list[Requirement]:
@@ -114,28 +135,29 @@ def _setup(folder: Path) -> dict[str, Any]:
         raise InputError(f"has a setup file that cannot be read: {error}", "Mend it.", where=str(folder)) from error
     for section, key in (("metadata", "name"), ("options", "python_requires"), ("options", "install_requires")):
         if (value := config.get(section, key, fallback="")) and not value.startswith("file:"):
-            found[key] = _lines(value) if key == "install_requires" else value
+            found[key] = value
     if config.has_section("options.extras_require"):
-        found["extras_require"] = {name: _lines(value) for name, value in config.items("options.extras_require")}
-    for node in nodes:
-        if isinstance(node, ast.keyword) and node.arg in (
-            "name",
-            "python_requires",
-            "install_requires",
-            "extras_require",
-        ):
-            try:
-                found.setdefault(node.arg, ast.literal_eval(node.value))
-            except ValueError:
-                continue
+        found["extras_require"] = dict(config.items("options.extras_require"))
+    calls = (node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup"))
+    for keyword in (keyword for call in calls for keyword in call.keywords if keyword.arg in _SETUP_ARGUMENTS):
+        with suppress(ValueError):
+            found.setdefault(str(keyword.arg), ast.literal_eval(keyword.value))
+    if "install_requires" in found:
+        found["install_requires"] = _lines(found["install_requires"])
+    if "extras_require" in found:
+        found["extras_require"] = {name: _lines(value) for name, value in found["extras_require"].items()}
     return found
 
 
-def _listed(folder: Path) -> list[str]:
-    file = folder / "requirements.txt"
-    return _lines(file.read_text(encoding="utf-8-sig", errors="replace")) if file.exists() else []
+def _listed(file: Path, above: tuple[Path, ...] = ()) -> list[str]:
+    if not file.is_file() or file.resolve() in above:
+        return []
+    text = file.read_text(encoding="utf-8-sig", errors="replace")
+    included = re.findall(r"^(?:-r|--requirement)[ =]*(\S+)", text, re.MULTILINE)
+    return _lines(text) + [line for name in included for line in _listed(file.parent / name, (*above, file.resolve()))]
 
 
-def _lines(text: str) -> list[str]:
+def _lines(given: str | Sequence[str]) -> list[str]:
+    text = given if isinstance(given, str) else "\n".join(given)
     lines = (re.sub(r"(^|\s)(#|--hash).*|\\$", "", line).strip() for line in text.splitlines())
     return [line for line in lines if line and not line.startswith("-")]
