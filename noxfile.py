@@ -19,6 +19,8 @@ OTHER_BENCHMARKS = ["doctor", "predict", "page"]
 
 def install(session: nox.Session, *groups: str) -> None:
     """Skipped while pyproject.toml is as it was, so that a second run starts at once and needs no network."""
+    # Many CI images forbid bytecode, which would have every command compile its libraries again.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
     stamp = Path(session.virtualenv.location, "installed-for.json")
     wanted = json.dumps([PROJECT, groups, str(Path.cwd())])
     if not stamp.exists() or stamp.read_text() != wanted:

@@ -1,4 +1,4 @@
-"""Real environments from PyPI. Each has a cache of its own, so that all its gigabytes go when it does."""
+"""Real environments from PyPI. They share a cache, which is emptied whenever the disk runs low."""
 
 import os
 import shutil
@@ -11,17 +11,18 @@ import uv
 
 AS_OF = "2026-12-25"
 PYTHON = "3.11"
+ROOM_FOR_ONE = 25 * 10**9
 
 
 class Workshop:
-    def __init__(self, folder):
+    def __init__(self, folder, uv_cache):
         self.folder = folder
         self.python = folder / "venv" / "bin" / "python"
         inherited = {k: v for k, v in os.environ.items() if k not in ("LD_LIBRARY_PATH", "LD_PRELOAD")}
         tools = [str(Path(sys.executable).parent), str(Path(uv.find_uv_bin()).parent), os.environ["PATH"]]
         self.variables = inherited | {
             "PATH": os.pathsep.join(tools),
-            "UV_CACHE_DIR": str(folder / "uv"),
+            "UV_CACHE_DIR": str(uv_cache),
             "UV_EXCLUDE_NEWER": AS_OF,
             "GPUMATRIX_CACHE": str(folder / "cache"),
         }
@@ -42,7 +43,16 @@ class Workshop:
         assert done.returncode == 0, done.stderr
 
 
+@pytest.fixture(scope="session")
+def uv_cache(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("uv")
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 @pytest.fixture
-def workshop(tmp_path):
-    yield Workshop(tmp_path)
+def workshop(tmp_path, uv_cache):
+    yield Workshop(tmp_path, uv_cache)
     shutil.rmtree(tmp_path)
+    if shutil.disk_usage(tmp_path.parent).free < ROOM_FOR_ONE:
+        shutil.rmtree(uv_cache, ignore_errors=True)

@@ -17,6 +17,11 @@ def python_minors() -> range:
     return range(_OLDEST_PYTHON_MINOR, date.today().year - 2009)
 
 
+def pythons_nearest(python: str) -> list[str]:
+    own = int(python.partition(".")[2])
+    return [f"3.{minor}" for minor in sorted(python_minors(), key=lambda minor: abs(minor - own))]
+
+
 def cuda_of_build(build: str) -> str:
     """`cu128` is CUDA 12.8."""
     return f"{build[2:-1]}.{build[-1]}"

@@ -56,8 +56,10 @@ def _add_framework(facts: Facts, wheel: Wheel, read: WheelFacts) -> None:
 def _linked_by_torch(facts: Facts) -> list[str]:
     """Without a suffix where any release will do, as far as can be told."""
     needs = cuda_needs(facts, "torch")
-    major = (facts["frameworks"]["torch"]["cuda"] or "").partition(".")[0]
-    suffixes = {"cudart": f".{major}", "cublas": f".{major}"}
+    cuda = facts["frameworks"]["torch"]["cuda"] or ""
+    major = cuda.partition(".")[0]
+    # Until CUDA 12, CUPTI's file was named by the minor version too.
+    suffixes = {"cudart": f".{major}", "cublas": f".{major}", "cupti": f".{cuda if numbers(cuda) < (12,) else major}"}
     return [f"lib{stem}.so{suffixes.get(stem, '')}" for stem in _LINKED_BY_TORCH if FAMILIES[stem] in needs]
 
 

@@ -15,7 +15,7 @@ from gpumatrix.matrix.declared import Declared, allowed_pythons, allows, read_de
 from gpumatrix.matrix.naming import derived_name
 from gpumatrix.matrix.row import DEFAULT_PYTHON, FRAMEWORKS, Row
 from gpumatrix.matrix.spans import Span
-from gpumatrix.matrix.versions import python_minors
+from gpumatrix.matrix.versions import pythons_nearest
 from gpumatrix.matrix.write import row_yaml
 from gpumatrix.recommend.choose import advise
 from gpumatrix.results.model import RowResult
@@ -67,7 +67,7 @@ def _frameworks(folder: Path, declared: Declared, extras: list[str], *, loosely:
 
 
 def _rows(folder: Path, declared: Declared, limits: dict[str, Span], known: Sequence[RowResult]) -> list[Row]:
-    pythons = [DEFAULT_PYTHON, *(f"3.{minor}" for minor in reversed(python_minors()))]
+    pythons = pythons_nearest(DEFAULT_PYTHON)
     for python in (python for python in pythons if allows(allowed_pythons(folder, declared), python)):
         offered = [o for advice in advise(known, Target(), {**limits, "python": python}, _ALL) for o in advice.offered]
         if offered:

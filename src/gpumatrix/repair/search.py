@@ -9,7 +9,7 @@ from gpumatrix.diagnose.faults.fault import RowChange
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.matrix.row import Row, requirement_for
 from gpumatrix.matrix.spans import Span
-from gpumatrix.matrix.versions import python_minors
+from gpumatrix.matrix.versions import pythons_nearest
 from gpumatrix.once import Once
 from gpumatrix.predict.predictor import Prediction, Predictor
 from gpumatrix.resolve.conflicts import needless_extra
@@ -24,6 +24,8 @@ _MOST_CHANGES = 4
 # In minor releases, of both frameworks together.
 _FARTHEST = 16
 _EVERY_RELEASE = Span(">=1")
+# Earlier releases do not bring their CUDA libraries as wheels.
+_WORTH_OFFERING = {"torch": Span(">=1.13"), "tensorflow": Span(">=2.14")}
 
 
 class Search:
@@ -140,7 +142,7 @@ class Search:
     def _neighbours(self, row: Row) -> Iterator[Row]:
         resolver = self._predictor.resolver(row.python)
         choices = [
-            _by_distance(version, list_releases(resolver, name, _EVERY_RELEASE))
+            _by_distance(version, list_releases(resolver, name, _WORTH_OFFERING[name]))
             for name, version in row.frameworks.items()
         ]
 
@@ -167,8 +169,7 @@ def _by_distance(version: str, releases: list[str]) -> list[tuple[int, str]]:
 
 
 def _other_pythons(row: Row) -> list[Row]:
-    own = numbers(row.python)[1]
-    return [replace(row, python=f"3.{minor}") for minor in sorted(python_minors(), key=lambda minor: abs(minor - own))]
+    return [replace(row, python=python) for python in pythons_nearest(row.python)]
 
 
 def _changed(row: Row, change: RowChange) -> Row:

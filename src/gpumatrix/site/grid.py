@@ -51,4 +51,5 @@ def headline(cells: Sequence[Cell]) -> str:
     }
     told = [f"{count} {'is' if count == 1 else 'are'} {what}" for what, count in parts.items() if count]
     about_pairs = f"Of {len(pairs)} torch and TensorFlow pairs, {listed(told)}. " if told and len(pairs) > 1 else ""
-    return f"{about_pairs}Rows: {len(cells)}. Environments built and checked: {len(measured)}, {on_gpus or 'none'} of them on a GPU."
+    built = f"Environments built and checked: {len(measured)}, {on_gpus or 'none'} of them on a GPU."
+    return f"{about_pairs}Rows: {len(cells)}. {built}"
