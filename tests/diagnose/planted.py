@@ -123,8 +123,9 @@ def wheelhouse():
     cpu = (SOURCES / "tensorflow.py").read_text().replace("True", "False")
     write_wheel(folder, "tensorflow-cpu", "2.20.0", {"tensorflow/__init__.py": cpu})
     write_wheel(folder, "triton", "3.7.0", {"triton/__init__.py": ""})
+    # Their sizes differ, or bytecode written in the same second would pass for either.
     for major in (1, 2):
-        write_wheel(folder, "numpy", f"{major}.0", {"numpy/__init__.py": f"MAJOR = {major}"})
+        write_wheel(folder, "numpy", f"{major}.0", {"numpy/__init__.py": f"MAJOR = {major}" + "\n" * major})
     for name in ("opencv-python", "opencv-python-headless"):
         write_wheel(folder, name, "4.0", {"cv2/cv2.abi3.so": name, "tests/test_it.py": name})
     return folder

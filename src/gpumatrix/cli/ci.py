@@ -32,20 +32,33 @@ def ci(
         str | None,
         typer.Option(metavar="REQUIREMENT", help="How a job installs gpumatrix. By default, as this one was."),
     ] = None,
-    branch: Annotated[str, typer.Option(metavar="NAME", help="The GitHub branch that publishes.")] = "main",
+    branch: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The GitHub branch that publishes; master if the repository has it and no main, else main.",
+        ),
+    ] = None,
     with_atlas: Annotated[bool, typer.Option("--atlas", help="Publish the shipped results beside yours.")] = False,
     force: options.Overwrite = False,
 ) -> None:
     """Write the files that run the matrix on a fleet. Run it in the repository's root."""
     from gpumatrix.files import write_new_files
-    from gpumatrix.fleet.pipelines import Pipeline, own_requirement, pipeline_files
+    from gpumatrix.fleet.pipelines import Pipeline, main_branch, own_requirement, pipeline_files
     from gpumatrix.resolve.listing import open_matrix
 
     open_matrix(matrix)  # a mistake in it is cheaper to learn of here than on a runner
     runners = tuple(tuple(label.strip() for label in text.split(",")) for text in runner or [_DEFAULT_LABELS[service]])
     path = matrix.relative_to(Path.cwd()) if matrix.is_relative_to(Path.cwd()) else matrix
     pipeline = Pipeline(
-        path.as_posix(), shards, runners, gpus, install or own_requirement(), branch, partition, with_atlas
+        path.as_posix(),
+        shards,
+        runners,
+        gpus,
+        install or own_requirement(),
+        branch or main_branch(),
+        partition,
+        with_atlas,
     )
     files = pipeline_files(service.value, pipeline)
     write_new_files(files, overwrite=force)
@@ -54,4 +67,4 @@ def ci(
             file.chmod(0o755)
         print(f"Wrote {file}.")
     if service is not Service.slurm and not install:
-        print(f"Jobs will run `pip install {pipeline.install}`. If that is not this gpumatrix, give --install.")
+        print(f"Jobs will run `pip install {pipeline.install}`. Check that this is your gpumatrix, or give --install.")

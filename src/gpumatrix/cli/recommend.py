@@ -16,9 +16,9 @@ def recommend(
     cuda: questions.Version = None,
     results: Annotated[
         list[Path] | None,
-        typer.Option("--results", metavar="FILE", help="Results of your own to add. May be repeated."),
+        typer.Option("--results", metavar="PATH", help="Results of your own to add. May be repeated."),
     ] = None,
-    count: Annotated[int, typer.Option(min=1, metavar="N", help="How many to offer of each kind.")] = 2,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="How many to offer of each kind.")] = 3,
     as_json: options.AsJson = False,
 ) -> None:
     """Say what to install, on this machine or on the one named. Needs no network.
@@ -34,7 +34,7 @@ def recommend(
     from gpumatrix.report.cells import printable
     from gpumatrix.report.commands import install_command
     from gpumatrix.results.merge import merge_results
-    from gpumatrix.results.store import read_results
+    from gpumatrix.results.store import read_all
 
     limits = questions.version_options(torch=torch, tensorflow=tensorflow, python=python, cuda=cuda)
     version, _, build = str(limits.get("torch", "")).partition("+")
@@ -44,7 +44,7 @@ def recommend(
     if gpu is None:
         here = local_hardware()
         target = Target(tuple(dict.fromkeys(device.gpu for device in here.devices)), target.driver or here.driver)
-    known = merge_results([*atlas.shipped(), *map(read_results, results or ())])
+    known = merge_results([*atlas.shipped(), read_all(results or ())])
     advice = advise(known.rows, target, limits, count)
     gpus = ", ".join(each.name for each in target.gpus) or "any GPU (none was found here; --gpu names one)"
     typer.echo(

@@ -69,8 +69,8 @@ def parse_gpu(text: str) -> Gpu:
     close = difflib.get_close_matches(words.strip().upper(), models, n=1)
     raise InputError(
         f"--gpu {typed!r} is not a GPU that gpumatrix knows" + (f"; did you mean {close[0]}?" if close else ""),
-        "Give its compute capability instead, as in --gpu 8.6; `nvidia-smi --query-gpu=compute_cap"
-        " --format=csv` prints it.",
+        "Only NVIDIA's GPUs run CUDA. For one of those, give its compute capability, as in --gpu 8.6;"
+        " `nvidia-smi --query-gpu=compute_cap --format=csv` prints it.",
     )
 
 
@@ -80,7 +80,7 @@ def _words(name: str) -> str:
 
 
 def parse_driver(text: str) -> str:
-    match = re.fullmatch(r"[rv]?([1-9]\d{2,3}(?:\.\d{1,3}){0,2})", text.strip(), re.IGNORECASE | re.ASCII)
+    match = re.fullmatch(r"[rv]?([1-9]\d\d(?:\.\d{1,3}){0,2})(?:\.[x*]+)*", text.strip(), re.IGNORECASE | re.ASCII)
     if not match:
         raise InputError(
             f"--driver {text!r} is not a driver version",

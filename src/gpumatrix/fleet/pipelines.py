@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+import shutil
+import subprocess
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
@@ -67,6 +69,13 @@ def own_requirement() -> str:
     if address == Path.cwd().as_uri():
         return "."
     return f"gpumatrix=={__version__}"
+
+
+def main_branch() -> str:
+    if not shutil.which("git"):
+        return "main"
+    listing = ["git", "branch", "--list", "--format=%(refname:short)", "main", "master"]
+    return min(subprocess.run(listing, capture_output=True, text=True, check=False).stdout.split(), default="main")
 
 
 def _check(service: str, pipeline: Pipeline) -> None:

@@ -33,7 +33,9 @@ def read_project(node: Node, folder: Path) -> Project:
     for test in texts("tests"):
         place = (path / test.text.partition("::")[0]).resolve()
         if not place.exists() or not place.is_relative_to(path):
-            raise test.error(f"the project has no {test.text}", "Name a path inside it; for options, use `command`.")
+            raise test.error(
+                f"the project at {path} has no {test.text}", "Name a path inside it; for options, use `command`."
+            )
     if not text("timeout", _DEFAULT_TIMEOUT).isdecimal() or not int(text("timeout", _DEFAULT_TIMEOUT)):
         raise nodes["timeout"].error("timeout is not a number of seconds", "Write one such as `timeout: 600`.")
 

@@ -78,7 +78,7 @@ def _read_text(file: Path) -> str:
     except OSError as error:
         raise InputError(
             f"cannot be read ({error.strerror})",
-            "Name a matrix file with --matrix, or create this one, for example with the line `rows: [{torch: 2.8.0}]`.",
+            "Name a matrix file with --matrix, or let `gpumatrix init` write one.",
             where=str(file),
         ) from error
     if len(data) > MAX_BYTES:

@@ -32,7 +32,8 @@ def main(step: str, timeout: str, *command: str) -> None:
         shutil.copytree(Path(__file__).with_name("source"), source)
     if step == "shell":
         os.chdir(source)
-        os.execvp(command[0], command)
+        # Through the shell, which says in the usual way that a command is not there.
+        os.execv("/bin/sh", ["sh", "-c", 'exec "$@"', "gpumatrix", *command])
     if step == "install":
         # The copy has no git history to take a version from.
         os.environ.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0")

@@ -12,7 +12,6 @@ from packaging.utils import canonicalize_name
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.errors import InputError
 from gpumatrix.matrix.declared import Declared, allowed_pythons, allows, read_declared, requirements_of
-from gpumatrix.matrix.naming import derived_name
 from gpumatrix.matrix.row import DEFAULT_PYTHON, FRAMEWORKS, Row
 from gpumatrix.matrix.spans import Span
 from gpumatrix.matrix.versions import pythons_nearest
@@ -44,11 +43,8 @@ def starter_matrix(folder: Path, known: Sequence[RowResult]) -> str:
         lines += [f"  extras: {json.dumps(extras)}"] if extras else []
         lines += [f"  tests: [{tests}]" if tests else "  command: pytest", ""]
     lines += ["# The oldest and the newest releases that are allowed and known to work, and one between them.", "rows:"]
-    rows = [
-        row
-        for each in limits or [{name: Span()} for name in FRAMEWORKS]
-        for row in _rows(folder, declared, each, known)
-    ]
+    kinds = limits or [{name: Span()} for name in FRAMEWORKS]
+    rows = [row for kind in kinds for row in _rows(folder, declared, kind, known, f"{min(kind)}-" * (len(kinds) > 1))]
     return "\n".join([*lines, *(textwrap.indent(row_yaml(row), "  ") for row in rows)]) + "\n"
 
 
@@ -66,14 +62,16 @@ def _frameworks(folder: Path, declared: Declared, extras: list[str], *, loosely:
     return [{name: span} for name, span in spans.items()] if loosely else [spans] if spans else []
 
 
-def _rows(folder: Path, declared: Declared, limits: dict[str, Span], known: Sequence[RowResult]) -> list[Row]:
+def _rows(
+    folder: Path, declared: Declared, limits: dict[str, Span], known: Sequence[RowResult], prefix: str
+) -> list[Row]:
     pythons = pythons_nearest(DEFAULT_PYTHON)
     for python in (python for python in pythons if allows(allowed_pythons(folder, declared), python)):
         offered = [o for advice in advise(known, Target(), {**limits, "python": python}, _ALL) for o in advice.offered]
         if offered:
             offered.sort(key=lambda option: option.newness)
-            rows = (row_of(offered[place].result) for place in sorted({0, len(offered) // 2, len(offered) - 1}))
-            return [replace(row, name=derived_name(row)) for row in rows]
+            names = {len(offered) // 2: "middle", 0: "oldest", len(offered) - 1: "newest"}
+            return [replace(row_of(offered[place].result), name=prefix + names[place]) for place in sorted(names)]
     asked = " and ".join(f"{name}{span.limits}" for name, span in limits.items())
     raise InputError(
         f"asks for {asked}, and no such row is known to work",

@@ -104,9 +104,10 @@ def _advice(kind: Kind, options: list[Option], count: int) -> Advice:
         if not option.obstacles and option.result.verdict in WORKING:
             working[option.versions].append(option)
     newest = [min(rivals, key=preference) for rivals in working.values()]
-    # The newest of all and the best proven are always there; the next newest fill the rest.
-    proven = sorted(newest, key=lambda option: option.strength)[:1]
-    chosen = list({option.versions: option for option in [*proven, *newest]}.values())[:count]
+    proven = sorted(newest, key=lambda option: option.strength)
+    unrepaired = [option for option in proven if not option.result.repair]
+    by_priority = [*proven[:1], *newest[:1], *unrepaired[:1], *newest]
+    chosen = list({option.versions: option for option in by_priority}.values())[:count]
     offered = sorted(
         sorted(chosen, key=lambda option: option.newness, reverse=True), key=lambda option: option.strength
     )

@@ -46,6 +46,11 @@ def _offer(advice: Advice, option: Option) -> list[str]:
     evidence = _EVIDENCE.get(result.verdict) or f"checked on {machine_words(result)}"
     return [
         f"  {_title(advice, option)} ({stack}): {result.verdict}, {evidence}{' for an older lock' * result.stale}",
+        *(
+            [f"    It needs this change to what is published: {', '.join(result.repair.changes)}"]
+            if result.repair
+            else []
+        ),
         *([f"    {_BY_PTX}"] if option.only_by_ptx else []),
         textwrap.indent(install_command(result) or "This result has no lock to install.", "    "),
     ]
@@ -53,18 +58,21 @@ def _offer(advice: Advice, option: Option) -> list[str]:
 
 def _refusals(advice: Advice, refused: Sequence[Option]) -> list[str]:
     """Those with one kind of reason are told by the newest of them."""
-    groups: dict[str, list[Option]] = {}
+    groups: dict[tuple[str, ...], list[Option]] = {}
     for option in refused:
-        first = option.obstacles[0]
-        is_pairing = first.code in ("pin-conflict", "file-collision")
-        kinds = " ".join(finding.code for finding in _telling(option))
-        groups.setdefault(kinds if is_pairing else kinds + re.sub(r"\d+", "", first.message), []).append(option)
+        groups.setdefault(tuple(map(_kind, _telling(option))), []).append(option)
     lines = []
     for newest, *others in groups.values():
-        more = f", and {len(others)} more down to {_title(advice, others[-1])}" if others else ""
+        more = f" (and {len(others)} older, for the same kind of reason)" if others else ""
         lines.append(f"    {_title(advice, newest)}{more}")
         lines += [f"      {finding.code}: {finding.message}" for finding in _telling(newest)]
     return lines
+
+
+def _kind(finding: Finding) -> str:
+    if finding.code == "driver-too-old":  # which driver is needed is the point
+        return finding.message
+    return re.sub(r"\d+", "", finding.message) if finding.code in MACHINE_CODES else finding.code
 
 
 def _telling(option: Option) -> Sequence[Finding]:

@@ -37,7 +37,8 @@ def install_command(result: RowResult) -> str | None:
         wanted = ["--no-deps", *(f"{name}=={pins[name]}" for name in pins if name not in _ONLY_FOR_THE_SUITE)]
     else:
         wanted = [framework_requirement(name, pins[name]) for name in FRAMEWORKS if name in pins]
-        wanted += [text for text in ("numpy", *result.packages) if not text.startswith("-")]
+        wanted += [text for text in result.packages if not text.startswith("-")]
+        wanted += [] if any(re.match(r"numpy\b", text) for text in wanted) else ["numpy"]
     exports = [_FIND_SITE_PACKAGES] if any(SITE_PACKAGES in value for value in result.env.values()) else []
     exports += [
         f"export {name}={_value(value)}{_KEPT.get(name, '')}"

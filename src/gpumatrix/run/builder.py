@@ -46,7 +46,7 @@ class Builder:
                 nonlocal done
                 done += count
                 text = f"building, {format_size(done)} of {format_size(total)} downloaded"
-                self._progress.detail(job.row.name, text)
+                self._progress.detail(job.row.name, text if done < total else "downloaded, unpacking")
 
             if wanted:
                 say(f"building, {format_size(total)} to download" if total else "building")

@@ -49,7 +49,8 @@ def headline(cells: Sequence[Cell]) -> str:
         "measured to work with a repair that keeps both versions": counts["repaired"],
         "predicted to be repairable": counts["repairable"],
     }
+    parts["not known to work"] = len(pairs) - sum(parts.values())
     told = [f"{count} {'is' if count == 1 else 'are'} {what}" for what, count in parts.items() if count]
     about_pairs = f"Of {len(pairs)} torch and TensorFlow pairs, {listed(told)}. " if told and len(pairs) > 1 else ""
     built = f"Environments built and checked: {len(measured)}, {on_gpus or 'none'} of them on a GPU."
-    return f"{about_pairs}Rows: {len(cells)}. {built}"
+    return about_pairs + built

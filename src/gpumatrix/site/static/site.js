@@ -10,7 +10,7 @@ const VERSION_FILTERS = ["python", "cuda", "cudnn"];
 
 function machineInForm() {
   const typed = form.driver.value.trim();
-  const driver = typed.match(/^[rv]?([1-9]\d{2,3}(?:\.\d{1,3}){0,2})\.?$/i)?.[1] ?? "";
+  const driver = typed.match(/^[rv]?([1-9]\d\d(?:\.\d{1,3}){0,2})\.?$/i)?.[1] ?? "";
   form.driver.setAttribute("aria-invalid", Boolean(typed && !driver));
   return { capability: form.gpu.selectedOptions[0].dataset.capability ?? "", driver, isMistyped: typed && !driver };
 }
