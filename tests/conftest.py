@@ -48,6 +48,7 @@ def pytest_collection_modifyitems(items):
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GPUMATRIX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("UV_PYTHON", raising=False)  # nox sets it, and a pasted command would install there
         yield
 
 

@@ -56,7 +56,8 @@ def read_stored(path: Path, model: type[Model], *, newest_format: int, remedy: s
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})", "Check the path.", where=str(path)) from error
     except ValueError as error:
-        raise InputError(f"is not JSON ({error})", remedy, where=str(path)) from error
+        cause, _, place = str(error).partition(" at line ")
+        raise InputError(f"is not JSON ({cause})", remedy, where=f"{path}:{place.partition(' ')[0] or 1}") from error
     version = document.get("format_version") if isinstance(document, dict) else None
     if not isinstance(version, int):
         raise InputError("has no format_version, so gpumatrix did not write it", remedy, where=str(path))

@@ -130,9 +130,9 @@ def test_a_base_without_the_rows_python_gets_it_from_conda_forge(project, base_i
 
 def test_without_micromamba_that_is_said_clearly(project, base_image):
     project.env.update(PATH="/nonexistent", MAMBA_EXE=None)
-    project.write(stand_in_row("a", python="3.10", base_image=base_image))
+    project.write(stand_in_row("a", python="3.13", base_image=base_image))
     (finding,) = project.rows("run", "--backend", "docker", status=3)["a"]["findings"]
-    assert "name a base image that has Python 3.10" in finding["fix"]
+    assert "name a base image that has Python 3.13" in finding["fix"]
 
 
 def test_a_changed_base_image_is_built_on_and_measured_again(project, base_image):

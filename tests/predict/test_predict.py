@@ -51,7 +51,7 @@ def test_damaged_facts_are_read_again_and_a_damaged_wheel_is_an_error(project, f
     for file in (*project.cache.glob("wheel-facts/*/*"), *project.cache.glob("index-metadata/locks/*")):
         file.write_text("{")
     project.run("predict", "--torch", "7.1")
-    field.faults["torch"] = ["swap"] * 9
+    field.faults["torch"] = ["swap"] * 99
     assert [row["verdict"] for row in project.rows("predict", "--torch", "7.2", status=3).values()] == ["error"]
 
 

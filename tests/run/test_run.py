@@ -86,6 +86,7 @@ def test_a_matrix_larger_than_its_budget_finishes(project, backend):
     project.write(*(stand_in_row(name, f"{number}.0") for number, name in enumerate("abc", 1)))
     assert "to make room" in project.run("run", "--backend", backend, "--max-disk", "30MB").stderr
     assert set(project.verdicts().values()) == {"broken"}
+    project.run("clean")
     assert "Raise --max-disk" in project.run("run", "--backend", backend, "--max-disk=1MB", "--force", status=3).stdout
 
 

@@ -19,6 +19,8 @@ class CheckInfo:
     frameworks: tuple[str, ...]
     module: str
     function: str
+    per_device: bool
+    gate: bool
 
 
 def area_of(check_id: str) -> str:
@@ -68,4 +70,6 @@ def _describe(module: str, function: ast.FunctionDef, decorator: ast.Call) -> Ch
         frameworks=tuple(options.get("frameworks", ())),
         module=module,
         function=function.name,
+        per_device=any(argument.arg == "device" for argument in function.args.args),
+        gate=options.get("gate", False),
     )

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
 import signal
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
+from .probe.lifetime import die_with_parent
+
 BOOTSTRAP = Path(__file__).resolve().with_name("bootstrap.py")
-PR_SET_PDEATHSIG = 1
-
-# Looked up before any fork: the dynamic loader's lock is not safe to take after one.
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
-
-
-def die_with_parent(by: int = signal.SIGKILL) -> None:
-    if _prctl is not None:
-        _prctl(PR_SET_PDEATHSIG, int(by), 0, 0, 0)
 
 
 def start(module: str, function: str, *arguments: str, **options: Any) -> subprocess.Popen[str]:

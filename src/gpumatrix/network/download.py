@@ -56,7 +56,8 @@ def download(address: str, target: Path, on_bytes: Callable[[int], None] = lambd
                 while chunk := source.read(_CHUNK):
                     take(chunk)
         else:
-            _with_retries(address, attempt)
+            # In a thread of its own, so that an interrupt need not wait for a stalled connection.
+            stopping.wait_for(lambda: _with_retries(address, attempt))
     return digest.hexdigest()
 
 

@@ -39,6 +39,8 @@ def main() -> None:
     if bytecode:
         keep_bytecode_outside(bytecode)
 
+    importlib.import_module(f"{PACKAGE}.lifetime").die_with_parent()
+
     import argparse
     import json
     from pathlib import Path

@@ -12,10 +12,11 @@ from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
 
-from .. import children, scratch
+from .. import scratch
 from ..cases import FAILURES, FRAMEWORKS, is_installed
 from ..catalogue import CheckInfo, all_checks
 from ..machine import Machine, SurveyError, survey
+from ..probe.lifetime import die_with_parent
 from . import result_file
 from .journal import Entry, Journal
 from .supervisor import MACHINE_FAULT, HarnessError, Supervisor
@@ -26,7 +27,7 @@ EXCLUDABLE = [framework + suffix for framework in FRAMEWORKS for suffix in ("", 
 
 
 def main() -> int:
-    children.die_with_parent(signal.SIGTERM)
+    die_with_parent(signal.SIGTERM)
     for stop in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     options, checks = _parse_arguments()

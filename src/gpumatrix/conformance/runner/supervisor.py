@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Callable, Sequence
 
 from .. import children
+from ..cases import Case, devices_for, obstacle_to, on_device
 from ..catalogue import CheckInfo
 from ..machine import Machine
 from .journal import Entry, Journal
@@ -51,11 +52,29 @@ class Supervisor:
 
     def run(self, checks: Sequence[CheckInfo]) -> None:
         for group in worker_groups(checks):
+            if self._record_if_none_can_run(group):
+                continue
             while not self._run_worker(group):
                 pass
         missing = {check.id for check in checks} - {entry.case.id for entry in self.journal.entries()}
         if missing:
             raise HarnessError(f"pytest did not run {', '.join(sorted(missing))}")
+
+    def _record_if_none_can_run(self, group: Sequence[CheckInfo]) -> bool:
+        """Saves starting pytest, which takes a second, for a framework that is absent or ruled out."""
+        entries = []
+        for info in sorted(group, key=lambda info: not info.gate):
+            check = Case(info.id, None, info.needs, info.frameworks, info.gate)
+            for device in devices_for(check, self.machine) if info.per_device else [None]:
+                case = on_device(check, device)
+                obstacle = obstacle_to(case, self.machine, self.without, ())
+                if obstacle is None:
+                    return False
+                entries.append(Entry(f"{info.id}[{device}]", case, *obstacle))
+        for entry in entries:
+            self.journal.record(entry)
+        self.on_progress()
+        return True
 
     def _run_worker(self, group: Sequence[CheckInfo]) -> bool:
         """Whether the worker got to the end of its group."""
