@@ -1,6 +1,6 @@
 """Who needs what, according to the installed wheels' own metadata."""
 
-from collections.abc import Iterator
+from functools import cache
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -19,25 +19,30 @@ def needs_of(facts: Facts, wheel: str | None, extras: frozenset[str] = frozenset
     return needs
 
 
-def _declared(facts: Facts, wheel: str | None, extras: frozenset[str]) -> Iterator[Requirement]:
+def _declared(facts: Facts, wheel: str | None, extras: frozenset[str]) -> list[Requirement]:
     python = facts["python"]
-    machine = {
-        "python_version": python["version"].rpartition(".")[0],
-        "python_full_version": python["version"],
-        "sys_platform": python["platform"],
-        "platform_system": python["platform"].capitalize(),
-        "platform_machine": python["machine"],
+    texts = facts["wheels"][wheel]["requires"] if wheel in facts["wheels"] else ()
+    found = (_applying(text, python["version"], python["platform"], python["machine"], extras) for text in texts)
+    return [requirement for requirement in found if requirement]
+
+
+@cache
+def _applying(text: str, python: str, platform: str, machine: str, extras: frozenset[str]) -> Requirement | None:
+    environment = {
+        "python_version": python.rpartition(".")[0],
+        "python_full_version": python,
+        "sys_platform": platform,
+        "platform_system": platform.capitalize(),
+        "platform_machine": machine,
     }
-    for text in facts["wheels"][wheel]["requires"] if wheel in facts["wheels"] else ():
-        try:
-            requirement = Requirement(text)
-            marker = requirement.marker
-            applies = not marker or any(marker.evaluate({**machine, "extra": e}) for e in {"", *extras})
-        except (InvalidRequirement, ValueError):
-            continue
-        if applies and not requirement.url:
-            requirement.name, requirement.marker = normalised(requirement.name), None
-            yield requirement
+    try:
+        requirement = Requirement(text)
+        marker = requirement.marker
+        applies = not marker or any(marker.evaluate({**environment, "extra": extra}) for extra in {"", *extras})
+    except (InvalidRequirement, ValueError):
+        return None
+    requirement.name, requirement.marker = normalised(requirement.name), None
+    return requirement if applies and not requirement.url else None
 
 
 def cuda_needs(facts: Facts, framework: str) -> dict[str, Requirement]:

@@ -28,7 +28,7 @@ from gpumatrix.predict.reader import WheelFacts, WheelReader
 from gpumatrix.resolve.ensure import current_lock
 from gpumatrix.resolve.lock import Lock, Wheel
 from gpumatrix.resolve.locking import address_among, locate_wheels, lock_row
-from gpumatrix.resolve.uv import RemoteWheel, Resolver
+from gpumatrix.resolve.uv import Answers, RemoteWheel, Resolver
 from gpumatrix.results.model import RowResult
 from gpumatrix.results.rows import error_result, row_result
 from gpumatrix.workers import as_they_finish
@@ -56,7 +56,7 @@ class Predictor:
         self.target = target or Target()
         self._matrix = matrix
         self._refresh = refresh
-        self._answers: Once[str] = Once()
+        self._answers = Answers()
         self._locks: Once[Lock] = Once()
         self._pool = ThreadPoolExecutor(_WHEELS_AT_ONCE)
 

@@ -8,10 +8,10 @@ from gpumatrix import stopping
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.files import NewerFormatError
 from gpumatrix.matrix.row import Matrix, Row
-from gpumatrix.once import Once
 from gpumatrix.resolve.files import RowFiles
 from gpumatrix.resolve.lock import Lock
 from gpumatrix.resolve.locking import lock_row
+from gpumatrix.resolve.uv import Answers
 
 
 def current_lock(matrix: Matrix, row: Row) -> Lock | None:
@@ -37,7 +37,7 @@ def ensure_locks(
     as_of: date | None = None,
 ) -> dict[str, Lock | MachineError]:
     """Each row's lock by the row's name, or the fault of the machine that kept it from one."""
-    answers: Once[str] = Once()
+    answers = Answers()
 
     def ensure(row: Row) -> Lock | MachineError:
         stopping.checkpoint()

@@ -11,12 +11,11 @@ from packaging.utils import parse_wheel_filename
 from gpumatrix.errors import MachineError
 from gpumatrix.matrix.row import AXES, Indexes, Row
 from gpumatrix.network.download import download, remote_size
-from gpumatrix.once import Once
 from gpumatrix.resolve.conflicts import conflict_words, explain_conflict
 from gpumatrix.resolve.lock import Lock, Wheel
 from gpumatrix.resolve.pins import check_packages_exist, find_frameworks, solve_row
 from gpumatrix.resolve.releases import Conflict
-from gpumatrix.resolve.uv import Pins, RemoteWheel, Resolver, Unsatisfiable
+from gpumatrix.resolve.uv import Answers, Pins, RemoteWheel, Resolver, Unsatisfiable
 
 
 def lock_row(
@@ -25,13 +24,13 @@ def lock_row(
     *,
     as_of: date | None = None,
     previous: Lock | None = None,
-    answers: Once[str] | None = None,
+    answers: Answers | None = None,
 ) -> Lock:
     """Where only `packages` or `overrides` changed since `previous`, its other versions are kept."""
     day = as_of or datetime.now(timezone.utc).date()
     try:
         resolver, pins, project_conflict = _solve(
-            Resolver(row.python, indexes, as_of, answers=answers or Once()), row, _kept_pins(row, previous)
+            Resolver(row.python, indexes, as_of, answers=answers or Answers()), row, _kept_pins(row, previous)
         )
     except Conflict as conflict:
         return Lock(row=row.resolver_input, as_of=day, conflict=conflict.finding)

@@ -5,9 +5,10 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -37,10 +38,20 @@ _STEERING_VARIABLES = (
     "UV_TORCH_BACKEND",
 )
 _INDEX_TROUBLE = re.compile(r"could not be queried|\b40[13] |network was disabled|missing an upload date")
+_NOT_CACHED = re.compile(r"downloaded|cache|network|only \S+ (?:is|are) available|no versions?\b|not found")
+_LOCATIONS = "pylock.toml"
 
 
 class Unsatisfiable(Exception):
     """The index answered, and nothing on it fits. The text is uv's explanation."""
+
+
+class Answers(Once[str]):
+    """What the index has said during this run. Rows of one grid ask it many of the same questions."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fresh: set[str] = set()  # packages whose pages uv has just fetched
 
 
 @dataclass(frozen=True)
@@ -59,8 +70,7 @@ class Resolver:
     indexes: Indexes
     as_of: date | None = None
     torch_build: str | None = None
-    # Rows of one grid ask the index many of the same questions.
-    answers: Once[str] = field(default_factory=Once, compare=False, repr=False)
+    answers: Answers = field(default_factory=Answers, compare=False, repr=False)
 
     def solve(
         self,
@@ -83,7 +93,7 @@ class Resolver:
         """Every wheel of these releases that suits the Python and the platform."""
         exact = [f"{name}=={version}" for name, version in sorted(pins.items())]
         found = []
-        for package in settings.parse_toml(self._compile(exact, "pylock.toml", ["--no-deps"]))["packages"]:
+        for package in settings.parse_toml(self._compile(exact, _LOCATIONS, ["--no-deps"]))["packages"]:
             for wheel in package.get("wheels", []):
                 address = wheel.get("url") or (Path(tempfile.gettempdir(), "-", wheel["path"]).resolve().as_uri())
                 file = wheel.get("name") or unquote(urlsplit(address).path.rpartition("/")[2])
@@ -100,7 +110,36 @@ class Resolver:
         prefer: Mapping[str, str] | None = None,
     ) -> str:
         question = digest_of(repr(self), requirements, output, flags, overrides, prefer)
-        return self.answers.get(question, lambda: self._ask_uv(requirements, output, flags, overrides, prefer))
+        ask = partial(self._ask_uv, requirements, output, overrides=overrides, prefer=prefer)
+        return self.answers.get(question, lambda: self._answer(ask, requirements, flags, output == _LOCATIONS))
+
+    def _answer(
+        self, ask: Callable[[Sequence[str]], str], requirements: Sequence[str], flags: Sequence[str], is_exact: bool
+    ) -> str:
+        """Offline, uv is ten times faster, but passes over releases whose metadata it lacks.
+
+        So that way counts only for exact pins and for clashes, and only among packages that are fresh.
+        """
+        fresh = set() if self.torch_build else self.answers.fresh
+        asked = {re.split(r"[^\w.-]", text)[0] for text in requirements}
+        if (is_exact or "--no-deps" not in flags) and asked <= fresh:
+            try:
+                answer = ask([*flags, "--offline"])
+            except Unsatisfiable as error:
+                if not is_exact and _named_in(error) <= fresh and not _NOT_CACHED.search(str(error)):
+                    raise
+            except MachineError:
+                pass
+            else:
+                if is_exact:
+                    return answer
+        try:
+            answer = ask(flags)
+        except Unsatisfiable as error:
+            fresh.update(_named_in(error))
+            raise
+        fresh.update(_pins(answer))
+        return answer
 
     def _ask_uv(
         self,
@@ -167,6 +206,10 @@ def uv_environment(indexes: Indexes | None = None) -> dict[str, str]:
     if index := settings.default_index(indexes or Indexes()):
         env["UV_DEFAULT_INDEX"] = index
     return env
+
+
+def _named_in(error: Unsatisfiable) -> set[str]:
+    return set(re.findall(r"(?<![\w.-])([a-z][a-z0-9-]*)(?:\[[\w,-]+\])?(?:\{[^}]*\})?[=<>!~]", str(error)))
 
 
 def _pins(text: str) -> Pins:

@@ -1,6 +1,7 @@
 "use strict";
 
 const ABSENT = { key: "absent", symbol: "·", words: "filtered out" };
+const LARGE = 400;
 
 // The table is built once for a pair of axes, and a filter repaints only the squares that change.
 class Grid {
@@ -22,6 +23,7 @@ class Grid {
       const squares = index.axes[across].map((other) => element("td", {}, this.squares.get(`${version}\n${other}`)?.link));
       return element("tr", {}, heading("row", version), squares);
     };
+    this.table.classList.toggle("large", this.squares.size > LARGE);
     this.table.replaceChildren(
       element("caption", {}, `${AXIS_TITLES[down]} down, ${AXIS_TITLES[across]} across`),
       element("thead", {}, element("tr", {}, element("td", {}), index.axes[across].map((version) => heading("col", version)))),
