@@ -45,6 +45,7 @@ def measure(browser: Browser, site: Path) -> tuple[int, float]:
     page.on("request", lambda request: loaded.append(Path(urlsplit(request.url).path)))
     page.goto((site / "index.html").as_uri(), wait_until="networkidle")
     size = sum(file.stat().st_size for file in loaded if file.is_file())
+    page.evaluate("loadData('search').then(() => null)")  # the first search also fetches its texts
     medians = [
         statistics.median(page.evaluate(TIMED_FILTER, [name, text]) for _ in range(5) for text in (value, ""))
         for name, value in FILTERS

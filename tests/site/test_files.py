@@ -40,6 +40,17 @@ def test_markup_stays_text_on_the_page(visit, hostile):
     assert page.locator("img, script").count() == 0
 
 
+@pytest.mark.browser
+def test_a_filter_reaches_the_squares_of_a_large_grid_that_are_out_of_sight(visit, tmp_path):
+    versions = [(f"2.{torch}", f"2.{other}") for torch in range(40) for other in range(20)]
+    rows = [result("conflict", name=f"{torch}-{other}", torch=torch, tensorflow=other) for torch, other in versions]
+    Project(tmp_path).run("report", write_results(tmp_path / "in.json", *rows), "--out", "site")
+    page = visit(tmp_path / "site")
+    expect(page.locator("#grid a.conflict")).to_have_count(800)
+    page.get_by_label("I got this error").fill("nothing says this")
+    expect(page.locator("#grid a.absent")).to_have_count(800)
+
+
 def test_markup_and_formulas_stay_text_in_the_other_files(hostile):
     tags = {node.tag.rpartition("}")[2] for node in ElementTree.parse(hostile / "grid.svg").iter()}
     assert tags == {"svg", "title", "rect", "text"}

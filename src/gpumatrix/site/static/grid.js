@@ -3,7 +3,19 @@
 const ABSENT = { key: "absent", symbol: "·", words: "filtered out" };
 const LARGE = 400;
 
-// The table is built once for a pair of axes, and a filter repaints only the squares that change.
+function draw(square) {
+  const { link, standing } = square;
+  if (square.drawn) link.firstChild.data = standing.symbol;
+  else {
+    link.append(standing.symbol);
+    link.href = `#${new URLSearchParams({ cell: square.best.name })}`;
+  }
+  link.className = `mark ${standing.key}`;
+  link.title = standing.words;
+  square.drawn = standing;
+}
+
+// The table is built once for a pair of axes, and a filter repaints only the squares that change, those in sight first.
 class Grid {
   constructor(table) {
     this.table = table;
@@ -44,22 +56,40 @@ class Grid {
 
   // `shown` holds the standing of each cell that passes the filters.
   paint(shown) {
+    const isInSight = this.squares.size > LARGE ? this.sightTest() : () => true;
+    const later = [];
     for (const square of this.squares.values()) {
-      let standing = ABSENT;
+      square.standing = ABSENT;
       square.best = square.cells[0];
       for (const cell of square.cells) {
         const own = shown.get(cell);
-        if (own && (standing === ABSENT || own.rank < standing.rank)) [standing, square.best] = [own, cell];
+        if (own && (square.standing === ABSENT || own.rank < square.standing.rank)) {
+          square.standing = own;
+          square.best = cell;
+        }
       }
-      if (standing === square.standing) continue;
-      const { link } = square;
-      square.standing = standing;
-      link.className = `mark ${standing.key}`;
-      link.title = standing.words;
-      if (link.firstChild) link.firstChild.data = standing.symbol;
-      else link.append(standing.symbol);
-      if (!link.href) link.href = `#${new URLSearchParams({ cell: square.best.name })}`;
+      if (square.standing === square.drawn) continue;
+      if (!square.drawn || isInSight(square.best)) draw(square);
+      else later.push(square);
     }
+    this.drawBitByBit(later);
+  }
+
+  sightTest() {
+    const inSight = (axis, boxes, test) => new Set(index.axes[axis].filter((_, at) => test(boxes[at].getBoundingClientRect())));
+    const rows = inSight(this.down, this.table.tBodies[0].rows, (box) => box.bottom > 0 && box.top < innerHeight);
+    const headings = this.table.tHead.querySelectorAll("th");
+    const columns = inSight(this.across, headings, (box) => box.right > 0 && box.left < innerWidth);
+    return (cell) => rows.has(cell.versions[this.down]) && columns.has(cell.versions[this.across]);
+  }
+
+  drawBitByBit(squares) {
+    clearTimeout(this.timer);
+    if (!squares.length) return;
+    this.timer = setTimeout(() => {
+      squares.splice(0, LARGE).forEach(draw);
+      this.drawBitByBit(squares);
+    }, 60);
   }
 
   // One square is in the tab order, and the arrow keys reach the rest.
