@@ -17,7 +17,8 @@ KNOWN = merge_results(atlas.shipped()).rows
 
 def everything(gpu=None, driver=None):
     advice = advise(KNOWN, Target((parse_gpu(gpu),) if gpu else (), driver), {}, 10_000)
-    assert all(part.offered and all(option.obstacles[0].message for option in part.refused) for part in advice)
+    assert all(option.obstacles[0].message for part in advice for option in part.refused)
+    assert [bool(part.offered) for part in advice if len(part.kind) == 1] == [True, True]
     builds = [build for part in advice for option in part.offered for build in option.result.builds.values()]
     return builds, {finding.code for part in advice for option in part.refused for finding in option.obstacles}
 

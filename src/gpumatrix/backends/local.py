@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpumatrix.backends.place import Completed
+from gpumatrix.conformance.probe.lifetime import STARTER
 from gpumatrix.processes import run_attached, run_process
 
 
@@ -24,7 +25,7 @@ class LocalPlace:
         return run_process(
             [self.interpreter, *args],
             timeout=timeout,
-            env={**self.env, **(env or {})},
+            env={**self.env, **(env or {}), STARTER: str(os.getpid())},
             cwd=Path(self.scratch),
         )
 

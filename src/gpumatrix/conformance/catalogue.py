@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import hashlib
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 SUITE_FOLDER = Path(__file__).resolve().parent
@@ -45,8 +46,9 @@ def suite_version() -> str:
     return digest.hexdigest()[:12]
 
 
-def all_checks() -> list[CheckInfo]:
-    return [info for path in sorted(SUITE_FOLDER.glob("checks/test_*.py")) for info in _checks_in(path)]
+@lru_cache(maxsize=None)
+def all_checks() -> tuple[CheckInfo, ...]:
+    return tuple(info for path in sorted(SUITE_FOLDER.glob("checks/test_*.py")) for info in _checks_in(path))
 
 
 def _checks_in(path: Path) -> list[CheckInfo]:

@@ -11,7 +11,7 @@ from gpumatrix.backends.hardware import Team, free_team
 from gpumatrix.backends.place import Place
 from gpumatrix.backends.protocol import Foundation, Job, Say
 from gpumatrix.cache.results import recall, remember
-from gpumatrix.conformance.catalogue import suite_version
+from gpumatrix.conformance.catalogue import all_checks, suite_version
 from gpumatrix.diagnose.examine import examine
 from gpumatrix.diagnose.wanted import Wanted
 from gpumatrix.files import digest_of, file_sha256
@@ -52,6 +52,7 @@ class Measurer:
         self._snapshot = snapshot
         self._force = force
         self._run_id = uuid.uuid4().hex
+        all_checks()  # read here, because Python 3.11's parser can fail when two threads are in it
 
     def recalled(self, job: Job) -> RowResult | None:
         foundation = None if self._force else self._backend.foundation(job)
