@@ -1,6 +1,7 @@
 """gpumatrix beside a Dockerfile a row with pip, on the same four rows and the same checks, in one run."""
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +19,7 @@ import docker
 import scaling
 
 import gpumatrix
-from gpumatrix.backends.docker.base import Bases
+from gpumatrix.backends.docker.base import Base, Bases
 from gpumatrix.backends.docker.engine import connect
 from gpumatrix.backends.docker.shelf import ImageShelf
 from gpumatrix.sizes import format_size
@@ -93,12 +95,22 @@ def measure_ours(folder: Path) -> dict[str, float]:
     return figures
 
 
-def compare(folder: Path) -> list[tuple[str, ...]]:
+@contextlib.contextmanager
+def base_image(owner: Path) -> Iterator[Base]:
+    """Made by a cache of its own, so that it outlasts the cleaning between the measures."""
+    owner.mkdir()
+    os.environ["GPUMATRIX_CACHE"] = str(owner / "cache")
+    engine = connect()
+    try:
+        yield Bases(engine, ImageShelf(engine), print).get(None, "3.11")
+    finally:
+        command(owner, "clean")
+
+
+def compare(folder: Path, base: Base) -> list[tuple[str, ...]]:
     (folder / "matrix.yaml").write_text(json.dumps({"rows": [*ROWS, CHANGED]}))
     # Both sides start with the locks and the base image in place.
     command(folder, "lock", "--as-of", AS_OF)
-    engine = connect()
-    base = Bases(engine, ImageShelf(engine), print).get(None, "3.11")
     locks = [folder / "environments" / row["name"] for row in ROWS]
     wheels = [wheel for lock in locks for wheel in json.loads((lock / "lock.json").read_text())["wheels"]]
     distinct = sum({wheel["sha256"]: wheel["size"] for wheel in wheels}.values())
@@ -146,7 +158,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="gpumatrix-bench-") as name:
         print_table(("Step", "1,000 rows", "10,000 rows", "Ratio (linear is 10)"), *scaling.measure(Path(name)))
         if not arguments.scaling_only:
-            print_table(("Measure", "Baseline", "gpumatrix", "Ratio", "Target"), *compare(Path(name)))
+            with base_image(Path(name, "base")) as base:
+                print_table(("Measure", "Baseline", "gpumatrix", "Ratio", "Target"), *compare(Path(name), base))
 
 
 if __name__ == "__main__":

@@ -34,6 +34,10 @@ def inspect(image):
     return docker.from_env().api.inspect_image(image)
 
 
+def row_tags():
+    return {tag for image in docker.from_env().api.images("gpumatrix") for tag in image["RepoTags"]}
+
+
 def test_an_image_is_labelled_runs_as_no_root_and_keeps_env_as_text(project, base_image):
     project.write(stand_in_row("a", env={"TEXT": AWKWARD}))
     result = project.rows("run", "--backend", "docker")["a"]
@@ -88,6 +92,28 @@ def test_rows_share_layers_and_a_small_change_writes_only_the_top_one(project, i
     assert index.count("torch") == 1
 
 
+@pytest.mark.parametrize("afterwards", ["build", "clean"])
+def test_a_failed_build_keeps_its_finished_layers_until_they_are_used_or_cleaned(project, index, afterwards):
+    before = row_tags()
+    project.write(stand_in_row("a"))
+    project.run("lock")
+    (wheel,) = index.folder.glob("numpy-*.whl")
+    sound = wheel.read_bytes()
+    wheel.write_bytes(sound + b"!")
+    project.run("build", status=3)
+    assert row_tags() > before
+    if afterwards == "clean":
+        project.run("clean")
+        assert row_tags() == before
+        return
+    wheel.write_bytes(sound)
+    for wheel in project.cache.glob("wheels/*-torch-*"):
+        wheel.unlink()
+    image = project.rows("build")["a"]["image"]
+    assert (row_tags() - before, index.count("torch")) == ({image}, 1)
+    assert inside(image, "pytest", "--version").startswith("pytest ")
+
+
 def test_an_engine_that_refuses_stand_in_layers_gets_a_whole_archive(project, relay):
     relay.refuse, relay.refusals_left = b"/images/load", 1
     project.write(stand_in_row("a"))
@@ -116,11 +142,13 @@ def test_the_dockerfile_is_the_last_resort_and_installs_the_same_files(project, 
             if not path.endswith(notes) and "activate" not in path and "_virtualenv" not in path and ".bat" not in path
         }, (sorted(config["Env"]), config["User"], config["Labels"]["gpumatrix.lock-digest"])
 
+    images = set(docker.from_env().api.images(quiet=True))
     assembled = built()
     relay.refuse = b"/images/load"
     assert built() == assembled
     assert any(b"/build?" in request for request in relay.seen)
     assert len(assembled[0]) > 2000
+    assert set(docker.from_env().api.images(quiet=True)) == images
 
 
 def test_a_base_without_the_rows_python_gets_it_from_conda_forge(project, base_image):

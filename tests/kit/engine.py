@@ -60,8 +60,8 @@ class EngineRelay:
                     return
                 if self.refuse and self.refuse in data[:200] and self.refusals_left:
                     self.refusals_left -= 1
-                    while not data.endswith(b"\r\n0\r\n\r\n"):
-                        data = data[-8:] + client.recv(1 << 20)
+                    while not data.endswith(b"\r\n0\r\n\r\n") and (more := client.recv(1 << 20)):
+                        data = data[-8:] + more
                     client.sendall(_REFUSAL)
                     break
                 engine.sendall(data)

@@ -8,9 +8,10 @@ import io
 import json
 import posixpath
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from functools import cached_property
 from typing import IO, Any, cast
 
 from gpumatrix.backends.docker import tarstream
@@ -35,6 +36,7 @@ from gpumatrix.resolve.lock import Wheel
 # Raise it when the same wheels start to give other files.
 LAYOUT = 1
 _STAND_IN = "stand-in.tar"
+_CREATED_LABEL = "org.opencontainers.image.created"
 
 
 def layer_plan(job: Job, base_id: str) -> dict[str, tuple[Wheel, ...]]:
@@ -47,54 +49,84 @@ def layer_plan(job: Job, base_id: str) -> dict[str, tuple[Wheel, ...]]:
     return plan
 
 
+class LayerFile:
+    """A layer as a file in an archive, which learns its hash as it is streamed."""
+
+    def __init__(self, key: str, tree: tarstream.Tree) -> None:
+        self.name = f"{key}.tar"
+        self._key, self._tree, self._digest = key, tree, hashlib.sha256()
+
+    def chunks(self) -> Iterator[bytes]:
+        yield tarstream.header(self.name, self._tree.size)
+        for chunk in tarstream.coalesced(self._tree.chunks()):
+            self._digest.update(chunk)
+            yield chunk
+
+    def streamed(self) -> Layer:
+        return Layer(self._key, f"sha256:{self._digest.hexdigest()}", self._tree.size)
+
+
 @dataclass(frozen=True)
 class Assembly:
     job: Job
-    tag: str
     base: Base
     interpreter: str
     wheel_path: WheelPath
 
-    def thin_archive(self, present: Mapping[str, Layer]) -> Iterator[bytes]:
-        """Docker's classic store never reads a layer that it has, so an empty file stands in for each."""
-        yield tarstream.small_entry(_STAND_IN, b"")
-        yield from self._on_top_of([_STAND_IN] * len(self.base.image["RootFS"]["Layers"]), present)
+    @cached_property
+    def plan(self) -> dict[str, tuple[Wheel, ...]]:
+        return layer_plan(self.job, self.base.id)
 
-    def whole_archive(self, engine: Engine) -> Iterator[bytes]:
+    def layer_file(self, key: str) -> LayerFile:
+        """Waits for the layer's wheels."""
+        return LayerFile(key, self._tree(self.plan[key], is_first=key == next(iter(self.plan))))
+
+    def layer_archive(self, tag: str, file: LayerFile, below: Callable[[], list[Layer]]) -> Iterator[bytes]:
+        """A bare image that adds one layer. `below` waits until the engine has the others."""
+        yield from file.chunks()
+        yield from self._ending(tag, [*below(), file.streamed()], [file.name], {})
+
+    def thin_archive(self, tag: str, layers: list[Layer]) -> Iterator[bytes]:
+        """The row's image, for an engine that has all its layers."""
+        return self._ending(tag, layers, [], self._settings())
+
+    def whole_archive(self, tag: str, engine: Engine) -> Iterator[bytes]:
         """With every layer, the base's too, as any engine takes it."""
         saved = cast(IO[bytes], _Reader(engine.api.get_image(self.base.id)))
-        base_files = []
+        names, layers = [], []
         with tarfile.open(fileobj=saved, mode="r|") as archive:
             for info in archive:
-                file = archive.extractfile(info) if info.isfile() else None
+                content = archive.extractfile(info) if info.isfile() else None
                 if info.issym():  # a layer that occurs twice
                     yield tarstream.header(f"base/{info.name}", kind=tarfile.SYMTYPE, link=info.linkname)
-                elif file and info.name == "manifest.json":
-                    base_files = [f"base/{name}" for name in json.load(file)[0]["Layers"]]
-                elif file:
-                    yield from tarstream.entry(f"base/{info.name}", info.size, _chunks(file))
-        yield from self._on_top_of(base_files, {})
+                elif content and info.name == "manifest.json":
+                    names = [f"base/{name}" for name in json.load(content)[0]["Layers"]]
+                elif content:
+                    yield from tarstream.entry(f"base/{info.name}", info.size, _chunks(content))
+        for file in map(self.layer_file, self.plan):
+            yield from file.chunks()
+            names.append(file.name)
+            layers.append(file.streamed())
+        yield from self._ending(tag, layers, names, self._settings())
 
-    def _on_top_of(self, base_files: list[str], present: Mapping[str, Layer]) -> Iterator[bytes]:
-        files, layers = list(base_files), []
-        for index, (key, wheels) in enumerate(layer_plan(self.job, self.base.id).items()):
-            if key in present:
-                files.append(_STAND_IN)
-                layers.append(present[key])
-                continue
-            tree = self._tree(wheels, is_first=index == 0)
-            digest = hashlib.sha256()
-            yield tarstream.header(f"{key}.tar", tree.size)
-            for chunk in tarstream.coalesced(tree.chunks()):
-                digest.update(chunk)
-                yield chunk
-            files.append(f"{key}.tar")
-            layers.append(Layer(key, f"sha256:{digest.hexdigest()}", tree.size))
-        # The engine reads the whole archive first, so what names the layers' hashes may come after them.
-        config = json.dumps(self._config(layers)).encode()
-        config_file = f"{hashlib.sha256(config).hexdigest()}.json"
-        manifest = [{"Config": config_file, "RepoTags": [self.tag], "Layers": files}]
-        yield tarstream.small_entry(config_file, config)
+    def _ending(self, tag: str, layers: list[Layer], sent: list[str], settings: dict[str, Any]) -> Iterator[bytes]:
+        """The engine reads the whole archive first, so what names the layers' hashes may come after them."""
+        diff_ids = [*self.base.image["RootFS"]["Layers"], *(layer.diff_id for layer in layers)]
+        labels = {**settings.get("Labels", {}), LAYERS_LABEL: layers_label(layers)}
+        config = {
+            "architecture": "amd64",
+            "os": "linux",
+            "created": labels.get(_CREATED_LABEL) or _now(),
+            "config": {**settings, "Labels": labels},
+            "rootfs": {"type": "layers", "diff_ids": diff_ids},
+        }
+        text = json.dumps(config).encode()
+        config_file = f"{hashlib.sha256(text).hexdigest()}.json"
+        # Docker's classic store never reads a layer that it has, so an empty file stands in for each.
+        stand_ins = [_STAND_IN] * (len(diff_ids) - len(sent))
+        manifest = [{"Config": config_file, "RepoTags": [tag], "Layers": [*stand_ins, *sent]}]
+        yield tarstream.small_entry(_STAND_IN, b"")
+        yield tarstream.small_entry(config_file, text)
         yield tarstream.small_entry("manifest.json", json.dumps(manifest).encode())
         yield tarstream.END
 
@@ -112,36 +144,29 @@ class Assembly:
         }
         return tarstream.Tree(VENV, [text_member("pyvenv.cfg", settings.encode()), *members], links)
 
-    def _config(self, layers: list[Layer]) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
         inherited = self.base.image.get("Config") or {}
         variables = dict(entry.partition("=")[::2] for entry in inherited.get("Env") or ())
         variables["PATH"] = f"{VENV}/bin:{variables.get('PATH', '/usr/local/bin:/usr/bin:/bin')}"
         variables.update(image_variables(self.job.row))
-        created = datetime.now(timezone.utc).isoformat(timespec="seconds")
         return {
-            "architecture": "amd64",
-            "os": "linux",
-            "created": created,
-            "config": {
-                "User": USER,
-                "Env": [f"{name}={value}" for name, value in variables.items()],
-                "Entrypoint": inherited.get("Entrypoint"),
-                "Cmd": ["python"],
-                "WorkingDir": "/tmp",
-                "Labels": {
-                    **(inherited.get("Labels") or {}),
-                    **image_labels(self.job.row, self.job.lock),
-                    "org.opencontainers.image.created": created,
-                    BASE_NAME_LABEL: self.base.name,
-                    BASE_ID_LABEL: self.base.id,
-                    LAYERS_LABEL: layers_label(layers),
-                },
-            },
-            "rootfs": {
-                "type": "layers",
-                "diff_ids": [*self.base.image["RootFS"]["Layers"], *(layer.diff_id for layer in layers)],
+            "User": USER,
+            "Env": [f"{name}={value}" for name, value in variables.items()],
+            "Entrypoint": inherited.get("Entrypoint"),
+            "Cmd": ["python"],
+            "WorkingDir": "/tmp",
+            "Labels": {
+                **(inherited.get("Labels") or {}),
+                **image_labels(self.job.row, self.job.lock),
+                _CREATED_LABEL: _now(),
+                BASE_NAME_LABEL: self.base.name,
+                BASE_ID_LABEL: self.base.id,
             },
         }
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

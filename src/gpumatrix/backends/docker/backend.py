@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from gpumatrix.backends.docker.base import Base, Bases, build_context
 from gpumatrix.backends.docker.container import running, sweep_containers
 from gpumatrix.backends.docker.engine import Refused, connect
 from gpumatrix.backends.docker.gpus import engine_hardware
+from gpumatrix.backends.docker.layering import load_by_layer, release_layers
 from gpumatrix.backends.docker.shelf import BASES, ROWS, ImageShelf
 from gpumatrix.backends.docker.transfer import Depot, load
 from gpumatrix.backends.hardware import Hardware
@@ -88,15 +90,11 @@ class DockerBackend:
         self.shelf.mark_used(tag)
         if self._options.images_from and not self._built(job):
             self._take(job, self._options.images_from)
-        while not self._built(job):
-            # Rows that lack the same layer take turns, so that only the first one writes it.
-            first_missing = next(iter(self._missing_layers(job)), tag)
-            with exclusive(first_missing):
-                if not self._built(job) and first_missing == next(iter(self._missing_layers(job)), tag):
-                    self.shelf.remove(tag)  # one on a base that has since been replaced
-                    self.shelf.mark_used(tag)
-                    self._build(job, wheel_path, lease, say)
-                    return
+        with exclusive(tag):
+            if not self._built(job):
+                self.shelf.remove(tag)  # one on a base that has since been replaced
+                self.shelf.mark_used(tag)
+                self._build(job, wheel_path, lease, say)
 
     @contextlib.contextmanager
     def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> Iterator[Place]:
@@ -142,18 +140,20 @@ class DockerBackend:
         interpreter = self._bases.interpreter(base, job.row.python)
         if interpreter is None:
             raise MachineError(f"{base.name} has no python{job.row.python} that runs", "Name another base image.")
-        assembly = Assembly(job, tag, base, interpreter, wheel_path)
-        archives = [assembly.whole_archive(self.engine)]
+        assembly = Assembly(job, base, interpreter, wheel_path)
+        routes = [partial(load, self.engine, assembly.whole_archive(tag, self.engine), tag)]
         if self.engine.takes_stand_in_layers:
-            archives.insert(0, assembly.thin_archive(self.shelf.known_layers()))
-        for archive in archives:
+            routes.insert(0, partial(load_by_layer, self.engine, self.shelf, assembly, tag))
+        for route in routes:
             try:
-                load(self.engine, tarstream.coalesced(archive), tag)
+                route()
             except Refused as error:
                 say(f"{error.cause}; trying another way")
             else:
-                return
-        self._build_dockerfile(job, base, lease)
+                break
+        else:
+            self._build_dockerfile(job, base, lease)
+        release_layers(self.shelf, assembly)
 
     def _build_dockerfile(self, job: Job, base: Base, lease: Lease) -> None:
         labels = f'LABEL {BASE_ID_LABEL}="{base.id}"\n'
@@ -172,4 +172,12 @@ class DockerBackend:
             "INDEX_URL": settings.default_index(indexes),
             "TORCH_INDEX_URL": job.lock.torch_build and settings.torch_index(indexes, job.lock.torch_build),
         }
-        build_context(self.engine, context, self.key(job), {key: value for key, value in arguments.items() if value})
+        given = {key: value for key, value in arguments.items() if value}
+        # The engine keeps a stage that has no tag, and this one is as large as the image and may know a login.
+        stage = f"{ROWS}:_install-{digest_of(self.key(job))[:12]}"
+        self.shelf.mark_used(stage)
+        try:
+            build_context(self.engine, context, stage, given, stage="install")
+            build_context(self.engine, context, self.key(job), given)
+        finally:
+            self.shelf.remove(stage)

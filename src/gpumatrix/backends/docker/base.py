@@ -139,10 +139,12 @@ class Bases:
         return str(path)
 
 
-def build_context(engine: Engine, context: Path, tag: str, arguments: dict[str, str]) -> dict[str, Any]:
+def build_context(
+    engine: Engine, context: Path, tag: str, arguments: dict[str, str], stage: str | None = None
+) -> dict[str, Any]:
     doing = f"build {tag}"
     with engine_errors(doing), context.open("rb") as file:
-        options: dict[str, Any] = {"buildargs": arguments, "rm": True, "forcerm": True, "decode": True}
+        options: dict[str, Any] = {"buildargs": arguments, "target": stage, "rm": True, "forcerm": True, "decode": True}
         stopping.wait_for(
             lambda: follow(doing, engine.api.build(fileobj=file, custom_context=True, tag=tag, **options))
         )

@@ -10,6 +10,7 @@ from typing import Protocol
 from gpumatrix import stopping
 from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors, follow
 from gpumatrix.backends.docker.shelf import ROWS
+from gpumatrix.backends.docker.tarstream import coalesced
 from gpumatrix.errors import InputError
 
 
@@ -23,7 +24,7 @@ class Depot(Protocol):
 def load(engine: Engine, archive: Iterable[bytes], tag: str) -> None:
     doing = f"load {tag}"
     with engine_errors(doing):
-        stopping.wait_for(lambda: follow(doing, engine.api.load_image(archive, quiet=True) or ()))
+        stopping.wait_for(lambda: follow(doing, engine.api.load_image(coalesced(archive), quiet=True) or ()))
 
 
 def depot_at(place: str) -> Depot:

@@ -1,0 +1,50 @@
+"""Loads an image a layer at a time, into an engine that keeps the layers it has.
+
+An engine copies a whole archive to disk before it unpacks any of it. With an archive for each layer, one is sent while
+the one under it is unpacked, and other rows can build on a layer as soon as it is in.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from gpumatrix.backends.docker.assemble import Assembly
+from gpumatrix.backends.docker.engine import Engine
+from gpumatrix.backends.docker.shelf import ROWS, ImageShelf, Layer
+from gpumatrix.backends.docker.transfer import load
+from gpumatrix.cache.leases import exclusive
+
+_LAYERS_AT_ONCE = 2
+
+
+def load_by_layer(engine: Engine, shelf: ImageShelf, assembly: Assembly, tag: str) -> None:
+    """The layers that were in when a build stopped stay, for the next one to go on from."""
+
+    def add(key: str, below: Callable[[], list[Layer]]) -> list[Layer]:
+        # Of the rows that lack a layer, only the first one writes it.
+        with exclusive(key):
+            if (layer := shelf.known_layers().get(key)) is None:
+                file = assembly.layer_file(key)
+                shelf.mark_used(_holder(key))
+                load(engine, assembly.layer_archive(_holder(key), file, below), tag)
+                layer = file.streamed()
+        return [*below(), layer]
+
+    pool = ThreadPoolExecutor(_LAYERS_AT_ONCE)
+    try:
+        stack: Callable[[], list[Layer]] = list
+        for key in assembly.plan:
+            stack = pool.submit(add, key, stack).result
+        load(engine, assembly.thin_archive(tag, stack()), tag)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def release_layers(shelf: ImageShelf, assembly: Assembly) -> None:
+    """For when the row's own image is in."""
+    for key in assembly.plan:
+        shelf.remove(_holder(key))
+
+
+def _holder(key: str) -> str:
+    """An engine keeps a layer only while an image has it. No row's name starts with an underscore."""
+    return f"{ROWS}:_layer-{key}"
