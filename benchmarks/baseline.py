@@ -36,7 +36,7 @@ def timed(*command: object) -> float:
     return time.perf_counter() - started
 
 
-def measure(lock: Path, base: Base) -> Measured:
+def measure(lock: Path, base: Base, *, with_checks: bool = True) -> Measured:
     """Its images share only the base, so each is removed once measured, and their sizes add up."""
     with tempfile.TemporaryDirectory() as name:
         context = Path(name)
@@ -49,7 +49,7 @@ def measure(lock: Path, base: Base) -> Measured:
     try:
         size = docker.from_env().api.inspect_image(TAG)["Size"] - base.image["Size"]
         run = ["run", "--rm", "--network=none", "--shm-size=2g", f"--volume={SUITE_FOLDER}:/conformance:ro", TAG]
-        checks = timed(*run, "/opt/venv/bin/python", "/conformance", "--out", "/tmp/out.json")
+        checks = timed(*run, "/opt/venv/bin/python", "/conformance", "--out", "/tmp/out.json") if with_checks else 0
     finally:
         timed("rmi", TAG)
     measured = Measured(build, checks, size)

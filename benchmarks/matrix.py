@@ -120,8 +120,10 @@ def compare(folder: Path, base: Base) -> list[tuple[str, ...]]:
     finally:
         command(folder, "clean")
     print(ours, file=sys.stderr)
+    if ours["downloaded"] < distinct:
+        raise SystemExit("the engine already had some of the layers: run `gpumatrix clean` first")
     theirs = [baseline.measure(lock, base) for lock in locks]
-    change = theirs[0].build  # any change to its lock repeats the row's one layer
+    change = baseline.measure(folder / "environments" / CHANGED["name"], base, with_checks=False).build
     build, checks = sum(row.build for row in theirs), sum(row.checks for row in theirs)
     storage = sum(row.size for row in theirs)
 
@@ -131,11 +133,11 @@ def compare(folder: Path, base: Base) -> list[tuple[str, ...]]:
     def stored(name: str, size: float, target: str) -> tuple[str, ...]:
         return name, format_size(storage), format_size(int(size)), f"{size / storage:.0%}", target
 
-    downloads = format_size(sum(wheel["size"] for wheel in wheels)), format_size(int(ours["downloaded"]))
+    downloaded = format_size(int(ours["downloaded"]))
     return [
         timed("Images built from an empty cache", ours["build"], build, 6),
         timed("The whole cold run, checks included", ours["run"], build + checks, 2.5),
-        ("Bytes downloaded", *downloads, f"{ours['downloaded'] / distinct:.2f} of the distinct wheels", "1.05"),
+        ("Bytes downloaded", "", downloaded, f"{ours['downloaded'] / distinct:.2f} of the distinct wheels", "1.05"),
         stored("Image storage", ours["images"], "50%"),
         stored("Image storage with the cache", ours["images"] + ours["cache"], "70%"),
         timed("A row gains one small package", ours["change"], change, 20),
@@ -156,10 +158,11 @@ def main() -> None:
     parser.add_argument("--scaling-only", action="store_true", help="leave out the images, which take most of an hour")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="gpumatrix-bench-") as name:
-        print_table(("Step", "1,000 rows", "10,000 rows", "Ratio (linear is 10)"), *scaling.measure(Path(name)))
         if not arguments.scaling_only:
             with base_image(Path(name, "base")) as base:
                 print_table(("Measure", "Baseline", "gpumatrix", "Ratio", "Target"), *compare(Path(name), base))
+        # Last, because a child's peak memory starts at its parent's.
+        print_table(("Step", "1,000 rows", "10,000 rows", "Ratio (linear is 10)"), *scaling.measure(Path(name)))
 
 
 if __name__ == "__main__":
