@@ -33,6 +33,12 @@ def gpumatrix(session: nox.Session, *arguments: str) -> None:
     session.run("gpumatrix", *arguments, *session.posargs)
 
 
+def tests_on_request(session: nox.Session, folder: str) -> None:
+    """For the folders that pyproject.toml keeps out of a plain run."""
+    install(session, "test")
+    session.run("pytest", "--override-ini=addopts=--import-mode=importlib", folder, *session.posargs)
+
+
 @nox.session
 def matrix(session: nox.Session) -> None:
     """Lock, build and check every row of matrix.yaml, and write the table."""
@@ -68,15 +74,13 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def field_cases(session: nox.Session) -> None:
     """Diagnose and fix real broken environments."""
-    install(session, "test")
-    session.run("pytest", "--override-ini=addopts=--import-mode=importlib", "tests/field", *session.posargs)
+    tests_on_request(session, "tests/field")
 
 
 @nox.session
 def slurm(session: nox.Session) -> None:
     """Run real rows on a single-node Slurm that this starts on loopback. Needs root and slurm-wlm."""
-    install(session, "test")
-    session.run("pytest", "--override-ini=addopts=--import-mode=importlib", "tests/slurm", *session.posargs)
+    tests_on_request(session, "tests/slurm")
 
 
 @nox.session

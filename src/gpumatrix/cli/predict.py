@@ -24,15 +24,13 @@ def predict(
     as_json: options.AsJson = False,
 ) -> None:
     """Judge rows from their wheels, without installing them."""
-    from gpumatrix import atlas
+    from gpumatrix.atlas import known_measurements
     from gpumatrix.diagnose.serving import served
     from gpumatrix.predict.predictor import UNSEEN, Predictor
     from gpumatrix.report.cells import verdict_words
     from gpumatrix.report.folder import add_to_reports
     from gpumatrix.report.progress import Progress
     from gpumatrix.report.terminal import new_console, print_reach, print_results
-    from gpumatrix.results.evidence import Measurements
-    from gpumatrix.results.store import stored_results
     from gpumatrix.results.verdicts import exit_status
     from gpumatrix.sizes import format_size
 
@@ -48,9 +46,7 @@ def predict(
     results = [found[row.name] for row in rows]
     if out:
         add_to_reports(out, results)
-    known = Measurements(
-        [*atlas.shipped(atlas.MEASURED)[0].rows, *stored_results(out or options.DEFAULT_OUT)], target.gpus
-    )
+    known = known_measurements(out or options.DEFAULT_OUT, target.gpus)
     measured = {result.name: other for result in results if (other := known.overriding(result))}
     traffic = predictor.reader.traffic
     if as_json:
@@ -71,7 +67,8 @@ def predict(
     for name, other in measured.items():
         faults = "".join(f" {finding.code}: {finding.message}" for finding in other.findings)
         progress.say(f"{name} was measured, which overrides its prediction: {verdict_words(other)}.{faults}")
-    progress.say(f"\nRead {format_size(traffic.downloaded)} of {format_size(traffic.wheels)} of wheels. {UNSEEN}")
+    if traffic.wheels:
+        progress.say(f"\nRead {format_size(traffic.downloaded)} of {format_size(traffic.wheels)} of wheels. {UNSEEN}")
     faulty = [
         other.model_copy(update={"expect": found[name].expect}) for name, other in measured.items() if other.findings
     ]

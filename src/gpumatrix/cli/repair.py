@@ -29,7 +29,7 @@ def repair(
 
     What `run` measured in --out overrides a prediction, and --verify writes to its folder `repairs`.
     """
-    from gpumatrix import atlas
+    from gpumatrix.atlas import REPAIRS_FOLDER, known_measurements
     from gpumatrix.backends.docker.backend import DockerOptions
     from gpumatrix.predict.predictor import UNSEEN, Predictor
     from gpumatrix.repair import verify as verifying
@@ -39,21 +39,18 @@ def repair(
     from gpumatrix.report.cells import printable
     from gpumatrix.report.commands import install_command
     from gpumatrix.report.progress import Progress
-    from gpumatrix.results.evidence import Measurements
-    from gpumatrix.results.store import stored_results
     from gpumatrix.run.matrix_run import RunOptions
 
     target, room = questions.target(gpu, driver), options.disk_limit(max_disk)
     loaded = questions.rows_asked(matrix, python=python, cuda=cuda, cudnn=cudnn, torch=torch, tensorflow=tensorflow)
-    known = [*atlas.shipped(atlas.MEASURED)[0].rows, *stored_results(out), *stored_results(out / "repairs")]
-    search = Search(Predictor(loaded, target, refresh=refresh), Measurements(known, target.gpus))
+    search = Search(Predictor(loaded, target, refresh=refresh), known_measurements(out, target.gpus))
     progress = Progress()
     with progress.shown():
         progress.detail("repair", "searching")
         cases = open_cases(loaded.select(only or (), tag or ()), search)
     if verify:
         docker = DockerOptions(indexes=loaded.indexes)
-        settings = RunOptions(out / "repairs", backend.value, docker, jobs=jobs, max_disk=room)
+        settings = RunOptions(out / REPAIRS_FOLDER, backend.value, docker, jobs=jobs, max_disk=room)
         verifying.verify(cases, settings, Progress(), attempts=attempts)
     if as_json:
         options.print_rows(

@@ -20,13 +20,13 @@ class FrameworkContents(BaseModel):
     opens: list[str] = []  # libraries that it asks for by name
 
 
-class Contents(BaseModel):
+class WheelContents(BaseModel):
     files: dict[str, str]  # those that hold code, each with its checksum
     requires: list[str] = []
     framework: FrameworkContents | None = None
 
 
-def read_contents(archive: zipfile.ZipFile, package: str) -> Contents:
+def read_contents(archive: zipfile.ZipFile, package: str) -> WheelContents:
     installed = {re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", info.filename): info for info in archive.infolist()}
     files = {
         path: f"{info.CRC:x}-{info.file_size:x}"
@@ -34,12 +34,12 @@ def read_contents(archive: zipfile.ZipFile, package: str) -> Contents:
         if holds_code(path) and not info.is_dir() and not path.partition("/")[0].endswith(".data")
     }
     if package not in ("torch", "tensorflow", "cuda-toolkit"):
-        return Contents(files=files)
+        return WheelContents(files=files)
     metadata = next((name for name in installed if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)), "")
     headers = read_text(archive, metadata).partition("\n\n")[0]
     requires = [text.strip() for text in re.findall(r"^Requires-Dist:(.*)$", headers, re.MULTILINE)]
     reader = {"torch": _torch, "tensorflow": _tensorflow}.get(package)
-    return Contents(files=files, requires=requires, framework=reader(archive, requires) if reader else None)
+    return WheelContents(files=files, requires=requires, framework=reader(archive, requires) if reader else None)
 
 
 def _torch(archive: zipfile.ZipFile, requires: list[str]) -> FrameworkContents:

@@ -19,7 +19,7 @@ from gpumatrix.network.download import download
 from gpumatrix.network.remote_zip import NoRanges, RemoteFile
 from gpumatrix.once import Once
 from gpumatrix.predict.binaries import Binaries, read_binaries, shipped
-from gpumatrix.predict.contents import Contents, read_contents
+from gpumatrix.predict.contents import WheelContents, read_contents
 from gpumatrix.resolve.lock import Wheel
 
 # Raise it when the same wheel starts to give other facts.
@@ -27,7 +27,7 @@ _READING = 1
 
 
 class WheelFacts(BaseModel):
-    contents: Contents
+    contents: WheelContents
     binaries: Binaries | None = None
 
 

@@ -16,7 +16,7 @@ def printable(text: str) -> str:
 
 
 def row_cells(result: RowResult) -> list[str]:
-    versions = (result.installed.get(axis) or getattr(result, axis) or "-" for axis in AXES)
+    versions = (result.exact_version(axis) or "-" for axis in AXES)
     return [result.name, *versions, verdict_words(result)]
 
 

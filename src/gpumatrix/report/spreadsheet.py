@@ -18,7 +18,7 @@ def csv_report(results: Sequence[RowResult]) -> str:
     for result in results:
         fields = [
             result.name,
-            *(result.installed.get(axis) or getattr(result, axis) for axis in AXES),
+            *map(result.exact_version, AXES),
             result.verdict,
             "stale" if result.stale else "",
             *("; ".join(getattr(finding, part) for finding in result.findings) for part in ("code", "message", "fix")),

@@ -127,6 +127,11 @@ class RowResult(Stored):
     reused: bool = False
     stale: bool = False  # a merge found a result of the same name for a later lock
 
+    def exact_version(self, axis: str) -> str | None:
+        """As installed, or else as asked for."""
+        asked: str | None = getattr(self, axis)
+        return self.installed.get(axis) or asked
+
 
 class Results(Stored):
     format_version: int = FORMAT_VERSION

@@ -36,8 +36,8 @@ def row_result(row: Row, lock: Lock | None, verdict: Verdict, **measured: Any) -
 
 
 def version_of(result: RowResult, axis: str) -> str | None:
-    """As installed, or else as asked for; Python's minor version, and torch without its build."""
-    version: str | None = result.installed.get(axis) or getattr(result, axis)
+    """The exact version, but Python's minor one, and torch's without its build."""
+    version = result.exact_version(axis)
     if version and axis == "python":
         return ".".join(version.split(".")[:2])
     return version.partition("+")[0] if version and axis == "torch" else version
