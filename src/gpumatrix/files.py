@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import json
 import os
+import sys
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,12 @@ from pydantic_core import from_json
 
 from gpumatrix.errors import InputError
 
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+parse_toml = tomllib.loads
 Model = TypeVar("Model", bound=BaseModel)
 
 

@@ -180,6 +180,19 @@ def test_a_changed_base_image_is_built_on_and_measured_again(project, base_image
         subprocess.run(["docker", "rmi", *made], check=False, capture_output=True)
 
 
+def test_clean_leaves_the_layers_that_a_build_stands_on(project, index):
+    project.write(stand_in_row("a"))
+    project.run("lock")
+    before = row_tags()
+    index.faults["numpy"] = ["stall"]
+    process = project.start("build")
+    wait_until(lambda: row_tags() > before)
+    assert "Images are left" in project.run("clean").stdout
+    assert row_tags() > before
+    index.closing.set()
+    assert "trying another way" not in project.finish(process, 0).stderr
+
+
 def test_clean_frees_ours_and_nothing_else(project, base_image):
     project.write(stand_in_row("a"))
     project.run("run", "--backend", "venv")

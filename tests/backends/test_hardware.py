@@ -19,7 +19,7 @@ def machine(count):
 
 @pytest.mark.parametrize(
     ("setting", "left"),
-    [(None, "012"), ("", ""), ("-1", ""), ("2, 0", "20"), ("0,7,1", "0"), ("GPU-1a", "1"), ("GPU-", ""), ("1,1", "1")],
+    [(None, "012"), ("", ""), ("-1", ""), ("2, 0", "20"), ("0,7,1", "0"), ("GPU-1a", "1"), ("GPU-", ""), ("1,1", "")],
 )
 def test_cuda_visible_devices_is_read_as_cuda_reads_it(setting, left):
     assert "".join(device.uuid[4] for device in machine(3).visible(setting).devices) == left

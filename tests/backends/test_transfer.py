@@ -60,6 +60,13 @@ def test_a_pushed_image_runs(project, index, registry):
     runs_with_nothing_but(project, index, registry)
 
 
+def test_a_missing_first_image_is_an_error_of_that_row_alone(project):
+    project.write(stand_in_row("a"), stand_in_row("b", "2.0"))
+    project.run("build", "--only", "b", "--save", "saved")
+    project.run("run", "--images-from", "saved", status=3)
+    assert project.verdicts() == {"a": "error", "b": "broken"}
+
+
 def test_a_missing_image_is_an_error_and_is_not_built(project):
     project.write(stand_in_row("a"))
     (project.folder / "empty").mkdir()

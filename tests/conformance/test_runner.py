@@ -89,6 +89,8 @@ def test_only_selects_checks_and_the_suite_folder_is_left_untouched(suite):
     [
         ("os.kill(os.getpid(), signal.SIGKILL)", "SIGKILL during a.b"),
         ("raise MachineFault('the disk is full')", "the disk is full"),
+        ("open('/dev/full', 'wb', 0).write(b'x')", "No space left"),
+        ("raise RuntimeError('CUDA out of memory. Tried to allocate 2.00 MiB')", "a.b lacked memory"),
         ("pass\nimport no_such_module", "no_such_module"),
     ],
 )
@@ -97,6 +99,11 @@ def test_a_machine_fault_is_an_error_and_no_outcome(suite, body, error):
     assert suite.run().returncode == 3
     assert error in suite.result["error"]
     assert suite.result["checks"] == []
+
+
+def test_running_out_of_memory_fails_a_check_of_memory(suite):
+    suite.replace_checks("@check('memory.b')\ndef test_b(): raise RuntimeError('CUDA out of memory')")
+    assert suite.run().returncode == 1
 
 
 @pytest.mark.parametrize("arguments", [("--only", "typo"), ("--without", "jax=x"), ("--timeout", "0")])

@@ -16,7 +16,8 @@ import pytest
 import uv
 
 from gpumatrix.backends.local import local_place
-from gpumatrix.diagnose.examine import Wanted, examine
+from gpumatrix.diagnose.examine import examine
+from gpumatrix.diagnose.wanted import Wanted
 
 SOURCES = Path(__file__).with_name("miniature")
 FAMILIES = ("cuda_runtime", "cudnn", "cusolver", "nccl")

@@ -9,9 +9,10 @@ from diagnose import planted
 from gpumatrix.backends.local import local_place
 from gpumatrix.conformance.catalogue import SUITE_FOLDER, all_checks
 from gpumatrix.conformance.probe.outcomes import CHECKS
-from gpumatrix.diagnose.examine import Wanted, examine
+from gpumatrix.diagnose.examine import examine
 from gpumatrix.diagnose.hardware import Target, parse_gpu
 from gpumatrix.diagnose.reference import reference_page
+from gpumatrix.diagnose.wanted import Wanted
 from gpumatrix.errors import MachineError
 from gpumatrix.results.model import Gpu
 
@@ -47,7 +48,7 @@ def test_a_gpu_that_was_passed_in_must_be_seen(env):
     if env.examine().gpus:
         pytest.skip("this machine has a GPU")
     with pytest.raises(MachineError, match="NVML sees none"):
-        env.examine(gpu_count=1)
+        env.examine(gpus=("GPU-1234",))
 
 
 def test_a_row_whose_framework_is_absent_is_broken(empty):
@@ -58,11 +59,19 @@ def test_a_row_whose_framework_is_absent_is_broken(empty):
 def test_a_real_gpu_gets_the_same_rules_as_an_imagined_one(env):
     imagined = env.examine(imagined=Target((parse_gpu("Tesla P100"),), "535.54.03"))
     env.variables["LD_LIBRARY_PATH"] = str(planted.driver().parent)
-    real = env.examine(gpu_count=1)
+    real = env.examine(gpus=("GPU-1234",))
     assert (real.gpus, real.driver) == ((Gpu(name="Tesla P100", compute_capability="6.0"),), "535.54.03")
     assert [finding.code for finding in real.findings] == ["gpu-unsupported"]
     assert real.findings == imagined.findings
     assert (real.verdict, imagined.verdict) == ("broken", "predicted-broken")
+
+
+def test_a_row_is_judged_only_on_the_gpus_that_it_was_given(env):
+    env.variables.update(LD_LIBRARY_PATH=str(planted.driver().parent), OWNS_BOTH_GPUS="1")
+    assert [finding.code for finding in env.examine().findings] == ["gpu-unsupported"]
+    for given, names in ((("GPU-5678",), ["Tesla T4"]), ((), [])):
+        found = env.examine(gpus=given)
+        assert ([gpu.name for gpu in found.gpus], found.findings) == (names, ())
 
 
 def test_nvml_as_a_script_skips_a_gpu_that_it_may_not_open():

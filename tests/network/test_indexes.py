@@ -1,5 +1,6 @@
 """Indexes that misbehave, ask for a login, or stand behind a proxy or a private certificate authority."""
 
+import random
 import subprocess
 
 import pytest
@@ -19,6 +20,16 @@ def test_a_passing_fault_is_retried(project, index, faults):
     index.faults["torch"] = list(faults)
     assert project.rows("run", "--backend", "venv")["a"]["verdict"] == "broken"
     assert index.count("torch") == len(faults) + 1
+
+
+def test_a_download_that_keeps_getting_further_goes_on(project, index):
+    index.add("big", "1.0", files={"big": random.Random(0).randbytes(24_000_000)})
+    project.write(stand_in_row("a", packages=["big"]))
+    project.run("lock")
+    project.env["UV_HTTP_RETRIES"] = "1"
+    index.faults["big"] = ["cut", "cut"]
+    assert project.rows("run", "--backend", "venv")["a"]["verdict"] == "broken"
+    assert index.count("big") == 3
 
 
 @pytest.mark.parametrize(
@@ -95,6 +106,12 @@ def test_a_folder_of_wheels_serves_as_an_index(project, index):
     project.env["UV_DEFAULT_INDEX"] = index.folder.as_uri()
     project.write(stand_in_row("a"))
     assert project.rows("run", "--backend", "venv")["a"]["verdict"] == "broken"
+
+
+def test_a_token_in_an_index_path_is_redacted(monkeypatch):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", "https://host.test/aB3dEf9hIjK1mN0p/python-packages-mirror/simple")
+    text = "404 for /aB3dEf9hIjK1mN0p/python-packages-mirror/a.whl"
+    assert redact(text) == "404 for /***/python-packages-mirror/a.whl"
 
 
 def test_logins_and_signed_queries_are_redacted():

@@ -50,6 +50,14 @@ def test_a_result_is_not_reused_after_a_change_of_settings_or_environment(projec
     assert not project.rows("run", "--backend", "venv")["a"]["reused"]
 
 
+def test_a_reused_result_stays_current_when_only_an_unused_base_image_changes(project):
+    project.write(stand_in_row("a"))
+    project.run("run", "--backend", "venv")
+    project.write(stand_in_row("a", base_image="unused"), stand_in_row("b", "2.0"))
+    project.run("run", "--backend", "venv")
+    assert (project.stored()["a"]["reused"], project.stored()["a"]["stale"]) == (True, False)
+
+
 def test_a_changed_suite_checks_again_and_builds_nothing(project, backend, tmp_path):
     project.write(stand_in_row("a"))
     before = project.rows("run", "--backend", backend)["a"]
@@ -88,6 +96,14 @@ def test_a_matrix_larger_than_its_budget_finishes(project, backend):
     assert set(project.verdicts().values()) == {"broken"}
     project.run("clean")
     assert "Raise --max-disk" in project.run("run", "--backend", backend, "--max-disk=1MB", "--force", status=3).stdout
+
+
+def test_a_row_that_can_never_fit_evicts_nothing(project):
+    project.write(stand_in_row("a"), stand_in_row("b", "2.0"))
+    project.run("run", "--backend", "venv", "--only", "a")
+    before = {*project.cache.glob("wheels/*"), *project.cache.glob("venvs/*")}
+    assert "Raise --max-disk" in project.run("run", "--backend", "venv", "--max-disk=1MB", status=3).stdout
+    assert {*project.cache.glob("wheels/*"), *project.cache.glob("venvs/*")} == before
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Picks the backend that a run uses."""
 
+from collections.abc import Sequence
+
 from gpumatrix.backends.docker.backend import DockerBackend, DockerOptions
 from gpumatrix.backends.docker.container import NoGpuSupport
 from gpumatrix.backends.docker.engine import connect
@@ -11,26 +13,35 @@ from gpumatrix.cache import cache_root
 from gpumatrix.errors import MachineError
 
 
-def choose_backend(name: str, options: DockerOptions, first: Job, say: Say) -> tuple[Backend, Hardware]:
+def choose_backend(name: str, options: DockerOptions, jobs: Sequence[Job], say: Say) -> tuple[Backend, Hardware]:
     """`auto` falls back where Docker cannot be reached, can get no base image, or cannot pass this machine's GPU."""
     if name != "venv":
-        has_own_image = first.row.base_image or options.base_image
+        docker = None
         try:
             docker = DockerBackend(options, say)
+            return docker, _hardware(docker, jobs, options)
         except MachineError as error:
-            if name == "docker" or options.images_from:
+            lacks_own_image = docker and not isinstance(error, NoGpuSupport) and _have_own_images(jobs, options)
+            if name == "docker" or options.images_from or lacks_own_image:
                 raise
-            cause = error.cause
-        else:
-            try:
-                return docker, docker.hardware(first)
-            except MachineError as error:
-                if name == "docker" or options.images_from or (has_own_image and not isinstance(error, NoGpuSupport)):
-                    raise
-                cause = error.cause
-        say(f"Using the venv backend, because {' '.join(cause.split())}.")
+            say(f"Using the venv backend, because {' '.join(error.cause.split())}.")
     venv = VenvBackend(say)
-    return venv, venv.hardware(first)
+    return venv, venv.hardware(jobs[0])
+
+
+def _hardware(docker: DockerBackend, jobs: Sequence[Job], options: DockerOptions) -> Hardware:
+    """Asked in the first image that can be had. A row that lacks its own image says so when its turn comes."""
+    for job in jobs[:-1]:
+        try:
+            return docker.hardware(job)
+        except MachineError as error:
+            if isinstance(error, NoGpuSupport) or not _have_own_images([job], options):
+                raise
+    return docker.hardware(jobs[-1])
+
+
+def _have_own_images(jobs: Sequence[Job], options: DockerOptions) -> bool:
+    return bool(options.images_from or options.base_image) or all(job.row.base_image for job in jobs)
 
 
 def has_made_images() -> bool:

@@ -38,6 +38,6 @@ def install_conda_python(python: str, prefix: Path, *, scratch: Path, runs_at: s
     done = run_process(command, timeout=1800, env=env)
     if done.exit_code:
         raise MachineError(
-            f"micromamba could not install Python {python}: {redact(done.output.strip()[-600:])}",
+            f"micromamba could not install Python {python}: {redact(done.output).strip()[-600:]}",
             f"Check that conda-forge can be reached, or {otherwise}.",
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 from gpumatrix import stopping
 from gpumatrix.cache.leases import exclusive_if_free
+from gpumatrix.conformance import machine
 from gpumatrix.conformance.probe import nvml
 from gpumatrix.results.model import Gpu
 
@@ -35,22 +36,13 @@ class Hardware:
         return cls(devices, answer["driver"])
 
     def visible(self, setting: str | None) -> "Hardware":
-        """Those that CUDA_VISIBLE_DEVICES leaves; as in CUDA, the list ends at an entry that names none."""
-        if setting is None:
-            return self
-        chosen: list[Device] = []
-        for entry in (entry.strip() for entry in setting.split(",")):
-            if entry.startswith("MIG-") and self.devices:
-                return Hardware((Device(entry, self.devices[0].gpu),), self.driver)
-            named = [
-                device
-                for index, device in enumerate(self.devices)
-                if entry == str(index) or (entry and device.uuid.startswith(entry))
-            ]
-            if len(named) != 1 or named[0] in chosen:
-                break
-            chosen += named
-        return Hardware(tuple(chosen), self.driver)
+        """Those that CUDA_VISIBLE_DEVICES leaves."""
+        first = (setting or "").partition(",")[0].strip()
+        if first.startswith("MIG-") and self.devices:
+            return Hardware((Device(first, self.devices[0].gpu),), self.driver)
+        by_uuid = {device.uuid: device for device in self.devices}
+        left = machine.visible_among([machine.Gpu("", uuid, None) for uuid in by_uuid], setting)
+        return Hardware(tuple(by_uuid[gpu.uuid] for gpu in left), self.driver)
 
     def teams(self, jobs: int) -> list[Team]:
         """Split the GPUs among rows that run side by side. Without GPUs, every row gets an empty team."""

@@ -75,6 +75,7 @@ class Space:
         say: Callable[[str], None],
     ) -> None:
         """Make room for a row and claim it. Eviction can change what the row needs, so that is a function."""
+        is_waiting = False
         while True:
             with exclusive("space"):
                 others = [claim for name, claim in live_claims().items() if name != lease.id and claim.held]
@@ -83,6 +84,8 @@ class Space:
                 # A reservation is an estimate: wait for it to settle before dropping anything for its sake.
                 if lack and not reserved:
                     before = self._used()
+                    if hopeless := self._lack(needs(), 0, dropped=before):
+                        raise hopeless
                     for item in evictable(self._shelves, held):
                         item.remove()
                         if not (lack := self._lack(needs(), 0)):
@@ -94,12 +97,15 @@ class Space:
                     return
                 if not others:
                     raise lack
+            if not is_waiting:
+                is_waiting = True
+                say("waiting for the disk space that other rows hold")
             stopping.pause(1)
 
     def _used(self) -> int:
         return sum(shelf.contents().size for shelf in self._shelves)
 
-    def _lack(self, needs: Sequence[Need], reserved: int) -> MachineError | None:
+    def _lack(self, needs: Sequence[Need], reserved: int, *, dropped: int = 0) -> MachineError | None:
         kept = sum(need.kept for need in needs)
         if not kept:
             return None
@@ -107,12 +113,12 @@ class Space:
         for device, disk in disks.items():
             here = [need for need in needs if need.shelf.disk and need.shelf.disk.stat().st_dev == device]
             peak = sum(need.kept + need.passing for need in here)
-            if peak + reserved > free_bytes(disk):
+            if peak + reserved > free_bytes(disk) + dropped:
                 return MachineError(
                     f"this row needs about {format_size(peak)} of disk, and {format_size(free_bytes(disk))} is free",
                     "Free some space, or move the cache to a larger disk with GPUMATRIX_CACHE.",
                 )
-        if (total := self._used() + kept) + reserved > self.budget:
+        if (total := self._used() - dropped + kept) + reserved > self.budget:
             return MachineError(
                 f"this row needs about {format_size(total)} of disk, over the limit of {format_size(self.budget)}",
                 "Raise --max-disk.",

@@ -27,8 +27,9 @@ def doctor(
     import time
     from datetime import datetime, timezone
 
-    from gpumatrix.diagnose.examine import Wanted, examine
+    from gpumatrix.diagnose.examine import examine
     from gpumatrix.diagnose.summary import summarise
+    from gpumatrix.diagnose.wanted import Wanted
     from gpumatrix.results.model import Results, RowResult
 
     if python is not None and image is not None:

@@ -22,8 +22,6 @@ from gpumatrix.diagnose.wanted import Wanted
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.results.model import Build, CheckResult, Finding, Gpu, Verdict
 
-__all__ = ["Examination", "Wanted", "examine"]
-
 
 @dataclass(frozen=True)
 class Examination:
@@ -89,12 +87,16 @@ def examine(
 
 def _real_machine(facts: Facts, wanted: Wanted) -> Target:
     nvml = facts["nvml"]
-    if wanted.gpu_count and not nvml["gpus"]:
+    if wanted.gpus == ():
+        return Target((), None)
+    if wanted.gpus and not nvml["gpus"]:
         raise MachineError(
-            f"{wanted.gpu_count} GPU(s) were passed in, but NVML sees none there",
+            f"{len(wanted.gpus)} GPU(s) were passed in, but NVML sees none there",
             "Check the driver with nvidia-smi, and the NVIDIA Container Toolkit if this is a container.",
         )
-    gpus = tuple(Gpu(name=gpu["name"], compute_capability=gpu["compute_capability"]) for gpu in nvml["gpus"])
+    # NVML ignores CUDA_VISIBLE_DEVICES, and does not list a MIG instance under its own UUID.
+    given = [gpu for gpu in nvml["gpus"] if gpu["uuid"] in (wanted.gpus or ())] or nvml["gpus"]
+    gpus = tuple(Gpu(name=gpu["name"], compute_capability=gpu["compute_capability"]) for gpu in given)
     return Target(gpus, nvml["driver"])
 
 

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,12 +10,8 @@ from typing import Any, Literal
 
 from gpumatrix.conformance.probe.names import numbers
 from gpumatrix.errors import InputError
+from gpumatrix.files import parse_toml
 from gpumatrix.results.model import Gpu
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class KnownRelease:
 
 @cache
 def _data() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return parse_toml(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
 def known_gpus() -> dict[str, list[str]]:

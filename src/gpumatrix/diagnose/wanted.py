@@ -13,11 +13,11 @@ class Wanted:
     frameworks: tuple[str, ...] = ()  # empty: whatever is installed
     is_row: bool = False  # fixes then say what to put in the row, and no text holds a local path
     cpu_build: bool = False
-    gpu_count: int = 0  # GPUs that the backend passed in
+    gpus: tuple[str, ...] | None = None  # the UUIDs of those that a backend gave it; None for whatever is there
 
     @classmethod
-    def of_row(cls, row: Row, gpu_count: int = 0) -> "Wanted":
-        return cls(row.cuda, row.cudnn, tuple(row.frameworks), True, row.torch_build == "cpu", gpu_count)
+    def of_row(cls, row: Row, gpus: tuple[str, ...] = ()) -> "Wanted":
+        return cls(row.cuda, row.cudnn, tuple(row.frameworks), True, row.torch_build == "cpu", gpus)
 
     @property
     def expected(self) -> Expected:

@@ -19,6 +19,7 @@ Value = TypeVar("Value")
 
 _CHUNK = 1 << 20
 _LONGEST_PAUSE = 30.0
+_HEADWAY = 4 << 20  # a try that gets this much further starts the count of failures again
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504, 520, 522, 524}
 NETWORK_ADVICE = (
     "Check the network and the index's address and login. Behind a proxy set HTTPS_PROXY, "
@@ -57,7 +58,7 @@ def download(address: str, target: Path, on_bytes: Callable[[int], None] = lambd
                     take(chunk)
         else:
             # In a thread of its own, so that an interrupt need not wait for a stalled connection.
-            stopping.wait_for(lambda: _with_retries(address, attempt))
+            stopping.wait_for(lambda: _with_retries(address, attempt, file.tell))
     return digest.hexdigest()
 
 
@@ -116,15 +117,17 @@ def _uv_number(variable: str, default: int) -> int:
     return int(value) if value.isdecimal() else default
 
 
-def _with_retries(address: str, attempt: Callable[[], Value]) -> Value:
+def _with_retries(address: str, attempt: Callable[[], Value], received: Callable[[], int] = lambda: 0) -> Value:
     retries = _uv_number("UV_HTTP_RETRIES", 4)
-    failures = 0
+    failures = furthest = 0
     while True:
         try:
             return attempt()
         except requests.RequestException as error:
+            if received() >= furthest + _HEADWAY:
+                failures, furthest = 0, received()
             response = error.response
-            is_final = isinstance(error, requests.exceptions.SSLError) or (
+            is_final = "CERTIFICATE_VERIFY_FAILED" in str(error) or (
                 response is not None and response.status_code not in _PASSING_STATUSES
             )
             if is_final or failures == retries:

@@ -4,20 +4,13 @@ import configparser
 import os
 import re
 import ssl
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from gpumatrix.files import parse_toml
 from gpumatrix.matrix.row import Indexes
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-parse_toml = tomllib.loads
 
 _INDEX_VARIABLES = (
     "UV_DEFAULT_INDEX",
@@ -26,6 +19,8 @@ _INDEX_VARIABLES = (
     "UV_EXTRA_INDEX_URL",
     "GPUMATRIX_TORCH_INDEX",
 )
+# Some hosts put the key in the path: a long run of letters and digits, with a digit in it.
+_PATH_TOKEN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{16,}")
 
 
 def default_index(indexes: Indexes) -> str | None:
@@ -61,7 +56,7 @@ def credentials_for(address: str) -> tuple[str, str] | None:
 
 
 def redact(text: str) -> str:
-    """Remove logins and signed queries from any address in a text, and the passwords of indexes anywhere."""
+    """Remove logins and signed queries from any address in a text, and the passwords and tokens of indexes anywhere."""
     text = re.sub(r"(?<=://)[^/\s]*@", "***@", text)
     text = re.sub(r"\?[\w%.-]+=[^\s'\")]*", "?***", text)
     for _, (user, password) in _logins():
@@ -69,6 +64,9 @@ def redact(text: str) -> str:
         # A very short secret would blank out ordinary words.
         if len(secret) >= 6:
             text = text.replace(secret, "***")
+    for _, address in _named_indexes():
+        for token in _PATH_TOKEN.findall(urlsplit(address).path):
+            text = text.replace(token, "***")
     return text
 
 
@@ -77,14 +75,18 @@ def _origin(address: str) -> tuple[str, str]:
     return parts.scheme, parts.netloc.rpartition("@")[2].lower()
 
 
-def _logins() -> Iterator[tuple[str, tuple[str, str]]]:
+def _named_indexes() -> list[tuple[str, str]]:
     named = [(index.get("name", ""), index.get("url", "")) for index in _uv_indexes()]
     named.append(("", _pip_setting("index-url") or ""))
     for variable in _INDEX_VARIABLES:
         for entry in os.environ.get(variable, "").split():
             match = re.fullmatch(r"([\w.-]+)=(.*)", entry)
             named.append((match[1], match[2]) if match else ("", entry))
-    for name, address in named:
+    return named
+
+
+def _logins() -> Iterator[tuple[str, tuple[str, str]]]:
+    for name, address in _named_indexes():
         prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
         parts = urlsplit(address)
         user = os.environ.get(f"{prefix}_USERNAME") or unquote(parts.username or "")

@@ -56,13 +56,14 @@ class Trial:
     def _step(self, step: str, doing: str, *command: str) -> ProjectResult:
         started, timeout = time.monotonic(), self._project.timeout
         done = self._place.python([self.script, step, str(timeout), *command], timeout=timeout + _GRACE)
-        self._log(f"project, {doing}:\n{done.output}")
+        output = redact(done.output)  # before it is cut, which could leave half a login
+        self._log(f"project, {doing}:\n{output}")
         answer = self._place.read(f"{self._place.scratch}/project-{step}.json")
         if answer is None:
-            raise MachineError(f"the project could not be started: {done.output[-500:]}", "Mend that, and run again.")
+            raise MachineError(f"the project could not be started: {output[-500:]}", "Mend that, and run again.")
         status = json.loads(answer)
         outcome: ProjectOutcome = "timeout" if status is None else "fail" if status else "pass"
         ending = f"did not finish in {timeout} s" if status is None else f"exited with status {status}"
-        lines = done.output.replace(f"{self._place.scratch}/project", "project").splitlines()[-_KEPT_LINES:]
+        lines = output.replace(f"{self._place.scratch}/project", "project").splitlines()[-_KEPT_LINES:]
         detail = "\n".join([f"{doing} {ending}", *(line[:300] for line in lines)]) if status != 0 else ""
         return ProjectResult(outcome=outcome, detail=redact(detail), seconds=round(time.monotonic() - started, 1))

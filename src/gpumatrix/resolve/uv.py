@@ -16,7 +16,7 @@ from uv import find_uv_bin
 
 from gpumatrix.cache import INDEX_METADATA, cache_root
 from gpumatrix.errors import MachineError
-from gpumatrix.files import digest_of
+from gpumatrix.files import digest_of, parse_toml
 from gpumatrix.matrix.row import Indexes
 from gpumatrix.network import settings
 from gpumatrix.network.download import NETWORK_ADVICE
@@ -93,7 +93,7 @@ class Resolver:
         """Every wheel of these releases that suits the Python and the platform."""
         exact = [f"{name}=={version}" for name, version in sorted(pins.items())]
         found = []
-        for package in settings.parse_toml(self._compile(exact, _LOCATIONS, ["--no-deps"]))["packages"]:
+        for package in parse_toml(self._compile(exact, _LOCATIONS, ["--no-deps"]))["packages"]:
             for wheel in package.get("wheels", []):
                 address = wheel.get("url") or (Path(tempfile.gettempdir(), "-", wheel["path"]).resolve().as_uri())
                 file = wheel.get("name") or unquote(urlsplit(address).path.rpartition("/")[2])

@@ -20,6 +20,7 @@ from gpumatrix.sizes import format_size
 
 def clean_cache(say: Say, *, dry_run: bool) -> None:
     shelves: list[Shelf] = [WheelShelf(), VenvShelf()]
+    images: list[Shelf] = []
     bases: list[Shelf] = []
     if has_made_images():
         try:
@@ -29,11 +30,16 @@ def clean_cache(say: Say, *, dry_run: bool) -> None:
         else:
             if not dry_run:
                 sweep_containers(engine)
-            shelves.append(ImageShelf(engine))
+            images.append(ImageShelf(engine))
             bases.append(ImageShelf(engine, BASES))
     with exclusive("space"):
         # Rows claim their own wheels and images, but not what those stand on.
-        is_idle = not live_claims()
+        claims = live_claims().values()
+        is_idle = not claims
+        if images and any(claim.reserved for claim in claims):
+            say("Images are left, because a row is being built, and may stand on their layers.")
+        else:
+            shelves += images
         shelves += bases if is_idle else []
         before = sum(shelf.contents().size for shelf in shelves)
         items = [item for shelf in shelves for item in reversed(evictable([shelf], ()))]

@@ -81,7 +81,7 @@ def _prepare(
 ) -> Measurer | None:
     """Adds to `results` the rows that need no measuring, or that this machine cannot measure."""
     try:
-        backend, hardware = choose_backend(options.backend, options.docker, next(iter(jobs.values())), progress.say)
+        backend, hardware = choose_backend(options.backend, options.docker, list(jobs.values()), progress.say)
         if options.require_gpu and not hardware.devices:
             raise MachineError(
                 "no GPU was found, and --require-gpu asks for one",

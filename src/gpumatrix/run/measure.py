@@ -85,7 +85,7 @@ class Measurer:
     def _check(self, job: Job, place: Place, team: Team, foundation: Foundation | None, log: Say) -> RowResult:
         self._progress.stage(job.row.name, "checking")
         started = time.monotonic()
-        wanted = Wanted.of_row(job.row, len(team))
+        wanted = Wanted.of_row(job.row, tuple(device.uuid for device in team))
         found = examine(place, wanted, full=True, log=log, check_timeout=self._settings.check_timeout)
         return row_result(
             job.row,
@@ -99,7 +99,8 @@ class Measurer:
 
     def _recall(self, job: Job, key: str) -> RowResult | None:
         result = recall(key)
-        return result and result.model_copy(update={"name": job.row.name, "expect": job.row.expect, "reused": True})
+        outside_the_key = {"name": job.row.name, "expect": job.row.expect, "row_base_image": job.row.base_image}
+        return result and result.model_copy(update={**outside_the_key, "reused": True})
 
     def _with_project(self, key: str) -> str:
         return digest_of(key, self._snapshot.digest) if self._snapshot else key

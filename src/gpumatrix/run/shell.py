@@ -28,7 +28,7 @@ def open_shell(matrix: Matrix, row: Row, command: Sequence[str], backend_name: s
             f"{row.name} cannot be installed: {lock.conflict.message}", lock.conflict.fix, where=row.where()
         )
     job = Job(row, lock)
-    backend, hardware = choose_backend(backend_name, options, job, progress.say)
+    backend, hardware = choose_backend(backend_name, options, [job], progress.say)
     with ExitStack() as held:
         with progress.shown():
             lease = held.enter_context(Builder(backend, matrix.indexes, None, progress).built(job, lambda _: None))

@@ -37,6 +37,8 @@ from gpumatrix.resolve.lock import Wheel
 LAYOUT = 1
 _STAND_IN = "stand-in.tar"
 _CREATED_LABEL = "org.opencontainers.image.created"
+# With a fixed date, loading a layer twice gives one image, and not a second that has lost its tag.
+_UNDATED = "2000-01-01T00:00:00Z"
 
 
 def layer_plan(job: Job, base_id: str) -> dict[str, tuple[Wheel, ...]]:
@@ -116,7 +118,7 @@ class Assembly:
         config = {
             "architecture": "amd64",
             "os": "linux",
-            "created": labels.get(_CREATED_LABEL) or _now(),
+            "created": labels.get(_CREATED_LABEL, _UNDATED),
             "config": {**settings, "Labels": labels},
             "rootfs": {"type": "layers", "diff_ids": diff_ids},
         }

@@ -9,13 +9,13 @@ from typing import Any
 
 from gpumatrix.backends.docker import tarstream
 from gpumatrix.backends.docker.assemble import LAYOUT, Assembly, layer_plan
-from gpumatrix.backends.docker.base import Base, Bases, build_context
-from gpumatrix.backends.docker.container import running, sweep_containers
-from gpumatrix.backends.docker.engine import Refused, connect
+from gpumatrix.backends.docker.base import Base, Bases
+from gpumatrix.backends.docker.container import BYTECODE_IN_TMP, running, sweep_containers
+from gpumatrix.backends.docker.engine import Refused, build_context, connect, load
 from gpumatrix.backends.docker.gpus import engine_hardware
-from gpumatrix.backends.docker.layering import load_by_layer, release_layers
+from gpumatrix.backends.docker.layering import LAYERS_AT_ONCE, load_by_layer, release_layers
 from gpumatrix.backends.docker.shelf import BASES, ROWS, ImageShelf
-from gpumatrix.backends.docker.transfer import Depot, load
+from gpumatrix.backends.docker.transfer import Depot
 from gpumatrix.backends.hardware import Hardware
 from gpumatrix.backends.place import Place
 from gpumatrix.backends.protocol import Foundation, Job, Say, Shortfall
@@ -81,9 +81,11 @@ class DockerBackend:
 
     def shortfall(self, job: Job) -> Shortfall:
         layers = {} if self._options.images_from else self._missing_layers(job)
-        size = sum(self.parts(job).values())
-        # The engine holds a copy of the archive until it has unpacked it.
-        return Shortfall(tuple(wheel for group in layers.values() for wheel in group), Need(self.shelf, size, size))
+        sizes = sorted(self.parts(job).values())
+        # The engine holds a copy of an archive until it has unpacked it.
+        passing = sizes[-LAYERS_AT_ONCE:] if self.engine.takes_stand_in_layers else sizes
+        wheels = tuple(wheel for group in layers.values() for wheel in group)
+        return Shortfall(wheels, Need(self.shelf, sum(sizes), sum(passing)))
 
     def build(self, job: Job, wheel_path: WheelPath, lease: Lease, say: Say) -> None:
         tag = self.key(job)
@@ -98,8 +100,10 @@ class DockerBackend:
 
     @contextlib.contextmanager
     def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> Iterator[Place]:
-        env = {"PYTHONPYCACHEPREFIX": "/tmp/gpumatrix-bytecode"}
-        with running(self.engine, self.key(job), lease, gpus=gpus, env=env, memory=self._options.memory) as container:
+        if gpus:  # a killed run gives up its claim on a GPU, but its container works on
+            sweep_containers(self.engine)
+        image, memory = self.key(job), self._options.memory
+        with running(self.engine, image, lease, gpus=gpus, env=BYTECODE_IN_TMP, memory=memory) as container:
             yield replace(container, interpreter=f"{VENV}/bin/python")
 
     def _base_name(self, job: Job) -> str | None:

@@ -4,14 +4,13 @@ import json
 import tarfile
 import threading
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from gpumatrix import stopping
 from gpumatrix.backends.conda import install_conda_python
 from gpumatrix.backends.docker import debian
 from gpumatrix.backends.docker.container import running
-from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors, follow
+from gpumatrix.backends.docker.engine import Engine, Refused, build_context, engine_errors, follow
 from gpumatrix.backends.docker.shelf import BASES, ImageShelf
 from gpumatrix.backends.protocol import Say
 from gpumatrix.cache.leases import exclusive, new_lease
@@ -137,15 +136,3 @@ class Bases:
                 "Name a base image from Debian 10, Ubuntu 20.04 or RHEL 8 on, and not Alpine.",
             )
         return str(path)
-
-
-def build_context(
-    engine: Engine, context: Path, tag: str, arguments: dict[str, str], stage: str | None = None
-) -> dict[str, Any]:
-    doing = f"build {tag}"
-    with engine_errors(doing), context.open("rb") as file:
-        options: dict[str, Any] = {"buildargs": arguments, "target": stage, "rm": True, "forcerm": True, "decode": True}
-        stopping.wait_for(
-            lambda: follow(doing, engine.api.build(fileobj=file, custom_context=True, tag=tag, **options))
-        )
-        return dict(engine.api.inspect_image(tag))

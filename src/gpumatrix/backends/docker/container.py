@@ -21,6 +21,7 @@ from gpumatrix.errors import MachineError
 from gpumatrix.processes import run_attached
 
 ALL_GPUS = ("all",)
+BYTECODE_IN_TMP = {"PYTHONPYCACHEPREFIX": "/tmp/gpumatrix-bytecode"}
 _CACHE_LABEL = "gpumatrix.cache"
 _LEASE_LABEL = "gpumatrix.lease"
 _SCRATCH = "/tmp/gpumatrix-work"

@@ -73,7 +73,7 @@ def _run(command: list[str], scratch: Path) -> str:
     done = run_process([*isolated, *command], timeout=1800, cwd=scratch, env=env)
     if done.exit_code:
         raise MachineError(
-            f"no base image could be made from Debian's packages: {redact(done.output.strip()[-800:])}",
+            f"no base image could be made from Debian's packages: {redact(done.output).strip()[-800:]}",
             _OTHERWISE,
         )
     return done.output

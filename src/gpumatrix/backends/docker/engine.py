@@ -14,7 +14,8 @@ import urllib3
 from docker.errors import APIError, DockerException, NotFound
 
 from gpumatrix import stopping
-from gpumatrix.errors import MachineError
+from gpumatrix.backends.docker.tarstream import coalesced
+from gpumatrix.errors import MachineError, machine_error
 from gpumatrix.network.settings import redact
 
 # An engine says nothing while it unpacks gigabytes.
@@ -103,3 +104,29 @@ def follow(doing: str, events: Iterable[dict[str, Any]]) -> list[str]:
         if "stream" in event:
             lines.append(event["stream"])
     return lines
+
+
+def load(engine: Engine, archive: Iterable[bytes], tag: str) -> None:
+    def body() -> Iterator[bytes]:
+        try:
+            yield from coalesced(archive)
+        except requests.RequestException:
+            raise
+        except OSError as error:  # which the HTTP client would take for a lost connection
+            raise machine_error(error) from error
+
+    doing = f"load {tag}"
+    with engine_errors(doing):
+        stopping.wait_for(lambda: follow(doing, engine.api.load_image(body(), quiet=True) or ()))
+
+
+def build_context(
+    engine: Engine, context: Path, tag: str, arguments: dict[str, str], stage: str | None = None
+) -> dict[str, Any]:
+    doing = f"build {tag}"
+    with engine_errors(doing), context.open("rb") as file:
+        options: dict[str, Any] = {"buildargs": arguments, "target": stage, "rm": True, "forcerm": True, "decode": True}
+        stopping.wait_for(
+            lambda: follow(doing, engine.api.build(fileobj=file, custom_context=True, tag=tag, **options))
+        )
+        return dict(engine.api.inspect_image(tag))

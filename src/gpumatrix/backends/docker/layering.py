@@ -8,12 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from gpumatrix.backends.docker.assemble import Assembly
-from gpumatrix.backends.docker.engine import Engine
+from gpumatrix.backends.docker.engine import Engine, load
 from gpumatrix.backends.docker.shelf import ROWS, ImageShelf, Layer
-from gpumatrix.backends.docker.transfer import load
 from gpumatrix.cache.leases import exclusive
 
-_LAYERS_AT_ONCE = 2
+LAYERS_AT_ONCE = 2
 
 
 def load_by_layer(engine: Engine, shelf: ImageShelf, assembly: Assembly, tag: str) -> None:
@@ -29,14 +28,12 @@ def load_by_layer(engine: Engine, shelf: ImageShelf, assembly: Assembly, tag: st
                 layer = file.streamed()
         return [*below(), layer]
 
-    pool = ThreadPoolExecutor(_LAYERS_AT_ONCE)
-    try:
-        stack: Callable[[], list[Layer]] = list
+    stacks: list[Callable[[], list[Layer]]] = [list] * LAYERS_AT_ONCE
+    with ThreadPoolExecutor(LAYERS_AT_ONCE) as pool:
         for key in assembly.plan:
-            stack = pool.submit(add, key, stack).result
-        load(engine, assembly.thin_archive(tag, stack()), tag)
-    finally:
-        pool.shutdown(cancel_futures=True)
+            stacks[-LAYERS_AT_ONCE]()  # so that a failure stops the layers above it
+            stacks.append(pool.submit(add, key, stacks[-1]).result)
+        load(engine, assembly.thin_archive(tag, stacks[-1]()), tag)
 
 
 def release_layers(shelf: ImageShelf, assembly: Assembly) -> None:

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from docker.errors import NotFound
+
 from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors
 from gpumatrix.cache import cache_root
 from gpumatrix.cache.space import Contents, Item
@@ -61,7 +63,8 @@ class ImageShelf:
     def remove(self, tag: str) -> None:
         """By tag and without force, so that a user's own tag or container keeps the image."""
         with contextlib.suppress(Refused), engine_errors(f"remove {tag}"):
-            self._engine.api.remove_image(tag)
+            with contextlib.suppress(NotFound):
+                self._engine.api.remove_image(tag)
             (self._marks / tag).unlink(missing_ok=True)
 
 

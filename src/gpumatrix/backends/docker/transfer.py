@@ -2,15 +2,13 @@
 
 import contextlib
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from gpumatrix import stopping
-from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors, follow
+from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors, follow, load
 from gpumatrix.backends.docker.shelf import ROWS
-from gpumatrix.backends.docker.tarstream import coalesced
 from gpumatrix.errors import InputError
 
 
@@ -19,12 +17,6 @@ class Depot(Protocol):
         """Returns where the image now is."""
 
     def take(self, engine: Engine, tag: str) -> None: ...
-
-
-def load(engine: Engine, archive: Iterable[bytes], tag: str) -> None:
-    doing = f"load {tag}"
-    with engine_errors(doing):
-        stopping.wait_for(lambda: follow(doing, engine.api.load_image(coalesced(archive), quiet=True) or ()))
 
 
 def depot_at(place: str) -> Depot:

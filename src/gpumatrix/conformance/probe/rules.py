@@ -8,6 +8,10 @@ from typing import NamedTuple
 from .facts import FRAMEWORKS, Expected, Facts, Framework, Loaded, Run, WheelFile
 from .names import file_name, identity, library_family, numbers, stem, wheel_family
 
+EXHAUSTED = re.compile(
+    r"No space left on device|MemoryError|Cannot allocate memory|CUDA (?:error: )?out of memory"
+    r"|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating|busy or unavailable"
+)
 _NOT_FOUND = re.compile(r"([\w.+-]+\.so[.\d]*): cannot open shared object file")
 _NUMPY_TROUBLE = re.compile(
     r"compiled using NumPy \d|_ARRAY_API not found|numpy\.dtype size changed|removed in the NumPy \d"
@@ -151,6 +155,6 @@ def machine_fault(facts: Facts) -> str | None:
     for failure in filter(None, failures + [found["failure"] for found in facts["frameworks"].values()]):
         if failure["kind"] == "killed":
             return f"a process was killed in {failure['module']}, probably for lack of memory"
-        if exhausted := re.search(r"No space left on device|MemoryError|Cannot allocate memory", failure["error"]):
+        if exhausted := EXHAUSTED.search(failure["error"]):
             return f"{failure['module']} ran out of memory or disk ({exhausted[0]})"
     return None

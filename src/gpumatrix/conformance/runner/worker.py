@@ -19,12 +19,16 @@ from ..cases import FAILURES
 from ..catalogue import SUITE_FOLDER
 from ..machine import Machine
 from ..marks import NOT_RUN_PREFIX, MachineFault
+from ..probe.rules import EXHAUSTED
 from .journal import Entry, Journal
 from .supervisor import MACHINE_FAULT, RESTART_STATUS
 
 # pytest rewrites the plugin when it loads it, and warns if it was imported first.
 pytest.register_assert_rewrite("conformance.plugin")
 from ..plugin import CIRCUMSTANCES, Circumstances, case_of  # noqa: E402
+
+# Running out of memory is the very fault that these look for.
+_ABOUT_MEMORY = ("memory.", "coexistence.shared-memory")
 
 
 class Recorder:
@@ -60,12 +64,12 @@ class Recorder:
             item.session.shouldstop = "the remaining checks need a new process"
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         if call.excinfo and self.outcome == "pass":
-            self.outcome, self.detail = _judge(call.excinfo.value)
+            self.outcome, self.detail = _judge(case_of(item).id, call.excinfo.value)
 
 
-def _judge(error: BaseException) -> tuple[str, str]:
+def _judge(check_id: str, error: BaseException) -> tuple[str, str]:
     message = str(error).strip()
     if isinstance(error, pytest.skip.Exception):
         if message.startswith(NOT_RUN_PREFIX):
@@ -75,7 +79,10 @@ def _judge(error: BaseException) -> tuple[str, str]:
         return MACHINE_FAULT, message
     if message and isinstance(error, (AssertionError, pytest.fail.Exception)):
         return "fail", message
-    return "fail", f"{type(error).__name__}: {message}"
+    detail = f"{type(error).__name__}: {message}"
+    if EXHAUSTED.search(detail) and not check_id.startswith(_ABOUT_MEMORY):
+        return MACHINE_FAULT, f"{check_id} lacked memory, disk or a free GPU: {detail}"
+    return "fail", detail
 
 
 def main(orders_json: str) -> None:
