@@ -155,7 +155,7 @@ def print_table(*rows: tuple[str, ...]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scaling-only", action="store_true", help="leave out the images, which take most of an hour")
+    parser.add_argument("--scaling-only", action="store_true", help="leave out the images, which take 40 minutes")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="gpumatrix-bench-") as name:
         if not arguments.scaling_only:

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -37,18 +38,20 @@ def steps(folder: Path, count: int) -> dict[str, Callable[[], object]]:
     }
 
 
-def best_of_three(step: Callable[[], object]) -> float:
-    def once() -> float:
-        gc.collect()
-        started = time.process_time()
+def seconds_each(step: Callable[[], object], times: int) -> float:
+    gc.collect()
+    started = time.process_time()
+    for _ in range(times):
         step()
-        return time.process_time() - started
-
-    return min(once() for _ in range(3))
+    return (time.process_time() - started) / times
 
 
 def measure(folder: Path) -> list[tuple[str, ...]]:
-    small, large = ({name: best_of_three(step) for name, step in steps(folder, n).items()} for n in (1000, 10_000))
-    return [
-        (name, f"{small[name]:.2f} s", f"{large[name]:.2f} s", f"{large[name] / small[name]:.1f}") for name in small
-    ]
+    few, many = steps(folder, 1000), steps(folder, 10_000)
+    lines = []
+    for name in few:
+        # In turn and for equal spells, because a shared machine's speed drifts.
+        rounds = [(seconds_each(few[name], 10), seconds_each(many[name], 1)) for _ in range(3)]
+        small, large = map(statistics.median, zip(*rounds, strict=True))
+        lines.append((name, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}"))
+    return lines
