@@ -92,7 +92,9 @@ def test_auto_falls_back_and_says_why_but_docker_does_not(project):
 
 def test_a_matrix_larger_than_its_budget_finishes(project, backend):
     project.write(*(stand_in_row(name, f"{number}.0") for number, name in enumerate("abc", 1)))
-    assert "to make room" in project.run("run", "--backend", backend, "--max-disk", "30MB").stderr
+    said = project.run("run", "--backend", backend, "--max-disk", "24MB").stderr
+    assert "room for 24 MB within --max-disk. What was used longest ago will be dropped" in said
+    assert "of earlier rows' files to make room" in said
     assert set(project.verdicts().values()) == {"broken"}
     project.run("clean")
     assert "Raise --max-disk" in project.run("run", "--backend", backend, "--max-disk=1MB", "--force", status=3).stdout

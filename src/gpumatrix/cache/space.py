@@ -64,8 +64,9 @@ class Space:
         self._shelves = shelves
         cache_root().mkdir(parents=True, exist_ok=True)
         disks = {shelf.disk.stat().st_dev: shelf.disk for shelf in shelves if shelf.disk}
-        self.free = sum(map(free_bytes, disks.values()))
-        self.budget = max_disk or round((self.free + self._used()) * _DEFAULT_SHARE)
+        free, used = sum(map(free_bytes, disks.values())), self._used()
+        self.budget = max_disk or round((free + used) * _DEFAULT_SHARE)
+        self.room = max(0, min(free, self.budget - used))  # at the start, with nothing dropped
 
     def admit(
         self,

@@ -17,7 +17,7 @@ _DEFAULT_LABELS = {Service.github: "self-hosted,linux,gpu", Service.gitlab: "gpu
 
 
 def ci(
-    service: Annotated[Service, typer.Argument(metavar="github|gitlab|slurm")],
+    service: Annotated[Service, typer.Argument(metavar="SERVICE")],
     matrix: options.MatrixFile = options.DEFAULT_MATRIX,
     shards: Annotated[int, typer.Option(min=1, metavar="N", help="How many jobs to split the rows among.")] = 4,
     runner: Annotated[
@@ -30,7 +30,10 @@ def ci(
     partition: Annotated[str | None, typer.Option(metavar="NAME", help="Slurm's partition.")] = None,
     install: Annotated[
         str | None,
-        typer.Option(metavar="REQUIREMENT", help="How a job installs gpumatrix. By default, as this one was."),
+        typer.Option(
+            metavar="REQUIREMENT",
+            help="What a job gives to pip to get gpumatrix. Give it unless this one came from a git address.",
+        ),
     ] = None,
     branch: Annotated[
         str | None,

@@ -8,8 +8,8 @@ from gpumatrix.errors import InputError
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The project's folder.")] = Path(),
-    force: options.Overwrite = False,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder.")] = Path(),
+    force: Annotated[bool, typer.Option("--force", help="Write over matrix.yaml. A noxfile is always kept.")] = False,
 ) -> None:
     """Write a first matrix.yaml and noxfile.py from a project's declared dependencies. Needs no network."""
     from gpumatrix import atlas

@@ -46,6 +46,8 @@ def clean_cache(say: Say, *, dry_run: bool) -> None:
         if dry_run:
             say("\n".join([*(item.label for item in items), f"Up to {format_size(before)} would be freed."]))
             return
+        if items:
+            say(f"Removing up to {format_size(before)}.")
         for item in items:
             item.remove()
         forget_all()

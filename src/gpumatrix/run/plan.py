@@ -42,9 +42,10 @@ def show_plan(
     print_table(progress.console, ("Row", "To do", "Download", "Disk"), lines)
     if parts:
         needed = sum(wheels.values()) + sum(parts.values())
-        summary = f"{format_size(sum(wheels.values()))} to download; about {format_size(needed)} of disk "
-        summary += f"to keep it all, with {format_size(builder.space.free)} free."
-        if needed > min(builder.space.free, builder.space.budget):
-            summary += " Finished rows will be dropped to make room."
+        summary = f"{format_size(sum(wheels.values())) if wheels else 'Nothing'} to download; "
+        summary += f"about {format_size(needed)} of disk to keep it all, and room for {format_size(builder.space.room)}"
+        summary += " within --max-disk."
+        if needed > builder.space.room:
+            summary += " What was used longest ago will be dropped, and a row that still does not fit is an error."
         progress.say(summary)
     progress.say("")
