@@ -92,7 +92,7 @@ def test_rows_share_layers_and_a_small_change_writes_only_the_top_one(project, i
     assert index.count("torch") == 1
 
 
-@pytest.mark.parametrize("afterwards", ["build", "clean"])
+@pytest.mark.parametrize("afterwards", ["build", pytest.param("clean", marks=pytest.mark.slow)])
 def test_a_failed_build_keeps_its_finished_layers_until_they_are_used_or_cleaned(project, index, afterwards):
     before = row_tags()
     project.write(stand_in_row("a"))
@@ -122,6 +122,7 @@ def test_an_engine_that_refuses_stand_in_layers_gets_a_whole_archive(project, re
     assert inside(project.rows("build")["a"]["image"], "pytest", "--version").startswith("pytest ")
 
 
+@pytest.mark.slow
 def test_the_dockerfile_is_the_last_resort_and_installs_the_same_files(project, relay):
     # Real wheels with compiled code, scripts, entry points and data files. A build cannot reach loopback.
     del project.env["UV_DEFAULT_INDEX"]
@@ -151,6 +152,7 @@ def test_the_dockerfile_is_the_last_resort_and_installs_the_same_files(project, 
     assert set(docker.from_env().api.images(quiet=True)) == images
 
 
+@pytest.mark.slow
 def test_a_base_without_the_rows_python_gets_it_from_conda_forge(project, base_image):
     project.write(stand_in_row("a", python="3.12", base_image=base_image))
     assert project.rows("run", "--backend", "docker")["a"]["installed"]["python"].startswith("3.12.")
@@ -163,6 +165,7 @@ def test_without_micromamba_that_is_said_clearly(project, base_image):
     assert "name a base image that has Python 3.13" in finding["fix"]
 
 
+@pytest.mark.slow
 def test_a_changed_base_image_is_built_on_and_measured_again(project, base_image):
     def make_base(note):
         dockerfile = f"FROM {base_image}\nENV NOTE={note}\n"

@@ -164,6 +164,7 @@ def test_the_gitlab_pipeline_runs_through_to_junit_and_pages(written, tmp_path):
     assert (artifacts / "public/index.html").exists()
 
 
+@pytest.mark.slow
 def test_the_install_step_gives_a_gpumatrix_that_works_outside_the_checkout(written, tmp_path):
     workflow = yaml.safe_load((written.folder / WORKFLOW).read_text())
     script = workflow["jobs"]["plan"]["steps"][1]["run"] + '\n"$(cat "$GITHUB_PATH")/gpumatrix" report --atlas'

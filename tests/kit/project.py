@@ -6,6 +6,13 @@ import subprocess
 import sys
 import time
 
+import pytest
+
+# For a test whose subject hardly depends on the backend.
+docker_on_request = pytest.mark.parametrize(
+    "backend", ["venv", pytest.param("docker", marks=[pytest.mark.docker, pytest.mark.slow])], indirect=True
+)
+
 # A torch that is quick to install and is judged broken at once. Its import can be made to wait or to eat memory.
 STAND_IN_TORCH = """
 import os, time

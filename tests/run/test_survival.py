@@ -8,7 +8,7 @@ from pathlib import Path
 import docker
 import pytest
 from kit.engine import containers_of
-from kit.project import stand_in_row, wait_until
+from kit.project import docker_on_request, stand_in_row, wait_until
 
 SIGNALS = pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)], ids=["int", "kill"])
 
@@ -59,6 +59,7 @@ def test_a_stop_while_locking(project, index, sent, status):
 
 
 @SIGNALS
+@docker_on_request
 def test_a_stop_while_downloading(project, index, backend, sent, status):
     with_one_row_finished(project, backend)
     index.faults["torch"] = ["stall"]
@@ -109,6 +110,7 @@ def test_a_container_out_of_memory_is_an_error(project, base_image):
     assert not containers_of(project)
 
 
+@docker_on_request
 def test_a_hang_ends_at_the_time_limit_and_is_not_reused(project, backend):
     project.write(stand_in_row("a", env={"WAIT": "600"}))
     for _ in range(2):
