@@ -25,12 +25,12 @@ def doctor(
 ) -> None:
     """Say what is wrong with an existing environment and how to fix it. Changes nothing in it."""
     import time
-    from datetime import datetime, timezone
 
     from gpumatrix.diagnose.examine import examine
     from gpumatrix.diagnose.summary import summarise
     from gpumatrix.diagnose.wanted import Wanted
     from gpumatrix.results.model import Results, RowResult
+    from gpumatrix.results.rows import now
 
     if python is not None and image is not None:
         raise InputError("--python and --image name two environments", "Give one of them.")
@@ -50,7 +50,7 @@ def doctor(
         backend="docker" if image else "local",
         base_image=image,
         base_image_id=image_id,
-        measured_at=datetime.now(timezone.utc).replace(microsecond=0),
+        measured_at=now(),
         seconds=round(time.monotonic() - started, 1),
     )
     if as_json:

@@ -10,7 +10,6 @@ import posixpath
 import tarfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from functools import cached_property
 from typing import IO, Any, cast
 
@@ -32,6 +31,7 @@ from gpumatrix.install.dockerfile import (
 from gpumatrix.install.groups import grouped
 from gpumatrix.install.members import members_of, text_member
 from gpumatrix.resolve.lock import Wheel
+from gpumatrix.results.rows import now
 
 # Raise it when the same wheels start to give other files.
 LAYOUT = 1
@@ -160,15 +160,11 @@ class Assembly:
             "Labels": {
                 **(inherited.get("Labels") or {}),
                 **image_labels(self.job.row, self.job.lock),
-                _CREATED_LABEL: _now(),
+                _CREATED_LABEL: now().isoformat(),
                 BASE_NAME_LABEL: self.base.name,
                 BASE_ID_LABEL: self.base.id,
             },
         }
-
-
-def _now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
