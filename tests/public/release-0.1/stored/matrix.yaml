@@ -1,0 +1,50 @@
+# yaml-language-server: $schema=docs/matrix.schema.json
+defaults:
+  python: 3.11
+
+# The smallest row comes first, and rows that share wheels stand together.
+rows:
+  # CUDA 11 and cuDNN 8, which still serve a 470 driver.
+  - name: torch-cuda11
+    torch: 2.0.1
+    packages: [numpy<2]
+
+  # CUDA 12 and cuDNN 8.
+  - name: tf-cudnn8
+    tensorflow: 2.16.2
+
+  # The release before it installs the same libraries, and cannot find them.
+  - name: tf-lost-libraries
+    tensorflow: 2.16.1
+    expect: library-not-found
+
+  # These two pin different NVIDIA wheels...
+  - name: both-as-pinned
+    torch: 2.5.1
+    tensorflow: 2.18.1
+    expect: pin-conflict
+
+  # ...and work together on one CUDA and one cuDNN.
+  - name: both-shared-cudnn
+    cuda: 12.5
+    cudnn: 9.3
+    torch: 2.5.1
+    tensorflow: 2.18.1
+
+  # A pair that works as published.
+  - name: both-cuda12
+    torch: 2.8.0
+    tensorflow: 2.20.0
+
+  # The newest releases: CUDA 13 for torch, and CUDA 12 for TensorFlow.
+  - name: torch-newest
+    torch: 2.16.0
+
+  - name: tf-newest
+    tensorflow: 2.22.0
+
+  # Together they install and import, but their wheels overwrite each other's cuDNN.
+  - name: both-newest
+    torch: 2.16.0
+    tensorflow: 2.22.0
+    expect: file-collision
