@@ -3,10 +3,10 @@
 from collections import Counter
 from pathlib import Path
 
-from gpumatrix import atlas
+from gpumatrix.model.result import RowResult
 from gpumatrix.report.markdown import escape
 from gpumatrix.report.readme import refresh_block
-from gpumatrix.results.model import RowResult
+from gpumatrix.results import atlas
 from gpumatrix.results.verdicts import WORKING
 
 PAGE = Path(__file__).parents[1] / "docs/atlas.md"

@@ -7,28 +7,29 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from gpumatrix import atlas
 from gpumatrix.backends.docker.backend import DockerOptions
-from gpumatrix.conformance.probe.names import numbers
+from gpumatrix.commands.prediction.predictor import Predictor
+from gpumatrix.commands.prediction.search import Search
+from gpumatrix.commands.repair.cases import open_cases
+from gpumatrix.commands.repair.verify import verify
+from gpumatrix.commands.run.matrix_run import RunOptions, run_matrix
+from gpumatrix.conformance.common.names import numbers
 from gpumatrix.diagnose import hardware
 from gpumatrix.diagnose.serving import served
-from gpumatrix.files import write_atomically
-from gpumatrix.matrix.row import AXES, Matrix, Row
-from gpumatrix.predict import binaries
-from gpumatrix.predict.predictor import Predictor
-from gpumatrix.predict.reader import WheelReader
-from gpumatrix.repair.cases import open_cases
-from gpumatrix.repair.search import Search
-from gpumatrix.repair.verify import verify
+from gpumatrix.lock.listing import open_matrix
+from gpumatrix.lock.locking import locked_wheel
+from gpumatrix.lock.uv import Resolver
+from gpumatrix.model.lock import RemoteWheel
+from gpumatrix.model.result import FORMAT_VERSION, Results, RowResult
+from gpumatrix.model.row import AXES, Matrix, Row
 from gpumatrix.report.progress import Progress
-from gpumatrix.resolve.listing import open_matrix
-from gpumatrix.resolve.locking import locked_wheel
-from gpumatrix.resolve.uv import RemoteWheel, Resolver
+from gpumatrix.results import atlas
 from gpumatrix.results.evidence import Measurements
 from gpumatrix.results.merge import merge_results
-from gpumatrix.results.model import FORMAT_VERSION, Results, RowResult
 from gpumatrix.results.verdicts import UNJUDGED, WORKING
-from gpumatrix.run.matrix_run import RunOptions, run_matrix
+from gpumatrix.system.files import write_atomically
+from gpumatrix.wheels import binaries
+from gpumatrix.wheels.reader import WheelReader
 
 HERE = Path(__file__).parent
 OUT = HERE.parent / "gpumatrix-results" / "atlas"

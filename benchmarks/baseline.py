@@ -12,7 +12,7 @@ import docker
 
 from gpumatrix.backends.docker.base import Base
 from gpumatrix.conformance.catalogue import SUITE_FOLDER
-from gpumatrix.network.settings import ca_bundle
+from gpumatrix.system.index_settings import ca_bundle
 
 DOCKERFILE = """
 FROM {base}

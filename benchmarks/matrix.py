@@ -21,8 +21,8 @@ import scaling
 import gpumatrix
 from gpumatrix.backends.docker.base import Base, Bases
 from gpumatrix.backends.docker.engine import connect
-from gpumatrix.backends.docker.shelf import ImageShelf
-from gpumatrix.sizes import format_size
+from gpumatrix.backends.docker.images import ImageStore
+from gpumatrix.system.sizes import format_size
 
 ROWS = [
     {"name": "bench-a", "torch": "2.8.0"},
@@ -102,7 +102,7 @@ def base_image(owner: Path) -> Iterator[Base]:
     os.environ["GPUMATRIX_CACHE"] = str(owner / "cache")
     engine = connect()
     try:
-        yield Bases(engine, ImageShelf(engine), print).get(None, "3.11")
+        yield Bases(engine, ImageStore(engine), print).get(None, "3.11")
     finally:
         command(owner, "clean")
 

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import Browser, sync_playwright
 
-from gpumatrix import atlas
-from gpumatrix.results.model import Results
-from gpumatrix.site.publish import publish
+from gpumatrix.model.result import Results
+from gpumatrix.report.site.publish import publish
+from gpumatrix.results import atlas
 
 # From the event to the frame that shows its effect.
 TIMED_FILTER = """async ([name, value]) => {

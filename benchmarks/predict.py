@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from gpumatrix.matrix.row import Indexes
-from gpumatrix.resolve.uv import Resolver, Unsatisfiable
-from gpumatrix.sizes import format_size
+from gpumatrix.lock.uv import Resolver, Unsatisfiable
+from gpumatrix.model.row import Indexes
+from gpumatrix.system.sizes import format_size
 
 TORCH = [f"2.{minor}" for minor in (*range(12), 14, 16)]
 TENSORFLOW = [f"2.{minor}" for minor in range(14, 23)]

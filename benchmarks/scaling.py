@@ -10,10 +10,11 @@ from pathlib import Path
 from rich.console import Console
 
 from gpumatrix.matrix.load import load_matrix
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.result import CheckResult, Results, RowResult
 from gpumatrix.report.folder import write_reports
 from gpumatrix.report.terminal import print_results
 from gpumatrix.results.merge import merge_results
-from gpumatrix.results.model import CheckResult, Finding, Results, RowResult
 from gpumatrix.results.store import read_results, results_json
 
 CHECKS = tuple(CheckResult(id=f"to.check-{number}", area="to", outcome="pass") for number in range(10))

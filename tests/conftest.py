@@ -13,9 +13,10 @@ from kit.index import Index
 from kit.project import STAND_IN_TORCH, Project
 from uv import find_uv_bin
 
-from gpumatrix.matrix.row import Indexes
-from gpumatrix.network.download import download
-from gpumatrix.resolve.uv import Resolver, uv_environment
+from gpumatrix.lock.uv import Resolver
+from gpumatrix.model.row import Indexes
+from gpumatrix.system.download import download
+from gpumatrix.system.uv import uv_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -121,9 +122,9 @@ def base_image(tmp_path_factory):
     """Has the default base pulled or made once, by a cache that lasts until every test is done with it."""
     owner = Project(tmp_path_factory.mktemp("base"))
     script = """
-from gpumatrix.backends.docker import base, engine, shelf
+from gpumatrix.backends.docker import base, engine, images
 connected = engine.connect()
-print(base.Bases(connected, shelf.ImageShelf(connected), print).get(None, "3.11").name)
+print(base.Bases(connected, images.ImageStore(connected), print).get(None, "3.11").name)
 """
     said = subprocess.check_output([sys.executable, "-c", script], env={**os.environ, **owner.env}, text=True)
     yield said.splitlines()[-1]

@@ -1,6 +1,8 @@
 """The failures that are reported in words, and the exit status of each."""
 
 import errno
+from collections.abc import Sequence
+from difflib import get_close_matches
 from enum import IntEnum
 
 
@@ -43,3 +45,8 @@ def machine_error(error: OSError) -> MachineError:
             "Free some space (`gpumatrix clean`), lower --max-disk, or move the cache with GPUMATRIX_CACHE.",
         )
     return MachineError(str(error), "Mend that, and run again.")
+
+
+def suggest(word: str, known: Sequence[str], otherwise: str) -> str:
+    close = get_close_matches(word[:200], known, n=1)
+    return f"Did you mean {close[0]!r}?" if close else otherwise

@@ -11,10 +11,10 @@ from kit.project import stand_in_row, wait_until
 
 from gpumatrix.backends.docker.container import NoGpuSupport, running
 from gpumatrix.backends.docker.engine import connect
-from gpumatrix.cache.leases import new_lease
-from gpumatrix.matrix.row import Indexes, Row
-from gpumatrix.resolve.files import RowFiles
-from gpumatrix.resolve.locking import lock_row
+from gpumatrix.lock.files import LockFile
+from gpumatrix.lock.locking import lock_row
+from gpumatrix.model.row import Indexes, Row
+from gpumatrix.system.leases import new_lease
 
 pytestmark = [pytest.mark.docker, pytest.mark.usefixtures("base_image")]
 
@@ -129,7 +129,7 @@ def test_the_dockerfile_is_the_last_resort_and_installs_the_same_files(project, 
     project.write({"name": "a", "torch": "1.0", "env": {"TEXT": AWKWARD}})
     lock = lock_row(Row("a", packages=("dill", "sympy")), Indexes())
     row = Row("a", torch="1.0")
-    RowFiles(project.folder, row).write_lock(lock.model_copy(update={"row": row.resolver_input}))
+    LockFile(project.folder, row).write_lock(lock.model_copy(update={"row": row.resolver_input}))
 
     def built():
         image = project.rows("build")["a"]["image"]

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumatrix.backends.docker.container import ALL_GPUS, gpu_requests
-from gpumatrix.backends.hardware import Device, Hardware, free_team
-from gpumatrix.results.model import Gpu
+from gpumatrix.backends.hardware import Device, Hardware, free_allocation
+from gpumatrix.model.result import Gpu
 
 
 def machine(count):
@@ -27,19 +27,21 @@ def test_cuda_visible_devices_is_read_as_cuda_reads_it(setting, left):
 
 @given(st.integers(1, 9), st.integers(1, 12))
 def test_teams_use_every_gpu_once(gpus, jobs):
-    teams = machine(gpus).teams(jobs)
-    assert len(teams) == min(gpus, jobs)
-    assert sorted(device.uuid for team in teams for device in team) == [one.uuid for one in machine(gpus).devices]
+    allocations = machine(gpus).allocations(jobs)
+    assert len(allocations) == min(gpus, jobs)
+    assert sorted(device.uuid for allocation in allocations for device in allocation) == [
+        one.uuid for one in machine(gpus).devices
+    ]
 
 
 def test_no_gpu_serves_two_rows_at_once_even_across_runs():
     busy = {device: threading.Lock() for device in machine(3).devices}
 
     def row(number):
-        with free_team(machine(3).teams(2 + number % 2), f"run {number % 2}") as team:
-            taken = [busy[device].acquire(blocking=False) for device in team]
+        with free_allocation(machine(3).allocations(2 + number % 2), f"run {number % 2}") as allocation:
+            taken = [busy[device].acquire(blocking=False) for device in allocation]
             time.sleep(0.02)
-            for device in team:
+            for device in allocation:
                 busy[device].release()
             return all(taken)
 

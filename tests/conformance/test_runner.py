@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gpumatrix.results.model import CheckResult
+from gpumatrix.model.result import CheckResult
 
 EVERY_ENDING = """
     @check("a.crashes")

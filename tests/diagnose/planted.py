@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 import uv
 
-from gpumatrix.backends.local import local_place
 from gpumatrix.diagnose.examine import examine
-from gpumatrix.diagnose.wanted import Wanted
+from gpumatrix.diagnose.requested import Requested
+from gpumatrix.system.local import local_environment
 
 SOURCES = Path(__file__).with_name("miniature")
 FAMILIES = ("cuda_runtime", "cudnn", "cusolver", "nccl")
@@ -167,9 +167,9 @@ class Planted:
             file.write(f"\nimport os, signal, sys, time\n{source}\n")
 
     def examine(self, *, full=False, check_timeout=None, imagined=None, **wanted):
-        with local_place(self.python, self.variables) as place:
+        with local_environment(self.python, self.variables) as environment:
             options = {"full": full, "check_timeout": check_timeout, "imagined": imagined}
-            return examine(place, Wanted(**wanted), log=print, **options)
+            return examine(environment, Requested(**wanted), log=print, **options)
 
     def paste(self, fix):
         """Run a fix in a shell, and keep the variables that it leaves."""

@@ -6,15 +6,15 @@ from pathlib import Path
 import pytest
 from diagnose import planted
 
-from gpumatrix.backends.local import local_place
 from gpumatrix.conformance.catalogue import SUITE_FOLDER, all_checks
 from gpumatrix.conformance.probe.outcomes import CHECKS
 from gpumatrix.diagnose.examine import examine
 from gpumatrix.diagnose.hardware import Target, parse_gpu
-from gpumatrix.diagnose.reference import reference_page
-from gpumatrix.diagnose.wanted import Wanted
+from gpumatrix.diagnose.requested import Requested
 from gpumatrix.errors import MachineError
-from gpumatrix.results.model import Gpu
+from gpumatrix.model.result import Gpu
+from gpumatrix.report.reference import reference_page
+from gpumatrix.system.local import local_environment
 
 
 def snapshot(folder):
@@ -111,12 +111,12 @@ def test_doctor_and_the_suite_list_the_same_environment_checks():
 
 def test_the_reference_page_is_current():
     page = Path(__file__).parents[2] / "docs" / "checks.md"
-    assert page.read_text() == reference_page(), "run: python -m gpumatrix.diagnose.reference > docs/checks.md"
+    assert page.read_text() == reference_page(), "run: python -m gpumatrix.report.reference > docs/checks.md"
 
 
 @pytest.mark.frameworks
 def test_real_frameworks_answer_every_question(frameworks_python):
-    with local_place(Path(frameworks_python)) as place:
-        found = examine(place, Wanted(cuda="12", cudnn="9"), full=False, log=print)
+    with local_environment(Path(frameworks_python)) as environment:
+        found = examine(environment, Requested(cuda="12", cudnn="9"), full=False, log=print)
     assert found.findings == ()
     assert {check.id: check.outcome for check in found.checks} == dict.fromkeys(CHECKS, "pass")

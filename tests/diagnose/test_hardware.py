@@ -5,12 +5,12 @@ from diagnose.planted import HEALTHY, Planted
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from gpumatrix.backends.local import local_place
 from gpumatrix.diagnose.faults import machine
 from gpumatrix.diagnose.hardware import Target, parse_driver, parse_gpu, route
-from gpumatrix.diagnose.in_place import Visit
+from gpumatrix.diagnose.harness import Harness
 from gpumatrix.diagnose.remedy import Remedy
 from gpumatrix.errors import InputError
+from gpumatrix.system.local import local_environment
 
 NAMES = {
     "Tesla T4": "7.5",
@@ -76,8 +76,8 @@ def test_which_code_runs_where(cubins, ptx, capability, expected):
 def facts(tmp_path_factory):
     """torch has sm_70, sm_80 and sm_90 from CUDA 12.8; TensorFlow has sm_60 to sm_90 and PTX from 12.5."""
     env = Planted(tmp_path_factory.mktemp("hardware")).install(*HEALTHY)
-    with local_place(env.python, env.variables) as place:
-        return Visit(place, None).probe(optimizers=False, is_row=False)
+    with local_environment(env.python, env.variables) as environment:
+        return Harness(environment, None).probe(optimizers=False, is_row=False)
 
 
 @pytest.mark.parametrize(

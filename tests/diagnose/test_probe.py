@@ -6,8 +6,8 @@ from diagnose import planted
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from gpumatrix.conformance.probe.linker import embedded_path
-from gpumatrix.conformance.probe.names import cudnn_version, identity, library_family, symbol_family
+from gpumatrix.conformance.common.linker import embedded_path
+from gpumatrix.conformance.common.names import cudnn_version, identity, library_family, symbol_family
 from gpumatrix.conformance.probe.rules import cudnn_suffices
 from gpumatrix.conformance.probe.wheels import holds_code, record_entries
 

@@ -1,10 +1,10 @@
 import pytest
 
 from gpumatrix.diagnose.faults import failed_checks
-from gpumatrix.diagnose.in_place import SuiteRun
+from gpumatrix.diagnose.harness import SuiteRun
 from gpumatrix.diagnose.remedy import Remedy
 from gpumatrix.diagnose.verdict import earned
-from gpumatrix.results.model import CheckResult, Gpu
+from gpumatrix.model.result import CheckResult, Gpu
 
 FACTS = {"python": {"executable": "python"}, "frameworks": {"torch": {}, "tensorflow": {}}, "wheels": {"numpy": {}}}
 ON_CPU = [("torch", (), "pass"), ("tensorflow", (), "pass")]

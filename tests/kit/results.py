@@ -2,7 +2,8 @@
 
 from datetime import datetime, timezone
 
-from gpumatrix.results.model import CheckResult, Finding, Gpu, Locked, Results, RowResult
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.result import CheckResult, Gpu, Locked, Results, RowResult
 from gpumatrix.results.store import results_json
 
 

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.result import CheckResult, RowResult
 from gpumatrix.report.junit import junit_report
 from gpumatrix.report.markdown import markdown_report
 from gpumatrix.report.terminal import print_results
-from gpumatrix.results.model import CheckResult, Finding, RowResult
 
 
 def broken(text, **more):

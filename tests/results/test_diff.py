@@ -2,8 +2,8 @@ import pytest
 from kit.project import Project
 from kit.results import result, write_results
 
+from gpumatrix.model.result import ProjectResult, Results
 from gpumatrix.results.diff import diff_results, diff_status
-from gpumatrix.results.model import ProjectResult, Results
 
 WORKS = result("cpu-verified", outcomes={"x": "pass", "y": "pass"})
 ON_GPU = result("gpu-verified", gpu="made up", driver="550", outcomes={"x": "pass"})

@@ -1,8 +1,8 @@
 from kit.project import stand_in_row
 from kit.results import result, write_results
 
+from gpumatrix.model.result import Gpu
 from gpumatrix.results.evidence import Measurements, weightiest_first
-from gpumatrix.results.model import Gpu
 
 T4, A100 = Gpu(name="T4", compute_capability="7.5"), Gpu(name="A100", compute_capability="8.0")
 PREDICTION = result("predicted-ok", lock_digest="1")

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from kit.project import Project
 from kit.results import result
 
+from gpumatrix.model.result import Results
 from gpumatrix.results.merge import merge_results
-from gpumatrix.results.model import Results
 from gpumatrix.results.store import read_results
 from gpumatrix.results.verdicts import exit_status
 

@@ -1,1 +1,1 @@
-"""Turn a lock into a place where checks can run."""
+"""Turns a lock into an environment in which checks can run."""

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from gpumatrix.backends.docker.backend import DockerBackend, DockerOptions
 from gpumatrix.backends.docker.container import NoGpuSupport
 from gpumatrix.backends.docker.engine import connect
-from gpumatrix.backends.docker.shelf import MARKS, ImageShelf
+from gpumatrix.backends.docker.images import MARKS, ImageStore
 from gpumatrix.backends.hardware import Hardware
-from gpumatrix.backends.protocol import Backend, Job, Say
+from gpumatrix.backends.protocol import Backend, Job
 from gpumatrix.backends.venv import VenvBackend
-from gpumatrix.cache import cache_root
 from gpumatrix.errors import MachineError
+from gpumatrix.system.cache import cache_root
+from gpumatrix.system.processes import Say
 
 
 def choose_backend(name: str, options: DockerOptions, jobs: Sequence[Job], say: Say) -> tuple[Backend, Hardware]:
@@ -48,11 +49,11 @@ def has_made_images() -> bool:
     return any((cache_root() / MARKS).glob("*/*"))
 
 
-def reachable_images() -> ImageShelf | None:
+def reachable_images() -> ImageStore | None:
     """Our images, if this cache has ever made one and the engine answers."""
     if not has_made_images():
         return None
     try:
-        return ImageShelf(connect())
+        return ImageStore(connect())
     except MachineError:
         return None

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from gpumatrix.errors import MachineError
-from gpumatrix.network.settings import ca_bundle, redact
-from gpumatrix.processes import run_process
+from gpumatrix.system.index_settings import ca_bundle, redact
+from gpumatrix.system.processes import run_process
 
 
 def install_conda_python(python: str, prefix: Path, *, scratch: Path, runs_at: str, otherwise: str) -> None:

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from gpumatrix import stopping
-from gpumatrix.cache.leases import exclusive_if_free
 from gpumatrix.conformance import machine
 from gpumatrix.conformance.probe import nvml
-from gpumatrix.results.model import Gpu
+from gpumatrix.model.result import Gpu
+from gpumatrix.system import stopping
+from gpumatrix.system.leases import exclusive_if_free
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,12 @@ class Device:
     gpu: Gpu
 
 
-Team = tuple[Device, ...]
+Allocation = tuple[Device, ...]
 
 
 @dataclass(frozen=True)
 class Hardware:
-    devices: Team = ()
+    devices: Allocation = ()
     driver: str | None = None
 
     @classmethod
@@ -44,8 +44,8 @@ class Hardware:
         left = machine.visible_among([machine.Gpu("", uuid, None) for uuid in by_uuid], setting)
         return Hardware(tuple(by_uuid[gpu.uuid] for gpu in left), self.driver)
 
-    def teams(self, jobs: int) -> list[Team]:
-        """Split the GPUs among rows that run side by side. Without GPUs, every row gets an empty team."""
+    def allocations(self, jobs: int) -> list[Allocation]:
+        """Split the GPUs among rows that run side by side. Without GPUs, every row gets an empty allocation."""
         if not self.devices:
             return [()] * jobs
         count = min(jobs, len(self.devices))
@@ -57,13 +57,13 @@ def local_hardware() -> Hardware:
 
 
 @contextmanager
-def free_team(teams: Sequence[Team], run_id: str) -> Iterator[Team]:
-    """Wait for a team that no other row holds, in this run or in another that shares the cache."""
+def free_allocation(allocations: Sequence[Allocation], run_id: str) -> Iterator[Allocation]:
+    """Wait for an allocation that no other row holds, in this run or in another that shares the cache."""
     while True:
-        for index, team in enumerate(teams):
+        for index, allocation in enumerate(allocations):
             with ExitStack() as held:
-                names = [device.uuid for device in team] or [f"{run_id} slot {index}"]
+                names = [device.uuid for device in allocation] or [f"{run_id} slot {index}"]
                 if all(held.enter_context(exclusive_if_free(name)) for name in names):
-                    yield team
+                    yield allocation
                     return
         stopping.pause(0.1)

@@ -7,11 +7,10 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from gpumatrix.backends.conda import install_conda_python
-from gpumatrix.backends.protocol import Say
-from gpumatrix.cache import cache_root
-from gpumatrix.cache.leases import exclusive
-from gpumatrix.processes import run_process
-from gpumatrix.resolve.uv import uv_environment
+from gpumatrix.system.cache import cache_root
+from gpumatrix.system.leases import exclusive
+from gpumatrix.system.processes import Say, run_process
+from gpumatrix.system.uv import uv_environment
 
 FETCHED = "interpreters"
 

@@ -1,19 +1,17 @@
 """What a run asks of a backend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from gpumatrix.backends.hardware import Hardware
-from gpumatrix.backends.place import Place
-from gpumatrix.cache.leases import Lease
-from gpumatrix.cache.space import Need, Shelf
-from gpumatrix.cache.wheels import WheelPath
-from gpumatrix.matrix.row import Row
-from gpumatrix.resolve.lock import Lock, Wheel
-
-Say = Callable[[str], None]
+from gpumatrix.model.lock import Lock, Wheel, WheelPath
+from gpumatrix.model.row import Row
+from gpumatrix.system.environment import Environment
+from gpumatrix.system.leases import Lease
+from gpumatrix.system.processes import Say
+from gpumatrix.system.space import DiskNeed, Store
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Foundation:
+class Runtime:
     """What a row's wheels are installed on: a base image, or an interpreter."""
 
     identity: str
@@ -32,11 +30,11 @@ class Foundation:
 
 
 @dataclass(frozen=True)
-class Shortfall:
+class BuildCost:
     """What building a row would take now."""
 
     wheels: tuple[Wheel, ...]
-    need: Need
+    need: DiskNeed
 
 
 class Backend(Protocol):
@@ -46,24 +44,24 @@ class Backend(Protocol):
     def name(self) -> str: ...
 
     @property
-    def shelf(self) -> Shelf: ...
+    def store(self) -> Store: ...
 
     def hardware(self, job: Job) -> Hardware:
         """The GPUs that rows would get. `job` lends its base image where it takes a container to find out."""
 
-    def foundation(self, job: Job) -> Foundation | None:
+    def runtime(self, job: Job) -> Runtime | None:
         """Finds or makes it. None until a row that is built elsewhere has been fetched."""
 
     def key(self, job: Job) -> str:
-        """The key on the shelf of what `build` makes."""
+        """The key on the store of what `build` makes."""
 
     def parts(self, job: Job) -> dict[str, int]:
         """Estimated sizes by key, so that a plan counts once what rows share. Empty for a row that is built."""
 
-    def shortfall(self, job: Job) -> Shortfall: ...
+    def build_cost(self, job: Job) -> BuildCost: ...
 
     def build(self, job: Job, wheel_path: WheelPath, lease: Lease, say: Say) -> None:
         """Does nothing for a row that is built."""
 
-    def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> AbstractContextManager[Place]:
+    def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> AbstractContextManager[Environment]:
         """`gpus` are UUIDs."""

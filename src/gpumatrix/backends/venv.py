@@ -13,19 +13,19 @@ from uv import find_uv_bin
 
 from gpumatrix.backends.hardware import Hardware, local_hardware
 from gpumatrix.backends.interpreters import find_interpreter
-from gpumatrix.backends.local import LocalPlace
-from gpumatrix.backends.place import Place
-from gpumatrix.backends.protocol import Foundation, Job, Say, Shortfall
-from gpumatrix.backends.venv_shelf import VenvShelf, has_size
-from gpumatrix.cache.leases import Lease, exclusive, new_lease
-from gpumatrix.cache.space import Need
-from gpumatrix.cache.wheels import WheelPath
+from gpumatrix.backends.members import Member, members_of, site_packages
+from gpumatrix.backends.protocol import BuildCost, Job, Runtime
+from gpumatrix.backends.venv_store import VenvStore, has_size
+from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError
-from gpumatrix.files import digest_of
-from gpumatrix.install.groups import estimated_size, grouped
-from gpumatrix.install.members import Member, members_of, site_packages
-from gpumatrix.processes import run_process
-from gpumatrix.resolve.uv import uv_environment
+from gpumatrix.frameworks.install_order import estimated_size, grouped
+from gpumatrix.model.lock import WheelPath
+from gpumatrix.system.environment import Environment
+from gpumatrix.system.leases import Lease, exclusive, new_lease
+from gpumatrix.system.local import LocalEnvironment
+from gpumatrix.system.processes import Say, run_process
+from gpumatrix.system.space import DiskNeed
+from gpumatrix.system.uv import uv_environment
 
 # All else is left out, so that a row means here what it means in a container and sees no secret.
 _INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "CC", "CXX", "USER", "LOGNAME")
@@ -41,7 +41,7 @@ class VenvBackend:
                 "rows are locked for Linux on x86_64, and this machine is something else",
                 "Use the docker backend, with DOCKER_HOST naming an engine on such a machine.",
             )
-        self.shelf = VenvShelf()
+        self.store = VenvStore()
         self._say = say
         self._interpreters: dict[str, Path] = {}
         self._finding = threading.Lock()
@@ -49,43 +49,43 @@ class VenvBackend:
     def hardware(self, job: Job) -> Hardware:
         return local_hardware()
 
-    def foundation(self, job: Job) -> Foundation:
+    def runtime(self, job: Job) -> Runtime:
         interpreter = self._interpreter(job)
-        return Foundation(digest_of(str(interpreter), interpreter.stat().st_mtime, _inherited_library_path()))
+        return Runtime(digest_of(str(interpreter), interpreter.stat().st_mtime, _inherited_library_path()))
 
     def key(self, job: Job) -> str:
         return digest_of(job.lock.digest, str(self._interpreter(job)))[:24]
 
     def parts(self, job: Job) -> dict[str, int]:
-        if self.shelf.listing(self.key(job)).exists():
+        if self.store.listing(self.key(job)).exists():
             return {}
-        unpacked = self.shelf.unpacked_wheels()
+        unpacked = self.store.unpacked_wheels()
         return {wheel.sha256: 0 if wheel.sha256 in unpacked else estimated_size([wheel]) for wheel in job.lock.wheels}
 
-    def shortfall(self, job: Job) -> Shortfall:
-        wheels = () if self.shelf.is_whole(self.key(job)) else job.lock.wheels
+    def build_cost(self, job: Job) -> BuildCost:
+        wheels = () if self.store.is_whole(self.key(job)) else job.lock.wheels
         in_order = tuple(wheel for group in grouped(wheels) for wheel in group)
-        unpacked = self.shelf.unpacked_wheels()
+        unpacked = self.store.unpacked_wheels()
         size = estimated_size([wheel for wheel in wheels if wheel.sha256 not in unpacked])
-        return Shortfall(in_order, Need(self.shelf, size))
+        return BuildCost(in_order, DiskNeed(self.store, size))
 
     def build(self, job: Job, wheel_path: WheelPath, lease: Lease, say: Say) -> None:
         key = self.key(job)
-        root = self.shelf.folder / key
+        root = self.store.folder / key
         with exclusive(key):
-            if self.shelf.is_whole(key):
-                self.shelf.listing(key).touch()
+            if self.store.is_whole(key):
+                self.store.listing(key).touch()
                 return
-            self.shelf.remove(key)
+            self.store.remove(key)
             try:
                 self._create(job, root, wheel_path)
             except BaseException:
-                self.shelf.remove(key)
+                self.store.remove(key)
                 raise
 
     @contextlib.contextmanager
-    def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> Iterator[Place]:
-        root = self.shelf.folder / self.key(job)
+    def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> Iterator[Environment]:
+        root = self.store.folder / self.key(job)
         scratch = lease.scratch / "work"
         scratch.mkdir()
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
@@ -96,7 +96,7 @@ class VenvBackend:
             env["LD_LIBRARY_PATH"] = ":".join(library_path)
         if gpus or "CUDA_VISIBLE_DEVICES" in os.environ:
             env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
-        yield LocalPlace(root / "bin/python", env, str(scratch))
+        yield LocalEnvironment(root / "bin/python", env, str(scratch))
 
     def _interpreter(self, job: Job) -> Path:
         with self._finding:
@@ -117,7 +117,7 @@ class VenvBackend:
         done = run_process(command, timeout=300, env={**uv_environment(), "UV_VENV_SEED": "0"})
         if done.exit_code:
             raise MachineError(f"uv could not make an environment: {done.output.strip()}", "Mend that, and run again.")
-        copies = self.shelf.copies([wheel.sha256 for wheel in job.lock.wheels])
+        copies = self.store.copies([wheel.sha256 for wheel in job.lock.wheels])
         files: dict[str, tuple[str, int]] = {}
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
             for group in grouped(job.lock.wheels):
@@ -131,7 +131,7 @@ class VenvBackend:
                     if not _link(copies.get((hashes.get(member.wheel, ""), member.path)), root, member):
                         unwritten.append(member)
                 list(pool.map(partial(_write, root), unwritten))
-        self.shelf.record(root.name, files)
+        self.store.record(root.name, files)
 
 
 def _link(copy: str | None, root: Path, member: Member) -> bool:

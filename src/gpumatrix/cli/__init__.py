@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gpumatrix import __version__, stopping
+from gpumatrix import __version__
 from gpumatrix.cli import (
     build,
     ci,
@@ -28,6 +28,7 @@ from gpumatrix.cli import (
     shell,
 )
 from gpumatrix.errors import ExitStatus, GpumatrixError, machine_error
+from gpumatrix.system import stopping
 
 app = typer.Typer(
     help="Measure which CUDA, cuDNN, PyTorch and TensorFlow combinations work.",

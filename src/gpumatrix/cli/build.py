@@ -25,18 +25,18 @@ def build(
 ) -> None:
     """Build the rows' images without checking them, for `run --images-from` on another machine."""
     from gpumatrix.backends.docker.backend import DockerOptions
-    from gpumatrix.backends.docker.transfer import Depot, Folder, repository
+    from gpumatrix.backends.docker.transfer import Folder, ImageLocation, repository
+    from gpumatrix.commands.build import build_images
+    from gpumatrix.lock.listing import open_matrix
     from gpumatrix.report.progress import Progress
-    from gpumatrix.resolve.listing import open_matrix
-    from gpumatrix.run.images import build_images
 
     loaded = open_matrix(matrix, record=True)
-    depots: list[Depot] = [*([Folder(save)] if save else []), *([repository(push)] if push else [])]
+    locations: list[ImageLocation] = [*([Folder(save)] if save else []), *([repository(push)] if push else [])]
     built, downloaded = build_images(
         loaded,
         loaded.select(only or (), tag or ()),
         DockerOptions(base_image=options.checked_image(base_image, "--base-image"), indexes=loaded.indexes),
-        depots,
+        locations,
         Progress(),
         jobs=jobs,
         max_disk=options.disk_limit(max_disk),

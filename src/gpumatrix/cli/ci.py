@@ -46,9 +46,9 @@ def ci(
     force: options.Overwrite = False,
 ) -> None:
     """Write the files that run the matrix on a fleet. Run it in the repository's root."""
-    from gpumatrix.files import write_new_files
-    from gpumatrix.fleet.pipelines import Pipeline, main_branch, own_requirement, pipeline_files
-    from gpumatrix.resolve.listing import open_matrix
+    from gpumatrix.commands.ci.pipelines import Pipeline, main_branch, own_requirement, pipeline_files
+    from gpumatrix.lock.listing import open_matrix
+    from gpumatrix.system.files import write_new_files
 
     open_matrix(matrix)  # a mistake in it is cheaper to learn of here than on a runner
     runners = tuple(tuple(label.strip() for label in text.split(",")) for text in runner or [_DEFAULT_LABELS[service]])

@@ -10,6 +10,6 @@ def clean(
 
     Matrix files, locks, output folders, other images, and what a run is using are left alone.
     """
-    from gpumatrix.run.cleaning import clean_cache
+    from gpumatrix.commands.clean import clean_cache
 
     clean_cache(print, dry_run=dry_run)

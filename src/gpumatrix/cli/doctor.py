@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from gpumatrix.backends.place import Place
 from gpumatrix.cli import questions
 from gpumatrix.errors import ExitStatus, InputError
+from gpumatrix.system.environment import Environment
 
 
 def doctor(
@@ -26,11 +26,10 @@ def doctor(
     """Say what is wrong with an existing environment and how to fix it. Changes nothing in it."""
     import time
 
+    from gpumatrix.commands.doctor.summary import summarise
     from gpumatrix.diagnose.examine import examine
-    from gpumatrix.diagnose.summary import summarise
-    from gpumatrix.diagnose.wanted import Wanted
-    from gpumatrix.results.model import Results, RowResult
-    from gpumatrix.results.rows import now
+    from gpumatrix.diagnose.requested import Requested
+    from gpumatrix.model.result import Results, RowResult, now
 
     if python is not None and image is not None:
         raise InputError("--python and --image name two environments", "Give one of them.")
@@ -41,8 +40,10 @@ def doctor(
     imagined = named if named.is_known else None
 
     started = time.monotonic()
-    with _place(python, image) as (place, default_name, image_id):
-        found = examine(place, Wanted(), full=full, log=lambda line: typer.echo(line, err=True), imagined=imagined)
+    with _environment(python, image) as (environment, default_name, image_id):
+        found = examine(
+            environment, Requested(), full=full, log=lambda line: typer.echo(line, err=True), imagined=imagined
+        )
     row = RowResult(
         name=name or default_name,
         **found.installed,  # type: ignore[arg-type]
@@ -61,29 +62,29 @@ def doctor(
 
 
 @contextmanager
-def _place(python: str | None, image: str | None) -> Iterator[tuple[Place, str, str | None]]:
-    """The place to examine, a name for it, and its image's id."""
+def _environment(python: str | None, image: str | None) -> Iterator[tuple[Environment, str, str | None]]:
+    """The environment to examine, a name for it, and its image's id."""
     if image is not None:
-        from gpumatrix.backends.docker.foreign import image_place
+        from gpumatrix.backends.docker.foreign import image_environment
 
-        with image_place(image) as (container, image_id):
+        with image_environment(image) as (container, image_id):
             yield container, image, image_id
         return
 
     import errno
 
-    from gpumatrix.backends.local import local_place
-    from gpumatrix.diagnose.interpreter import (
+    from gpumatrix.commands.doctor.interpreter import (
         HOW_TO_NAME,
         environment_name,
         find_interpreter,
         process_environment,
     )
+    from gpumatrix.system.local import local_environment
 
     interpreter = find_interpreter(python)
     try:
-        with local_place(interpreter, process_environment()) as place:
-            yield place, environment_name(interpreter), None
+        with local_environment(interpreter, process_environment()) as environment:
+            yield environment, environment_name(interpreter), None
     except OSError as error:
         if error.errno not in (errno.ENOEXEC, errno.ENOENT, errno.EACCES):
             raise

@@ -12,10 +12,10 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Write over matrix.yaml. A noxfile is always kept.")] = False,
 ) -> None:
     """Write a first matrix.yaml and noxfile.py from a project's declared dependencies. Needs no network."""
-    from gpumatrix import atlas
-    from gpumatrix.files import write_new_files
-    from gpumatrix.project.starter import NOXFILE, starter_matrix
+    from gpumatrix.commands.init import NOXFILE, starter_matrix
+    from gpumatrix.results import atlas
     from gpumatrix.results.merge import merge_results
+    from gpumatrix.system.files import write_new_files
 
     if not folder.is_dir():
         raise InputError("is not a folder", "Name the project's folder, or run this in it.", where=str(folder))

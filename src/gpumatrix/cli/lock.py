@@ -23,10 +23,10 @@ def lock(
     as_json: AsJson = False,
 ) -> None:
     """Write each row's lock and Dockerfile beside the matrix file."""
+    from gpumatrix.commands.lock import drift, ensure_locks
+    from gpumatrix.lock.listing import Unrecorded, open_matrix
     from gpumatrix.report.progress import Progress
-    from gpumatrix.resolve.ensure import drift, ensure_locks
-    from gpumatrix.resolve.listing import Unrecorded, open_matrix
-    from gpumatrix.sizes import format_size
+    from gpumatrix.system.sizes import format_size
 
     if check and (upgrade or as_of):
         raise InputError("--check changes nothing, so it cannot lock again", "Leave out --check, or the other option.")

@@ -21,11 +21,11 @@ def merge(
     as_json: options.AsJson = False,
 ) -> None:
     """Combine results from several runs and machines into one table."""
-    from gpumatrix.fleet.gaps import for_matrix
+    from gpumatrix.commands.merge import for_matrix
+    from gpumatrix.lock.listing import open_matrix
     from gpumatrix.report.annotations import result_annotations
     from gpumatrix.report.folder import write_reports
     from gpumatrix.report.terminal import new_console, print_results
-    from gpumatrix.resolve.listing import open_matrix
     from gpumatrix.results.merge import merge_results
     from gpumatrix.results.store import read_all, results_json
     from gpumatrix.results.verdicts import exit_status

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpumatrix.errors import InputError
-from gpumatrix.sizes import parse_size
+from gpumatrix.system.sizes import parse_size
 
 if TYPE_CHECKING:
-    from gpumatrix.matrix.row import Matrix, Row
+    from gpumatrix.model.row import Matrix, Row
 
 
 class BackendName(str, Enum):
@@ -64,8 +64,8 @@ def chosen_rows(
     matrix: "Matrix", only: Only, tags: Tags, shard: str | None, missing_from: Path | None
 ) -> "tuple[Row, ...]":
     """A shard is cut before the missing rows are picked, so that it is the same shard when it is run again."""
-    from gpumatrix.fleet.gaps import missing_rows
-    from gpumatrix.fleet.shards import shard_of
+    from gpumatrix.commands.merge import missing_rows
+    from gpumatrix.matrix.shards import shard_of
     from gpumatrix.results.store import read_all
 
     rows = matrix.select(only or (), tags or ())
@@ -86,6 +86,6 @@ def checked_image(name: str | None, option: str) -> str | None:
 
 
 def print_rows(rows: list[dict[str, Any]], **more: object) -> None:
-    from gpumatrix.results.model import FORMAT_VERSION
+    from gpumatrix.model.result import FORMAT_VERSION
 
     print(json.dumps({"format_version": FORMAT_VERSION, "rows": rows, **more}, indent=1))

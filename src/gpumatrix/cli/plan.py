@@ -17,10 +17,10 @@ def plan(
     as_json: options.AsJson = False,
 ) -> None:
     """List the rows that a matrix file means. Needs no network, except for a range that was never locked."""
-    from gpumatrix.fleet.shards import split
+    from gpumatrix.lock.listing import open_matrix
+    from gpumatrix.matrix.shards import split
     from gpumatrix.report.cells import HEADINGS
     from gpumatrix.report.terminal import new_console, print_table
-    from gpumatrix.resolve.listing import open_matrix
 
     loaded = open_matrix(matrix)
     rows = options.chosen_rows(loaded, only, tag, shard, missing_from)

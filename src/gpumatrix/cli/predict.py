@@ -24,15 +24,15 @@ def predict(
     as_json: options.AsJson = False,
 ) -> None:
     """Judge rows from their wheels, without installing them."""
-    from gpumatrix.atlas import known_measurements
+    from gpumatrix.commands.prediction.predictor import UNSEEN, Predictor
     from gpumatrix.diagnose.serving import served
-    from gpumatrix.predict.predictor import UNSEEN, Predictor
     from gpumatrix.report.cells import verdict_words
     from gpumatrix.report.folder import add_to_reports
     from gpumatrix.report.progress import Progress
     from gpumatrix.report.terminal import new_console, print_reach, print_results
+    from gpumatrix.results.atlas import known_measurements
     from gpumatrix.results.verdicts import exit_status
-    from gpumatrix.sizes import format_size
+    from gpumatrix.system.sizes import format_size
 
     target = questions.target(gpu, driver)
     loaded = questions.rows_asked(matrix, python=python, cuda=cuda, cudnn=cudnn, torch=torch, tensorflow=tensorflow)

@@ -13,8 +13,8 @@ from gpumatrix.errors import InputError
 
 if TYPE_CHECKING:
     from gpumatrix.diagnose.hardware import Target
-    from gpumatrix.matrix.row import Matrix
-    from gpumatrix.matrix.spans import Span
+    from gpumatrix.matrix.ranges import VersionRange
+    from gpumatrix.model.row import Matrix
 
 MatrixFile = Annotated[
     Path | None, typer.Option("--matrix", metavar="FILE", help="The matrix file.  [default: matrix.yaml]")
@@ -35,7 +35,7 @@ def target(gpu: str | None, driver: str | None) -> "Target":
     return Target(() if gpu is None else (parse_gpu(gpu),), None if driver is None else parse_driver(driver))
 
 
-def version_options(**typed: str | None) -> "dict[str, str | Span]":
+def version_options(**typed: str | None) -> "dict[str, str | VersionRange]":
     from gpumatrix.matrix.keys import read_value
     from gpumatrix.matrix.tree import Text
 
@@ -51,7 +51,7 @@ def version_options(**typed: str | None) -> "dict[str, str | Span]":
 
 def rows_asked(file: Path | None, **typed: str | None) -> "Matrix":
     """A matrix file's rows, or the grid that the version options spell."""
-    from gpumatrix.resolve.listing import open_matrix
+    from gpumatrix.lock.listing import open_matrix
 
     versions = version_options(**typed)
     if not versions:

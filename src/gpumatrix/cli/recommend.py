@@ -25,14 +25,14 @@ def recommend(
 
     Naming one framework asks for it alone, and naming both for a pair. `latest` is the newest that works.
     """
-    from gpumatrix import atlas
     from gpumatrix.backends.hardware import local_hardware
+    from gpumatrix.commands.recommend.choose import advise
+    from gpumatrix.commands.recommend.summary import describe
     from gpumatrix.diagnose.hardware import Target
-    from gpumatrix.matrix.versions import cuda_of_build
-    from gpumatrix.recommend.choose import advise
-    from gpumatrix.recommend.summary import describe
+    from gpumatrix.model.versions import cuda_of_build
     from gpumatrix.report.cells import printable
     from gpumatrix.report.commands import install_command
+    from gpumatrix.results import atlas
     from gpumatrix.results.merge import merge_results
     from gpumatrix.results.store import read_all
 

@@ -29,17 +29,17 @@ def repair(
 
     What `run` measured in --out overrides a prediction, and --verify writes to its folder `repairs`.
     """
-    from gpumatrix.atlas import REPAIRS_FOLDER, known_measurements
     from gpumatrix.backends.docker.backend import DockerOptions
-    from gpumatrix.predict.predictor import UNSEEN, Predictor
-    from gpumatrix.repair import verify as verifying
-    from gpumatrix.repair.cases import open_cases
-    from gpumatrix.repair.search import Search
-    from gpumatrix.repair.summary import describe
+    from gpumatrix.commands.prediction.predictor import UNSEEN, Predictor
+    from gpumatrix.commands.prediction.search import Search
+    from gpumatrix.commands.repair import verify as verifying
+    from gpumatrix.commands.repair.cases import open_cases
+    from gpumatrix.commands.repair.summary import describe
+    from gpumatrix.commands.run.matrix_run import RunOptions
     from gpumatrix.report.cells import printable
     from gpumatrix.report.commands import install_command
     from gpumatrix.report.progress import Progress
-    from gpumatrix.run.matrix_run import RunOptions
+    from gpumatrix.results.atlas import REPAIRS_FOLDER, known_measurements
 
     target, room = questions.target(gpu, driver), options.disk_limit(max_disk)
     loaded = questions.rows_asked(matrix, python=python, cuda=cuda, cudnn=cudnn, torch=torch, tensorflow=tensorflow)

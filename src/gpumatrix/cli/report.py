@@ -30,15 +30,15 @@ def report(
     block: Annotated[Block, typer.Option(help="Which marked block --readme refreshes.")] = Block.table,
 ) -> None:
     """Turn results into a static site, or refresh a table in a README."""
-    from gpumatrix import atlas
+    from gpumatrix.model.result import Results
     from gpumatrix.report.markdown import markdown_summary
     from gpumatrix.report.readme import refresh_block
+    from gpumatrix.report.site.grid import headline
+    from gpumatrix.report.site.publish import publish
+    from gpumatrix.report.site.standing import cells_of
+    from gpumatrix.results import atlas
     from gpumatrix.results.merge import merge_results
-    from gpumatrix.results.model import Results
     from gpumatrix.results.store import read_all
-    from gpumatrix.site.grid import headline
-    from gpumatrix.site.publish import publish
-    from gpumatrix.site.standing import cells_of
 
     if not files and not with_atlas:
         raise InputError("there is nothing to report", "Name a results.json, or give --atlas.")

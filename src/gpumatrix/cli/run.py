@@ -4,7 +4,7 @@ import typer
 
 from gpumatrix.cli import options
 from gpumatrix.errors import InputError
-from gpumatrix.sizes import parse_size
+from gpumatrix.system.sizes import parse_size
 
 
 def run(
@@ -34,15 +34,15 @@ def run(
 ) -> None:
     """Lock, build and check the rows, and write the compatibility table."""
     from gpumatrix.backends.docker.backend import DockerOptions
-    from gpumatrix.backends.docker.transfer import depot_at
+    from gpumatrix.backends.docker.transfer import location_of
+    from gpumatrix.commands.run.matrix_run import RunOptions, run_matrix
+    from gpumatrix.commands.run.measure import CheckSettings
+    from gpumatrix.lock.listing import open_matrix
+    from gpumatrix.model.result import Results
     from gpumatrix.report.progress import Progress
     from gpumatrix.report.terminal import new_console, print_results
-    from gpumatrix.resolve.listing import open_matrix
-    from gpumatrix.results.model import Results
     from gpumatrix.results.store import results_json
     from gpumatrix.results.verdicts import exit_status
-    from gpumatrix.run.matrix_run import RunOptions, run_matrix
-    from gpumatrix.run.measure import CheckSettings
 
     if backend is options.BackendName.venv and (images_from or memory):
         raise InputError("--images-from and --memory are for containers", "Leave them out, or use --backend docker.")
@@ -51,7 +51,7 @@ def run(
     docker = DockerOptions(
         base_image=options.checked_image(base_image, "--base-image"),
         memory=memory_bytes,
-        images_from=depot_at(images_from) if images_from else None,
+        images_from=location_of(images_from) if images_from else None,
         indexes=loaded.indexes,
     )
     settings = RunOptions(

@@ -15,8 +15,8 @@ def shell(
 ) -> None:
     """Open a shell in a row, with the GPUs and a copy of the project. Exits as the shell does."""
     from gpumatrix.backends.docker.backend import DockerOptions
-    from gpumatrix.resolve.listing import open_matrix
-    from gpumatrix.run.shell import open_shell
+    from gpumatrix.commands.shell import open_shell
+    from gpumatrix.lock.listing import open_matrix
 
     loaded = open_matrix(matrix, record=True)
     first, *others = loaded.select([row])

@@ -1,6 +1,6 @@
 """Facts in, findings out: root causes first."""
 
-from gpumatrix.conformance.probe.facts import Expected, Facts
+from gpumatrix.conformance.common.facts import Expected, Facts
 from gpumatrix.diagnose.faults import collisions, imports, machine, missing, shadowing, versions
 from gpumatrix.diagnose.faults.fault import Fault
 from gpumatrix.diagnose.hardware import Target

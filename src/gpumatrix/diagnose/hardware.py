@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from gpumatrix.conformance.probe.names import numbers
+from gpumatrix.conformance.common.names import numbers
 from gpumatrix.errors import InputError
-from gpumatrix.files import parse_toml
-from gpumatrix.results.model import Gpu
+from gpumatrix.model.result import Gpu
+from gpumatrix.system.files import parse_toml
 
 
 @dataclass(frozen=True)

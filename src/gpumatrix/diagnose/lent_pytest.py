@@ -5,14 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gpumatrix.backends.place import Place
-from gpumatrix.cache import LENT_PYTEST, cache_root
-from gpumatrix.conformance.probe.facts import Facts
-from gpumatrix.conformance.probe.names import normalised, numbers
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.conformance.common.names import normalised, numbers
 from gpumatrix.conformance.probe.wheels import record_entries
 from gpumatrix.errors import MachineError
-from gpumatrix.processes import run_process
-from gpumatrix.resolve.uv import uv_environment
+from gpumatrix.system.cache import LENT_PYTEST, cache_root
+from gpumatrix.system.environment import Environment
+from gpumatrix.system.processes import run_process
+from gpumatrix.system.uv import uv_environment
 
 OLDEST_PYTEST = (7,)
 INSTALL_SECONDS = 300
@@ -22,7 +22,7 @@ def needs_pytest(facts: Facts) -> bool:
     return numbers(facts["wheels"]["pytest"]["version"]) < OLDEST_PYTEST if "pytest" in facts["wheels"] else True
 
 
-def lend_pytest(place: Place, facts: Facts) -> str:
+def lend_pytest(environment: Environment, facts: Facts) -> str:
     """A PYTHONPATH that adds only the wheels which the environment lacks, so that it hides none."""
     python = facts["python"]["version"].rpartition(".")[0]
     folder = cache_root() / LENT_PYTEST / f"pytest-for-{python}"
@@ -35,7 +35,7 @@ def lend_pytest(place: Place, facts: Facts) -> str:
         raise MachineError(
             f"cannot keep pytest in {folder} ({error.strerror})", "Set GPUMATRIX_CACHE to a writable folder."
         ) from error
-    there = place.copy_in(folder)
+    there = environment.copy_in(folder)
     return os.pathsep.join([*facts["python"]["python_path"], *(f"{there}/{wheel}" for wheel in sorted(wheels))])
 
 

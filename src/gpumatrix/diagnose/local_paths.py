@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import TypeVar
 
-from gpumatrix.conformance.probe.facts import Facts
-from gpumatrix.results.model import CheckResult, Finding
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.result import CheckResult
 
 Record = TypeVar("Record", Finding, CheckResult)
 

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpumatrix.conformance.probe.facts import Facts
+from gpumatrix.conformance.common.facts import Facts
 from gpumatrix.diagnose.requirements import pinned
 
 

@@ -4,8 +4,8 @@ from functools import cache
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from gpumatrix.conformance.probe.facts import Facts
-from gpumatrix.conformance.probe.names import normalised, wheel_family
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.conformance.common.names import normalised, wheel_family
 
 
 def needs_of(facts: Facts, wheel: str | None, extras: frozenset[str] = frozenset()) -> list[Requirement]:

@@ -3,21 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpumatrix.conformance.probe.facts import Facts
-from gpumatrix.conformance.probe.names import numbers
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.conformance.common.names import numbers
 from gpumatrix.diagnose import hardware
 from gpumatrix.diagnose.faults import machine
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.diagnose.remedy import Remedy
 from gpumatrix.diagnose.stack import framework_of, uninstalled_facts
-from gpumatrix.matrix.row import DEFAULT_PYTHON, FRAMEWORKS
-from gpumatrix.results.model import Build, Finding
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.result import Build
+from gpumatrix.model.row import DEFAULT_PYTHON, FRAMEWORKS
 
 Builds = Mapping[str, Build]
 
 
 @dataclass(frozen=True)
-class Reach:
+class GpuSupport:
     """How a row fares on one kind of GPU."""
 
     refusal: str | None
@@ -33,14 +34,14 @@ def obstacles(builds: Builds, target: Target) -> list[Finding]:
     return [fault.finding for fault in machine.find(facts, target, Remedy(facts, is_row=True))]
 
 
-def reach(builds: Builds, capability: str | None) -> Reach:
+def reach(builds: Builds, capability: str | None) -> GpuSupport:
     """With no capability, what holds for every GPU."""
     facts = _facts(builds)
     gpus = {capability: capability} if capability else {}
     floors = [floor for name in facts["frameworks"] for floor in machine.driver_floors(facts, name, gpus).values()]
     floors += map(hardware.first_driver, gpus)
     refusals = obstacles(builds, Target(tuple(map(hardware.parse_gpu, gpus))))
-    return Reach(
+    return GpuSupport(
         refusal=" ".join(finding.message for finding in refusals) or None,
         oldest_driver=max(filter(None, floors), key=numbers, default=None),
         only_by_ptx=any(

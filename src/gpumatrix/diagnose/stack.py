@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from gpumatrix.conformance.common.facts import Facts, Framework, unknown_framework
+from gpumatrix.conformance.common.names import numbers, wheel_family
 from gpumatrix.conformance.probe import rules
-from gpumatrix.conformance.probe.facts import Facts, Framework, unknown_framework
-from gpumatrix.conformance.probe.names import numbers, wheel_family
-from gpumatrix.matrix.row import SITE_PACKAGES
-from gpumatrix.results.model import Build
+from gpumatrix.model.result import Build
+from gpumatrix.model.row import SITE_PACKAGES
 
 
 def installed_versions(facts: Facts) -> dict[str, str]:

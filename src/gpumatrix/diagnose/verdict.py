@@ -1,9 +1,9 @@
 """The strongest claim that a run with no finding has earned."""
 
 from gpumatrix.conformance.catalogue import all_checks
-from gpumatrix.conformance.probe.facts import Facts
-from gpumatrix.diagnose.in_place import SuiteRun
-from gpumatrix.results.model import Verdict
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.diagnose.harness import SuiteRun
+from gpumatrix.model.result import Verdict
 
 # A check that needs more than these (a second GPU, a compiler, another package) is not required.
 ALWAYS_AT_HAND = {"gpu", "numpy"}

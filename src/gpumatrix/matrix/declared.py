@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter, ValidationError
 
 from gpumatrix.errors import InputError
-from gpumatrix.files import parse_toml
+from gpumatrix.system.files import parse_toml
 
 _DEFAULT_BUILD = ("setuptools", "wheel")
 _SETUP_ARGUMENTS = ("name", "python_requires", "install_requires", "extras_require")

@@ -6,11 +6,12 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from gpumatrix.diagnose.codes import FINDING_CODES
-from gpumatrix.matrix.row import AXES, suggest
-from gpumatrix.matrix.spans import Span, parse_span
+from gpumatrix.errors import suggest
+from gpumatrix.matrix.ranges import VersionRange, parse_range
 from gpumatrix.matrix.tree import Items, Node, Pairs, Text, is_blank, is_nothing
 from gpumatrix.matrix.versions import read_version
+from gpumatrix.model.finding import FINDING_CODES
+from gpumatrix.model.row import AXES
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 IMAGE_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._/:@-]{0,400}"
@@ -64,13 +65,13 @@ def read_value(key: str, node: Node) -> Any:
     if is_nothing(node):
         return None
     if key in AXES:
-        return _span(key, one_line(key, node)) or read_version(key, one_line(key, node))
+        return _range(key, one_line(key, node)) or read_version(key, one_line(key, node))
     return _READERS[key](key, node)
 
 
-def _span(key: str, node: Text) -> Span | None:
+def _range(key: str, node: Text) -> VersionRange | None:
     try:
-        return parse_span(node.text)
+        return parse_range(node.text)
     except ValueError as error:
         raise node.error(f"{node.text!r} is not a range of {key} versions", 'Write it as in ">=2.4,<2.9".') from error
 

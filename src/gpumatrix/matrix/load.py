@@ -11,10 +11,10 @@ from gpumatrix.errors import InputError
 from gpumatrix.matrix.keys import ROW_KEYS, entries, listed, one_line, read_value
 from gpumatrix.matrix.naming import Entry, derived_name, named
 from gpumatrix.matrix.project import read_project
-from gpumatrix.matrix.row import AXES, Indexes, Matrix, Row, has_prefix
-from gpumatrix.matrix.spans import Releases, Span, concrete
+from gpumatrix.matrix.ranges import Releases, VersionRange, concrete
 from gpumatrix.matrix.tree import Node, Pairs, is_nothing, read_tree
-from gpumatrix.matrix.versions import cuda_of_build
+from gpumatrix.model.row import AXES, Indexes, Matrix, Row
+from gpumatrix.model.versions import cuda_of_build, has_prefix
 
 MAX_ROWS = 50_000
 
@@ -29,7 +29,7 @@ _Settings = dict[str, _Given]
 
 
 def _no_index(indexes: Indexes) -> Releases:
-    return lambda axis, span, python: ()
+    return lambda axis, version_range, python: ()
 
 
 def load_matrix(file: Path, releases_on: Callable[[Indexes], Releases] = _no_index) -> Matrix:
@@ -75,7 +75,7 @@ def _check_count(count: int, node: Node) -> None:
 
 def _single(settings: _Settings, node: Node, releases: Releases) -> list[Entry]:
     for key, given in settings.items():
-        if isinstance(given.value, Span) and given.value.limits:
+        if isinstance(given.value, VersionRange) and given.value.limits:
             raise InputError(
                 f"{key} takes one value here", "To try a range, move this entry under `grids:`.", where=given.where
             )
@@ -144,21 +144,21 @@ def _expand(grid: Node, defaults: _Settings, rows_so_far: int, releases: Release
             yield Entry(replace(row, name=f"{prefix}-{derived_name(row)}") if prefix else row, is_from_index)
 
 
-def _exclusion(node: Node) -> dict[str, list[str | Span | None]]:
+def _exclusion(node: Node) -> dict[str, list[str | VersionRange | None]]:
     exclusion = {
         axis: [read_value(axis, item) for item in listed(value)]
         for axis, value in entries(node, AXES, "an exclusion").items()
     }
     if not exclusion:
         raise node.error("this exclusion names no version", "Give it one, or remove it.")
-    if any(Span() in choices for choices in exclusion.values()):
+    if any(VersionRange() in choices for choices in exclusion.values()):
         raise node.error("an exclusion cannot say `latest`", "Name a version or a range.")
     return exclusion
 
 
-def _is_excluded(row: Row, exclusion: dict[str, list[str | Span | None]]) -> bool:
-    def matches(axis: str, wanted: str | Span | None) -> bool:
-        if isinstance(wanted, Span):
+def _is_excluded(row: Row, exclusion: dict[str, list[str | VersionRange | None]]) -> bool:
+    def matches(axis: str, wanted: str | VersionRange | None) -> bool:
+        if isinstance(wanted, VersionRange):
             return wanted.holds(getattr(row, axis))
         version, _, build = (wanted or "").partition("+")
         return has_prefix(getattr(row, axis), version or None) and build in ("", row.torch_build)

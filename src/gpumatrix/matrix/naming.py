@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gpumatrix.digests import digest_of
 from gpumatrix.errors import InputError
-from gpumatrix.files import digest_of
-from gpumatrix.matrix.row import Row
+from gpumatrix.model.row import Row
 
 _SHORT_NAMES = {"python": "py", "torch": "torch", "tensorflow": "tf", "cuda": "cuda", "cudnn": "cudnn"}
 

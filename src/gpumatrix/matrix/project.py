@@ -5,10 +5,11 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from gpumatrix.errors import suggest
 from gpumatrix.matrix.declared import allowed_pythons, parse_requirement, read_declared, requirements_of
 from gpumatrix.matrix.keys import entries, listed, one_line
-from gpumatrix.matrix.row import FRAMEWORKS, Project, suggest
 from gpumatrix.matrix.tree import Node, Pairs, Text
+from gpumatrix.model.row import FRAMEWORKS, Project
 
 PROJECT_KEYS = ("path", "extras", "tests", "command", "timeout")
 _DEFAULT_TIMEOUT = "1800"

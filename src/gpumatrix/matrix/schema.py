@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpumatrix.matrix.keys import EXPECTABLE, IMAGE_PATTERN, NAME_PATTERN, OTHER_SPELLINGS
-from gpumatrix.matrix.row import AXES, DEFAULT_PYTHON, SITE_PACKAGES
+from gpumatrix.model.row import AXES, DEFAULT_PYTHON, SITE_PACKAGES
 
 Schema = dict[str, Any]
 

@@ -1,30 +1,14 @@
 """Versions as people type them, in their one plain form."""
 
 import re
-from datetime import date
 
 from packaging.version import InvalidVersion, Version
 
 from gpumatrix.matrix.tree import Text
+from gpumatrix.model.versions import cuda_of_build, python_minors
 
-_OLDEST_PYTHON_MINOR = 8
 _LABEL = re.compile(r"^(?:={1,2}|v|python|py|cp|cudnn|cuda|cu)[ -]?")
 _EXAMPLES = {"python": "3.11", "cuda": "12.8", "cudnn": "9.10", "torch": "2.8.0", "tensorflow": "2.20.0"}
-
-
-def python_minors() -> range:
-    # Python 3.N comes out in the year 2011 + N, and its previews the year before.
-    return range(_OLDEST_PYTHON_MINOR, date.today().year - 2009)
-
-
-def pythons_nearest(python: str) -> list[str]:
-    own = int(python.partition(".")[2])
-    return [f"3.{minor}" for minor in sorted(python_minors(), key=lambda minor: abs(minor - own))]
-
-
-def cuda_of_build(build: str) -> str:
-    """`cu128` is CUDA 12.8."""
-    return f"{build[2:-1]}.{build[-1]}"
 
 
 def read_version(axis: str, node: Text) -> str:

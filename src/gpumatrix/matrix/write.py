@@ -2,7 +2,7 @@
 
 import json
 
-from gpumatrix.matrix.row import Row
+from gpumatrix.model.row import Row
 
 
 def row_keys(row: Row) -> dict[str, object]:

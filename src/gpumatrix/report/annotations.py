@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpumatrix.model.result import RowResult
 from gpumatrix.report import cells, changes
 from gpumatrix.results.diff import Change
-from gpumatrix.results.model import RowResult
 from gpumatrix.results.verdicts import UNJUDGED, is_surprise, project_fails
 
 _LEVELS = {"regression": "error", "stopped": "error", "fix": "notice"}

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gpumatrix.matrix.row import AXES
-from gpumatrix.results.model import RowResult
+from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import AXES
 from gpumatrix.results.verdicts import UNJUDGED, is_surprise, project_fails
 
 HEADINGS = ("Row", "Python", "CUDA", "cuDNN", "torch", "TensorFlow", "Verdict")

@@ -5,12 +5,12 @@ import shlex
 from datetime import date
 from typing import NamedTuple
 
-from gpumatrix.install.dockerfile import render_dockerfile
+from gpumatrix.backends.docker.dockerfile import render_dockerfile
+from gpumatrix.lock.pins import framework_requirement
 from gpumatrix.matrix.keys import IMAGE_PATTERN, NAME_PATTERN
-from gpumatrix.matrix.row import FRAMEWORKS, SITE_PACKAGES
 from gpumatrix.matrix.write import row_yaml
-from gpumatrix.resolve.pins import framework_requirement
-from gpumatrix.results.model import RowResult
+from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import FRAMEWORKS, SITE_PACKAGES
 from gpumatrix.results.rows import row_of
 from gpumatrix.results.verdicts import PREDICTED
 

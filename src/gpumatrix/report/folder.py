@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpumatrix.cache.leases import exclusive
-from gpumatrix.files import write_atomically
+from gpumatrix.model.result import Results, RowResult
 from gpumatrix.report.junit import junit_report
 from gpumatrix.report.markdown import markdown_report
 from gpumatrix.results.merge import merge_results
-from gpumatrix.results.model import Results, RowResult
 from gpumatrix.results.store import RESULTS_FILE, results_json, stored_results
+from gpumatrix.system.files import write_atomically
+from gpumatrix.system.leases import exclusive
 
 
 def add_to_reports(folder: Path, results: Sequence[RowResult]) -> None:

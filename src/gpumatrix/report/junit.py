@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from gpumatrix.model.result import RowResult
 from gpumatrix.report import cells
-from gpumatrix.results.model import RowResult
 from gpumatrix.results.verdicts import is_surprise, project_fails
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from gpumatrix.model.result import RowResult
 from gpumatrix.report import cells
-from gpumatrix.results.model import RowResult
 
 
 def markdown_report(results: Sequence[RowResult]) -> str:

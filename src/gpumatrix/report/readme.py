@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from gpumatrix.errors import InputError
-from gpumatrix.files import write_atomically
+from gpumatrix.system.files import write_atomically
 
 
 def refresh_block(file: Path, block: str, markdown: str) -> None:

@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Sequence
 
-from gpumatrix.matrix.row import AXES
+from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import AXES
 from gpumatrix.report import cells
-from gpumatrix.results.model import RowResult
 
 
 def csv_report(results: Sequence[RowResult]) -> str:

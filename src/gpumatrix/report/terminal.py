@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from gpumatrix.diagnose.serving import reach, served
+from gpumatrix.model.result import RowResult
 from gpumatrix.report import cells
-from gpumatrix.results.model import RowResult
 from gpumatrix.results.verdicts import WORKING, is_surprise, project_fails
 
 

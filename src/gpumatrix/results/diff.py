@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gpumatrix.errors import ExitStatus
+from gpumatrix.model.result import Results, RowResult
 from gpumatrix.results.merge import by_name, machine_of, merge_results
-from gpumatrix.results.model import Results, RowResult
 from gpumatrix.results.verdicts import PREDICTED, UNJUDGED, WORKING
 
 Kind = Literal["regression", "stopped", "unjudged", "fix", "missing", "added"]

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from gpumatrix.diagnose.codes import MACHINE_CODES
-from gpumatrix.files import digest_of
-from gpumatrix.matrix.row import FRAMEWORKS
-from gpumatrix.results.model import Gpu, RowResult
+from gpumatrix.digests import digest_of
+from gpumatrix.model.finding import MACHINE_CODES
+from gpumatrix.model.result import Gpu, RowResult
+from gpumatrix.model.row import FRAMEWORKS
 from gpumatrix.results.rows import version_of
 from gpumatrix.results.verdicts import MEASURED, PREDICTED, UNJUDGED, WORKING
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date
 
-from gpumatrix.results.model import Results, RowResult
+from gpumatrix.model.result import Results, RowResult
 from gpumatrix.results.verdicts import PREDICTED, UNJUDGED
 
 

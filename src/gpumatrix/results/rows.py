@@ -1,17 +1,13 @@
 """From a row to its result, and back."""
 
-from datetime import datetime, timezone
 from typing import Any
 
 from gpumatrix.errors import MachineError
-from gpumatrix.matrix.row import DEFAULT_PYTHON, Row
-from gpumatrix.network.settings import redact
-from gpumatrix.resolve.lock import Lock
-from gpumatrix.results.model import Finding, RowResult, Verdict
-
-
-def now() -> datetime:
-    return datetime.now(timezone.utc).replace(microsecond=0)
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.lock import Lock
+from gpumatrix.model.result import RowResult, Verdict, now
+from gpumatrix.model.row import DEFAULT_PYTHON, Row
+from gpumatrix.system.index_settings import redact
 
 
 def row_result(row: Row, lock: Lock | None, verdict: Verdict, **measured: Any) -> RowResult:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpumatrix.errors import InputError
-from gpumatrix.files import read_stored
-from gpumatrix.results.model import FORMAT_VERSION, Results, RowResult
+from gpumatrix.model.result import FORMAT_VERSION, Results, RowResult
+from gpumatrix.system.files import read_stored
 
 RESULTS_FILE = "results.json"
 

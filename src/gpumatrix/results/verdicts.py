@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from gpumatrix.errors import ExitStatus
-from gpumatrix.results.model import RowResult
+from gpumatrix.model.result import RowResult
 
 WORKING = ("gpu-verified", "cpu-verified", "predicted-ok")
 MEASURED = ("gpu-verified", "cpu-verified", "broken")

@@ -15,12 +15,7 @@ from typing import IO, Any, cast
 
 from gpumatrix.backends.docker import tarstream
 from gpumatrix.backends.docker.base import Base
-from gpumatrix.backends.docker.engine import Engine
-from gpumatrix.backends.docker.shelf import LAYERS_LABEL, Layer, layers_label
-from gpumatrix.backends.protocol import Job
-from gpumatrix.cache.wheels import WheelPath
-from gpumatrix.files import digest_of
-from gpumatrix.install.dockerfile import (
+from gpumatrix.backends.docker.dockerfile import (
     BASE_ID_LABEL,
     BASE_NAME_LABEL,
     USER,
@@ -28,10 +23,14 @@ from gpumatrix.install.dockerfile import (
     image_labels,
     image_variables,
 )
-from gpumatrix.install.groups import grouped
-from gpumatrix.install.members import members_of, text_member
-from gpumatrix.resolve.lock import Wheel
-from gpumatrix.results.rows import now
+from gpumatrix.backends.docker.engine import Engine
+from gpumatrix.backends.docker.images import LAYERS_LABEL, Layer, layers_label
+from gpumatrix.backends.members import members_of, text_member
+from gpumatrix.backends.protocol import Job
+from gpumatrix.digests import digest_of
+from gpumatrix.frameworks.install_order import grouped
+from gpumatrix.model.lock import Wheel, WheelPath
+from gpumatrix.model.result import now
 
 # Raise it when the same wheels start to give other files.
 LAYOUT = 1

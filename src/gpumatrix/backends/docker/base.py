@@ -6,17 +6,17 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from gpumatrix import stopping
 from gpumatrix.backends.conda import install_conda_python
 from gpumatrix.backends.docker import debian
 from gpumatrix.backends.docker.container import running
+from gpumatrix.backends.docker.dockerfile import official_base
 from gpumatrix.backends.docker.engine import Engine, Refused, build_context, engine_errors, follow
-from gpumatrix.backends.docker.shelf import BASES, ImageShelf
-from gpumatrix.backends.protocol import Say
-from gpumatrix.cache.leases import exclusive, new_lease
+from gpumatrix.backends.docker.images import BASES, ImageStore
+from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError
-from gpumatrix.files import digest_of
-from gpumatrix.install.dockerfile import official_base
+from gpumatrix.system import stopping
+from gpumatrix.system.leases import exclusive, new_lease
+from gpumatrix.system.processes import Say
 
 _CONDA_PREFIX = "/opt/python"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -38,9 +38,9 @@ class Base:
 
 
 class Bases:
-    def __init__(self, engine: Engine, shelf: ImageShelf, say: Say) -> None:
+    def __init__(self, engine: Engine, store: ImageStore, say: Say) -> None:
         self._engine = engine
-        self._shelf = shelf
+        self._store = store
         self._say = say
         self._found: dict[tuple[str | None, str], Base | MachineError] = {}
         self._interpreters: dict[tuple[str, str], str | None] = {}
@@ -75,7 +75,7 @@ class Bases:
         if base := self._local(official):
             return base
         if base := self._local(made):
-            self._say(f"Using {made}, made from Debian's packages, in place of {official}.")
+            self._say(f"Using {made}, made from Debian's packages, in environment of {official}.")
             return base
         try:
             return self._pull(official)
@@ -102,7 +102,7 @@ class Bases:
     def _from_debian(self, name: str, python: str | None) -> Base:
         with new_lease() as lease:
             root = debian.make_root_filesystem(python, lease.scratch)
-            self._shelf.mark_used(name)
+            self._store.mark_used(name)
             repository, tag = name.split(":")
             with engine_errors("import a base image"), root.open("rb") as file:
                 answer = self._engine.api.import_image_from_data(file, repository, tag, changes=[f"ENV PATH={_PATH}"])
@@ -120,13 +120,13 @@ class Bases:
             with tarfile.open(context, "w") as archive:
                 archive.add(prefix, "python")
                 archive.add(dockerfile, "Dockerfile")
-            self._shelf.mark_used(name)
+            self._store.mark_used(name)
             return Base(name, build_context(self._engine, context, name, {}))
 
     def _ask_for_python(self, base: Base, python: str) -> str | None:
         with new_lease() as lease, running(self._engine, base.id, lease) as container:
-            place = container.find_python(f"python{python}")
-            done = place and place.python(["-c", _ASK_PYTHON], timeout=300)
+            environment = container.find_python(f"python{python}")
+            done = environment and environment.python(["-c", _ASK_PYTHON], timeout=300)
         if not done or done.exit_code:
             return None
         path, (library, version) = json.loads(done.output.splitlines()[-1])

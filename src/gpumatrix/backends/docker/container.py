@@ -1,4 +1,4 @@
-"""A running container as a place for checks. Files go in and out through the API, so the engine may be remote."""
+"""A running container as an environment. Files go in and out through the API, so the engine may be remote."""
 
 import contextlib
 import io
@@ -13,12 +13,11 @@ from typing import Any
 from docker.errors import NotFound
 from docker.types import DeviceRequest
 
-from gpumatrix import stopping
 from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors
-from gpumatrix.backends.place import Completed
-from gpumatrix.cache.leases import Lease, cache_id, live_claims
 from gpumatrix.errors import MachineError
-from gpumatrix.processes import run_attached
+from gpumatrix.system import stopping
+from gpumatrix.system.leases import Lease, cache_id, live_claims
+from gpumatrix.system.processes import Completed, run_attached
 
 ALL_GPUS = ("all",)
 BYTECODE_IN_TMP = {"PYTHONPYCACHEPREFIX": "/tmp/gpumatrix-bytecode"}

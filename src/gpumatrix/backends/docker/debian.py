@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from gpumatrix.errors import MachineError
-from gpumatrix.network.settings import ca_bundle, redact
-from gpumatrix.processes import run_process
+from gpumatrix.system.index_settings import ca_bundle, redact
+from gpumatrix.system.processes import run_process
 
 _RELEASE_WITH_PYTHON = {"3.11": "bookworm", "3.13": "trixie"}
 _OTHERWISE = "Load a base image into the engine (`docker load`) and name it with --base-image, or use --backend venv."

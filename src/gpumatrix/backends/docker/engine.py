@@ -13,10 +13,10 @@ import requests
 import urllib3
 from docker.errors import APIError, DockerException, NotFound
 
-from gpumatrix import stopping
 from gpumatrix.backends.docker.tarstream import coalesced
 from gpumatrix.errors import MachineError, machine_error
-from gpumatrix.network.settings import redact
+from gpumatrix.system import stopping
+from gpumatrix.system.index_settings import redact
 
 # An engine says nothing while it unpacks gigabytes.
 _LONGEST_SILENCE = 3600

@@ -6,9 +6,9 @@ from pathlib import Path
 from gpumatrix.backends.docker.container import ALL_GPUS, NoGpuSupport, running
 from gpumatrix.backends.docker.engine import Engine
 from gpumatrix.backends.hardware import Hardware, local_hardware
-from gpumatrix.cache.leases import new_lease
 from gpumatrix.conformance.probe import nvml
 from gpumatrix.errors import MachineError
+from gpumatrix.system.leases import new_lease
 
 
 def engine_hardware(engine: Engine, image: str, *pythons: str) -> Hardware:
@@ -19,8 +19,8 @@ def engine_hardware(engine: Engine, image: str, *pythons: str) -> Hardware:
     gpus = [device.uuid for device in local.devices] if local else ALL_GPUS
     try:
         with new_lease() as lease, running(engine, image, lease, gpus=gpus) as container:
-            place = container.find_python(*pythons)
-            done = place and place.python(["-c", Path(nvml.__file__).read_text()], timeout=300)
+            environment = container.find_python(*pythons)
+            done = environment and environment.python(["-c", Path(nvml.__file__).read_text()], timeout=300)
     except NoGpuSupport:
         if local:
             raise

@@ -9,21 +9,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 from gpumatrix.backends.docker.assemble import Assembly
 from gpumatrix.backends.docker.engine import Engine, load
-from gpumatrix.backends.docker.shelf import ROWS, ImageShelf, Layer
-from gpumatrix.cache.leases import exclusive
+from gpumatrix.backends.docker.images import ROWS, ImageStore, Layer
+from gpumatrix.system.leases import exclusive
 
 LAYERS_AT_ONCE = 2
 
 
-def load_by_layer(engine: Engine, shelf: ImageShelf, assembly: Assembly, tag: str) -> None:
+def load_by_layer(engine: Engine, store: ImageStore, assembly: Assembly, tag: str) -> None:
     """The layers that were in when a build stopped stay, for the next one to go on from."""
 
     def add(key: str, below: Callable[[], list[Layer]]) -> list[Layer]:
         # Of the rows that lack a layer, only the first one writes it.
         with exclusive(key):
-            if (layer := shelf.known_layers().get(key)) is None:
+            if (layer := store.known_layers().get(key)) is None:
                 file = assembly.layer_file(key)
-                shelf.mark_used(_holder(key))
+                store.mark_used(_holder(key))
                 load(engine, assembly.layer_archive(_holder(key), file, below), tag)
                 layer = file.streamed()
         return [*below(), layer]
@@ -36,10 +36,10 @@ def load_by_layer(engine: Engine, shelf: ImageShelf, assembly: Assembly, tag: st
         load(engine, assembly.thin_archive(tag, stacks[-1]()), tag)
 
 
-def release_layers(shelf: ImageShelf, assembly: Assembly) -> None:
+def release_layers(store: ImageStore, assembly: Assembly) -> None:
     """For when the row's own image is in."""
     for key in assembly.plan:
-        shelf.remove(_holder(key))
+        store.remove(_holder(key))
 
 
 def _holder(key: str) -> str:

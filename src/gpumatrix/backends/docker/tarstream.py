@@ -4,7 +4,7 @@ import posixpath
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from gpumatrix.install.members import Member
+from gpumatrix.backends.members import Member
 
 END = bytes(2 * tarfile.BLOCKSIZE)
 # A fixed time makes equal wheels give equal layers. Not 0, which some tools take for "no time".

@@ -6,24 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from gpumatrix import stopping
 from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors, follow, load
-from gpumatrix.backends.docker.shelf import ROWS
+from gpumatrix.backends.docker.images import ROWS
 from gpumatrix.errors import InputError
+from gpumatrix.system import stopping
 
 
-class Depot(Protocol):
+class ImageLocation(Protocol):
     def put(self, engine: Engine, tag: str) -> str:
         """Returns where the image now is."""
 
     def take(self, engine: Engine, tag: str) -> None: ...
 
 
-def depot_at(place: str) -> Depot:
+def location_of(place: str) -> ImageLocation:
     return Folder(Path(place)) if Path(place).is_dir() else repository(place)
 
 
-def repository(name: str) -> Depot:
+def repository(name: str) -> ImageLocation:
     # The host is required, so that a mistyped folder is never looked for in a public registry.
     if not re.fullmatch(r"(localhost|[\w-]+(\.[\w-]+)+|[\w-]+(?=:))(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)+", name):
         raise InputError(

@@ -14,8 +14,8 @@ from typing import cast
 import pytest
 
 from ..catalogue import SUITE_FOLDER
+from ..common.facts import Expected, Facts
 from ..marks import MachineFault, check, not_run
-from ..probe.facts import Expected, Facts
 from ..probe.outcomes import CHECKS
 from ..probe.rules import machine_fault
 

@@ -31,15 +31,15 @@ def keep_bytecode_outside(folder: str) -> None:
 
 
 def main() -> None:
-    # This folder becomes a package under a private name, so that its modules hide none of the environment's.
+    # The suite's folder becomes a package under a private name, so that its modules hide none of the environment's.
     spec = ModuleSpec(PACKAGE, None, is_package=True)
-    spec.submodule_search_locations = [sys.path.pop(0)]
+    spec.submodule_search_locations = [os.path.dirname(os.path.abspath(sys.path.pop(0)))]  # noqa: PTH100, PTH120
     sys.modules[PACKAGE] = module_from_spec(spec)
     bytecode = sys.pycache_prefix or os.environ.get("GPUMATRIX_BYTECODE")
     if bytecode:
         keep_bytecode_outside(bytecode)
 
-    importlib.import_module(f"{PACKAGE}.lifetime").die_with_parent()
+    importlib.import_module(f"{PACKAGE}.probe.lifetime").die_with_parent()
 
     import argparse
     import json
@@ -52,8 +52,8 @@ def main() -> None:
     parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
-        importlib.import_module(f"{PACKAGE}.child").main(options.out, options.child, options.optimizers)
-    gather = importlib.import_module(f"{PACKAGE}.gather")
+        importlib.import_module(f"{PACKAGE}.probe.child").main(options.out, options.child, options.optimizers)
+    gather = importlib.import_module(f"{PACKAGE}.probe.gather")
     facts = gather.gather(timeout=options.timeout or gather.IMPORT_TIMEOUT, optimizers=options.optimizers)
     Path(options.out).write_text(json.dumps(facts), encoding="utf-8")
 

@@ -14,7 +14,7 @@ import warnings
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .facts import FRAMEWORKS
+from ..common.facts import FRAMEWORKS
 from .inspection import inspect_tensorflow, inspect_torch
 
 INSPECTIONS = {"torch": inspect_torch, "tensorflow": inspect_tensorflow}

@@ -11,10 +11,10 @@ import tempfile
 from pathlib import Path
 from typing import cast
 
+from ..common.facts import FRAMEWORKS, Driver, Facts, Framework, Interpreter, Run
+from ..common.linker import find_rivals, owning_wheel, variable_entries, wheel_folders
 from . import nvml
-from .facts import FRAMEWORKS, Driver, Facts, Framework, Interpreter, Run
 from .imports import Launcher, failed_alone, usual_orders
-from .linker import find_rivals, owning_wheel, variable_entries, wheel_folders
 from .wheels import Installed, pinned_cudnn
 from .xla_tools import find_xla_tools
 

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any, Literal, Mapping, Sequence
 
-from .facts import FRAMEWORKS, Failure, Framework, Run, unknown_framework
+from ..common.facts import FRAMEWORKS, Failure, Framework, Run, unknown_framework
 from .wheels import Installed
 
 OUTPUT_KEPT = 6000

@@ -14,9 +14,9 @@ import tempfile
 from pathlib import Path
 from typing import Any, Iterator
 
-from .facts import Loader
-from .linker import embedded_path, load_error, loaded_libraries, variable_entries
-from .names import cudnn_version, stem
+from ..common.facts import Loader
+from ..common.linker import embedded_path, load_error, loaded_libraries, variable_entries
+from ..common.names import cudnn_version, stem
 
 LOADER_CHECKS = (
     "_ZN3tsl8internal9DsoLoader22TryDlopenCUDALibrariesEv",

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 from typing import Callable, Literal, NamedTuple
 
+from ..common.facts import Expected, Facts, Failure, Framework
+from ..common.names import file_name
 from . import rules
-from .facts import Expected, Facts, Failure, Framework
-from .names import file_name
 
 NAMES = {"torch": "torch", "tensorflow": "TensorFlow", "cuda": "CUDA", "cudnn": "cuDNN"}
 _DOING = {

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from .facts import FRAMEWORKS, Expected, Facts, Framework, Loaded, Run, WheelFile
-from .names import file_name, identity, library_family, numbers, stem, wheel_family
+from ..common.facts import FRAMEWORKS, Expected, Facts, Framework, Loaded, Run, WheelFile
+from ..common.names import file_name, identity, library_family, numbers, stem, wheel_family
 
 EXHAUSTED = re.compile(
     r"No space left on device|MemoryError|Cannot allocate memory|CUDA (?:error: )?out of memory"

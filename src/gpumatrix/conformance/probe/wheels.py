@@ -9,8 +9,8 @@ import re
 from pathlib import Path
 from typing import Iterable, Iterator
 
-from .facts import Collision, Wheel, WheelFile
-from .names import file_name, library_family, normalised
+from ..common.facts import Collision, Wheel, WheelFile
+from ..common.names import file_name, library_family, normalised
 
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 # Careless wheels ship these at the top of site-packages, and nothing imports them.

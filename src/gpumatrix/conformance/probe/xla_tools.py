@@ -7,8 +7,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from .facts import Tool
-from .names import wheel_family
+from ..common.facts import Tool
+from ..common.names import wheel_family
 from .wheels import Installed
 
 TOOLKIT_PLACES = {"ptxas": "bin/ptxas", "libdevice": "nvvm/libdevice/libdevice.10.bc"}

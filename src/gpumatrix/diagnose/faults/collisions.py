@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpumatrix.conformance.probe.facts import Collision, Facts
-from gpumatrix.conformance.probe.names import FAMILIES, identity, stem, wheel_family
+from gpumatrix.conformance.common.facts import Collision, Facts
+from gpumatrix.conformance.common.names import FAMILIES, identity, stem, wheel_family
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
 from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
 from gpumatrix.diagnose.requirements import cuda_needs, needs_of, pinned

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from gpumatrix.diagnose.faults.fault import Fault, fault
 from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
-from gpumatrix.results.model import CheckResult
+from gpumatrix.model.result import CheckResult
 
 FAILURES = ("fail", "crash", "timeout")
 EVIDENCE_LINES = 8

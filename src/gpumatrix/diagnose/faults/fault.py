@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from gpumatrix.conformance.probe.facts import Facts
+from gpumatrix.conformance.common.facts import Facts
 from gpumatrix.conformance.probe.outcomes import NAMES
-from gpumatrix.results.model import Finding
+from gpumatrix.model.finding import Finding
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Fault:
     finding: Finding
     # The checks that could only fail again for the same cause: a framework's name for all of its own,
     # `torch-gpu` for those on a GPU, or `together` for those that use both frameworks.
-    spoils: frozenset[str] = frozenset()
+    blocks: frozenset[str] = frozenset()
     change: RowChange | None = None
 
 
@@ -31,11 +31,11 @@ def fault(
     message: str,
     fix: str,
     evidence: Iterable[str],
-    spoils: Iterable[str] = (),
+    blocks: Iterable[str] = (),
     change: RowChange | None = None,
 ) -> Fault:
     lines = tuple(dict.fromkeys(evidence))
-    return Fault(Finding(code=code, message=message, fix=fix, evidence=lines), frozenset(spoils), change)
+    return Fault(Finding(code=code, message=message, fix=fix, evidence=lines), frozenset(blocks), change)
 
 
 def on_gpu(frameworks: Iterable[str]) -> list[str]:

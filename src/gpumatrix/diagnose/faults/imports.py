@@ -4,9 +4,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from gpumatrix.conformance.common.facts import Expected, Facts, Failure
+from gpumatrix.conformance.common.names import library_family, normalised, symbol_family, wheel_family
 from gpumatrix.conformance.probe import rules
-from gpumatrix.conformance.probe.facts import Expected, Facts, Failure
-from gpumatrix.conformance.probe.names import library_family, normalised, symbol_family, wheel_family
 from gpumatrix.conformance.probe.outcomes import NAMES, describe
 from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_wheels
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from gpumatrix.conformance.common.facts import Facts, Framework
+from gpumatrix.conformance.common.names import numbers, wheel_family
 from gpumatrix.conformance.probe import rules
-from gpumatrix.conformance.probe.facts import Facts, Framework
-from gpumatrix.conformance.probe.names import numbers, wheel_family
 from gpumatrix.conformance.probe.outcomes import NAMES
 from gpumatrix.diagnose import hardware
 from gpumatrix.diagnose.faults.fault import Fault, RowChange, fault, listed, on_gpu, titled

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.conformance.common.names import file_name, folder_of, library_family, numbers, wheel_family
 from gpumatrix.conformance.probe import rules
-from gpumatrix.conformance.probe.facts import Facts
-from gpumatrix.conformance.probe.names import file_name, folder_of, library_family, numbers, wheel_family
 from gpumatrix.diagnose.faults.collisions import colliding_families
 from gpumatrix.diagnose.faults.fault import Fault, RowChange, fault, listed, on_gpu, titled
 from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
@@ -49,8 +49,8 @@ def find(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
             + ("cannot be imported." if name in stopped else "would not work on any GPU.")
             for name, libraries in lacking.items()
         )
-        spoils = on_gpu(lacking) + stopped
-        yield fault("library-not-found", message, _fix(remedy, cure), cure.evidence, spoils, _change(remedy, cure))
+        blocks = on_gpu(lacking) + stopped
+        yield fault("library-not-found", message, _fix(remedy, cure), cure.evidence, blocks, _change(remedy, cure))
     elif lost:
         message = f"The files of {listed(lost.values())} are incomplete: no {listed(map(file_name, lost))}."
         yield fault("library-not-found", message, _fix(remedy, cure), cure.evidence, on_gpu(facts["frameworks"]))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.conformance.common.linker import wheel_folders
+from gpumatrix.conformance.common.names import file_name, identity
 from gpumatrix.conformance.probe import rules
-from gpumatrix.conformance.probe.facts import Facts
-from gpumatrix.conformance.probe.linker import wheel_folders
-from gpumatrix.conformance.probe.names import file_name, identity
 from gpumatrix.conformance.probe.outcomes import describe
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
 from gpumatrix.diagnose.remedy import Remedy, add_to_row

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from gpumatrix.conformance.common.facts import Expected, Facts
+from gpumatrix.conformance.common.names import library_family, numbers, wheel_family
 from gpumatrix.conformance.probe import rules
-from gpumatrix.conformance.probe.facts import Expected, Facts
-from gpumatrix.conformance.probe.names import library_family, numbers, wheel_family
 from gpumatrix.conformance.probe.outcomes import NAMES
 from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_wheels
 from gpumatrix.diagnose.faults.fault import Fault, RowChange, fault, listed, on_gpu, titled

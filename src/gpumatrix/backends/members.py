@@ -1,0 +1,152 @@
+"""The files that installing a wheel makes, listed without writing them, so that they can be streamed."""
+
+import configparser
+import csv
+import io
+import posixpath
+import struct
+import zipfile
+from base64 import urlsafe_b64encode
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+
+from installer.scripts import Script
+from installer.utils import parse_entrypoints
+from isal import isal_zlib
+
+from gpumatrix.errors import MachineError
+from gpumatrix.system import stopping
+
+_CHUNK = 1 << 20
+_LOCAL_HEADER = struct.Struct("<26xHH")
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    path: str  # relative to the environment's root
+    size: int
+    executable: bool
+    chunks: Callable[[], Iterable[bytes]]
+    wheel: Path | None = None  # set where the file is the wheel's own, byte for byte
+
+
+def site_packages(python: str) -> str:
+    return f"lib/python{python}/site-packages"
+
+
+def text_member(path: str, content: bytes, *, executable: bool = False) -> Member:
+    return Member(path, len(content), executable, lambda: (content,))
+
+
+def members_of(wheels: Iterable[Path], python: str, root: str) -> list[Member]:
+    """`root` is where the environment will stand. Of two files with one path, the later is kept."""
+    members: dict[str, Member] = {}
+    for wheel in wheels:
+        try:
+            with zipfile.ZipFile(wheel) as archive:
+                members.update((member.path, member) for member in _installed(wheel, archive, python, root))
+        except (zipfile.BadZipFile, KeyError, ValueError, AssertionError, configparser.Error) as error:
+            raise _unusable(wheel, error) from error
+    return list(members.values())
+
+
+def _unusable(wheel: Path, error: object) -> MachineError:
+    return MachineError(
+        f"{wheel.name.partition('-')[2]} is not a wheel that can be installed: {error}",
+        "Pin another release of it in the row's packages.",
+    )
+
+
+def _installed(wheel: Path, archive: zipfile.ZipFile, python: str, root: str) -> Iterator[Member]:
+    site = site_packages(python)
+    infos = [info for info in archive.infolist() if not info.is_dir()]
+    tops = {info.filename.partition("/")[0] for info in infos}
+    (dist_info,) = (top for top in tops if top.endswith(".dist-info"))
+    record_name = f"{dist_info}/RECORD"
+    hashes = {row[0]: row[1] for row in csv.reader(archive.read(record_name).decode().splitlines()) if row[1:]}
+    schemes = {
+        "purelib": site,
+        "platlib": site,
+        "scripts": "bin",
+        "data": ".",
+        "headers": f"include/site/python{python}/{dist_info.partition('-')[0]}",
+    }
+    record = io.StringIO()
+    writer = csv.writer(record, lineterminator="\n")
+
+    def recorded(member: Member, known_hash: str | None = None) -> Member:
+        if known_hash is None:
+            digest = sha256(b"".join(member.chunks())).digest()
+            known_hash = f"sha256={urlsafe_b64encode(digest).rstrip(b'=').decode()}"
+        inside = member.path.removeprefix(f"{site}/")
+        writer.writerow([inside if inside != member.path else f"../../../{inside}", known_hash, member.size])
+        return member
+
+    for info in infos:
+        if info.filename == record_name:
+            continue
+        top, _, rest = info.filename.partition("/")
+        scheme, _, rest = rest.partition("/") if top.endswith(".data") else ("purelib", "", info.filename)
+        if rest.startswith("/") or ".." in rest.split("/"):
+            raise ValueError(f"it would write {info.filename!r}, outside its environment")
+        path = posixpath.normpath(f"{schemes[scheme]}/{rest}")
+        if scheme == "scripts" and _starts_with_python(archive, info):
+            body = archive.read(info).partition(b"\n")[2]
+            yield recorded(text_member(path, f"#!{root}/bin/python\n".encode() + body, executable=True))
+        else:
+            executable = scheme == "scripts" or bool(info.external_attr >> 16 & 0o111)
+            member = Member(path, info.file_size, executable, partial(_content, wheel, info), wheel)
+            yield recorded(member, hashes.get(info.filename, ""))
+    if (entry_points := f"{dist_info}/entry_points.txt") in archive.NameToInfo:
+        for name, module, attribute, section in parse_entrypoints(archive.read(entry_points).decode()):
+            if "/" in name:
+                raise ValueError(f"it would write the script {name!r}, outside its environment")
+            _, content = Script(name, module, attribute, section).generate(f"{root}/bin/python", "posix")
+            yield recorded(text_member(f"bin/{name}", content, executable=True))
+    yield recorded(text_member(f"{site}/{dist_info}/INSTALLER", b"gpumatrix\n"))
+    writer.writerow([record_name, "", ""])
+    yield text_member(f"{site}/{record_name}", record.getvalue().encode())
+
+
+def _starts_with_python(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bool:
+    with archive.open(info) as file:
+        return file.read(8) == b"#!python"
+
+
+def _content(wheel: Path, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    """Much faster than zipfile. It checks no CRC, because the whole wheel's SHA-256 has been checked."""
+    if info.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
+        raise _unusable(wheel, f"{info.filename} is neither stored nor deflated")
+    stored = _stored_bytes(wheel, info)
+    size = 0
+    try:
+        for chunk in stored if info.compress_type == zipfile.ZIP_STORED else _inflated(stored):
+            size += len(chunk)
+            yield chunk
+    except isal_zlib.error as error:  # type: ignore[misc]  # its stub is not declared an exception
+        raise _unusable(wheel, error) from error
+    if size != info.file_size:
+        raise _unusable(wheel, f"{info.filename} is not of the size that it declares")
+
+
+def _stored_bytes(wheel: Path, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    with wheel.open("rb", buffering=0) as file:
+        file.seek(info.header_offset)
+        file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), io.SEEK_CUR)
+        left = info.compress_size
+        while chunk := file.read(min(left, _CHUNK)):
+            stopping.checkpoint()
+            left -= len(chunk)
+            yield chunk
+
+
+def _inflated(stored: Iterable[bytes]) -> Iterator[bytes]:
+    inflater = isal_zlib.decompressobj(-15)
+    for packed in stored:
+        yield inflater.decompress(packed, 4 * _CHUNK)
+        while inflater.unconsumed_tail and not inflater.eof:
+            yield inflater.decompress(inflater.unconsumed_tail, 4 * _CHUNK)
+    yield inflater.flush()

@@ -1,0 +1,93 @@
+"""The virtual environments in the cache. Those that have a wheel in common share its files, as hard links."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from gpumatrix.system.cache import cache_root
+from gpumatrix.system.space import Contents, Item
+
+# By path: the hash of the wheel that it comes from, or "" for a generated file, and its size.
+Files = Mapping[str, tuple[str, int]]
+
+
+class VenvStore:
+    """Each environment is a folder, with a list of its files that is written last."""
+
+    def __init__(self) -> None:
+        self.folder = cache_root() / "venvs"
+
+    @property
+    def disk(self) -> Path:
+        return cache_root()
+
+    def listing(self, key: str) -> Path:
+        return self.folder / key / "gpumatrix-files.json"
+
+    def record(self, key: str, files: Files) -> None:
+        """The first line has each wheel's bytes, which is all that most readers need."""
+        sizes: Counter[str] = Counter()
+        for wheel, size in files.values():
+            sizes[wheel or key] += size
+        self.listing(key).write_text(f"{json.dumps(sizes)}\n{json.dumps(files)}\n")
+
+    def contents(self) -> Contents:
+        items, sizes = [], {}
+        for key in self._keys():
+            last_used = 0.0
+            with contextlib.suppress(OSError):
+                last_used = self.listing(key).stat().st_mtime
+            sizes.update(self._sizes(key))
+            items.append(Item(key, f"environment {key}", last_used, partial(self.remove, key)))
+        return Contents(items, sum(sizes.values()))
+
+    def unpacked_wheels(self) -> set[str]:
+        return {wheel for key in self._keys() for wheel in self._sizes(key)}
+
+    def copies(self, wheels: Collection[str]) -> dict[tuple[str, str], str]:
+        """Where other environments have these wheels' files, by wheel and path."""
+        found, lacking = {}, set(wheels)
+        for key in self._keys():
+            if held := lacking.intersection(self._sizes(key)):
+                lacking -= held
+                files = self._files(key).items()
+                found.update(
+                    {(wheel, path): f"{self.folder}/{key}/{path}" for path, (wheel, _) in files if wheel in held}
+                )
+        return found
+
+    def is_whole(self, key: str) -> bool:
+        """A file that went missing from the cache must not pass for a fault of the row."""
+        files = self._files(key)
+        return bool(files) and all(has_size(f"{self.folder}/{key}/{path}", size) for path, (_, size) in files.items())
+
+    def remove(self, key: str) -> None:
+        self.listing(key).unlink(missing_ok=True)
+        shutil.rmtree(self.folder / key, ignore_errors=True)
+
+    def _keys(self) -> Iterator[str]:
+        return (root.name for root in self.folder.glob("*") if re.fullmatch(r"[0-9a-f]{24}", root.name))
+
+    def _sizes(self, key: str) -> dict[str, int]:
+        with contextlib.suppress(OSError, ValueError, AttributeError, TypeError), self.listing(key).open() as listing:
+            return {wheel: int(size) for wheel, size in json.loads(listing.readline()).items()}
+        return {}
+
+    def _files(self, key: str) -> Files:
+        with contextlib.suppress(OSError, ValueError, AttributeError, TypeError):
+            files = json.loads(self.listing(key).read_text().partition("\n")[2])
+            return {path: (wheel, size) for path, (wheel, size) in files.items()}
+        return {}
+
+
+def has_size(path: str, size: int) -> bool:
+    try:
+        return os.stat(path).st_size == size  # noqa: PTH116  # pathlib would triple the time, over 30,000 files
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""A module or a package for each job. These join the stages, and print nothing but progress."""

@@ -1,0 +1,1 @@
+"""`ci`: the files that run a matrix on a fleet."""

@@ -1,0 +1,1 @@
+"""`doctor`: diagnoses an environment that already exists."""

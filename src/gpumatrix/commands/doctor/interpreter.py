@@ -1,0 +1,60 @@
+"""Finds the interpreter that `doctor` is to examine."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from gpumatrix.errors import InputError
+from gpumatrix.system.cache import cache_root
+
+HOW_TO_NAME = "Name an interpreter, or an environment's folder, with --python."
+
+
+def find_interpreter(named: str | None) -> Path:
+    """Links are not followed: a virtual environment's python is a link out of it."""
+    if named is None:
+        return _active()
+    path = Path(os.path.expanduser(named))  # noqa: PTH111 - Path.expanduser raises on an unknown user
+    if named and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an overlong name
+        path = path / "bin" / "python"
+    elif named and os.sep not in named and (on_path := shutil.which(named)):
+        path = Path(on_path)
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InputError(f"there is no interpreter at {str(path) if named else named!r}", HOW_TO_NAME)
+    if not os.access(path, os.X_OK):
+        raise InputError(f"{path} is not executable", HOW_TO_NAME)
+    return path.absolute()
+
+
+def _active() -> Path:
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if folder := os.environ.get(variable):
+            path = Path(folder, "bin", "python")
+            if not path.is_file():
+                raise InputError(f"{variable} names {folder}, which has no bin/python", HOW_TO_NAME)
+            return path.absolute()
+    # uvx and pipx put the tool's own environment first on PATH.
+    own = Path(sys.prefix, "bin") if sys.prefix != sys.base_prefix else None
+    folders = sorted(os.get_exec_path(), key=lambda folder: Path(folder) == own)
+    for folder in folders:
+        if found := shutil.which("python", path=folder) or shutil.which("python3", path=folder):
+            return Path(found).absolute()
+    raise InputError("no environment is active, and there is no python on PATH", HOW_TO_NAME)
+
+
+def environment_name(interpreter: Path) -> str:
+    """`project` for project/.venv/bin/python."""
+    folders = [parent.name for parent in interpreter.parents][1:]
+    return next((name for name in folders if name.lstrip(".") not in ("", "venv", "env")), "environment")
+
+
+def process_environment() -> dict[str, str]:
+    """The user's own variables, which are part of what is examined."""
+    variables = dict(os.environ)
+    # The probe runs in a scratch folder, where a relative entry would mean something else.
+    for name in {"LD_LIBRARY_PATH", "PYTHONPATH"} & variables.keys():
+        entries = filter(None, variables[name].split(os.pathsep))
+        variables[name] = os.pathsep.join(e if e.startswith("$") else str(Path(e).absolute()) for e in entries)
+    variables.setdefault("PYTHONPYCACHEPREFIX", str(cache_root() / "bytecode"))
+    return variables

@@ -1,0 +1,44 @@
+"""`doctor`'s answer as plain text, which is never wrapped or marked up, so that a fix can be pasted."""
+
+import re
+from collections import Counter
+
+from gpumatrix.conformance.probe.outcomes import CHECKS, NAMES
+from gpumatrix.model.result import RowResult
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def summarise(row: RowResult, *, imagined: bool, full: bool) -> str:
+    versions = ", ".join(f"{NAMES.get(name, name.title())} {version}" for name, version in row.installed.items())
+    lines = [f"{row.name}: {versions}", _machine(row, imagined), ""]
+    for finding in row.findings:
+        lines.append(f"{finding.code}: {finding.message}")
+        lines += [f"  - {line}" for line in finding.evidence]
+        lines += ["  Fix:", f"    {finding.fix}", ""]
+    if not row.findings:
+        unasked = [check for check in row.checks if check.outcome == "not-run" and check.id in CHECKS]
+        lines += [f"Not checked: {check.id}: {check.detail}" for check in unasked]
+    counts = Counter(check.outcome for check in row.checks)
+    lines.append("Checks: " + ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()))
+    lines.append(f"{row.verdict}: {_conclusion(row, imagined, full)}")
+    # An environment's error text must not be able to drive the terminal.
+    return _CONTROL.sub("?", "\n".join(lines))
+
+
+def _machine(row: RowResult, imagined: bool) -> str:
+    gpus = ", ".join(gpu.name for gpu in row.gpus) or ("any GPU" if imagined else "no GPU")
+    driver = f"driver {row.driver}" if row.driver else ("any driver" if imagined else "no driver")
+    return f"{'Predicted for' if imagined else 'This machine'}: {gpus}, {driver}"
+
+
+def _conclusion(row: RowResult, imagined: bool, full: bool) -> str:
+    count = len(row.findings)
+    found = f"{count} finding{'s' * (count > 1)}." if count else "no finding."
+    if imagined:
+        return f"{found} Judged from the binaries; nothing ran on that machine."
+    if count or row.verdict == "gpu-verified":
+        return found
+    if row.verdict == "cpu-verified":
+        return f"{found} The GPU checks did not all run."
+    return f"{found} " + ("Too few checks could run to verify it." if full else "--full runs the suite to verify it.")

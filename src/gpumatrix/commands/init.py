@@ -1,0 +1,82 @@
+"""A first matrix file and noxfile for a project."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from gpumatrix.commands.recommend.choose import advise
+from gpumatrix.diagnose.hardware import Target
+from gpumatrix.errors import InputError
+from gpumatrix.matrix.declared import Declared, allowed_pythons, allows, read_declared, requirements_of
+from gpumatrix.matrix.ranges import VersionRange
+from gpumatrix.matrix.write import row_yaml
+from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import DEFAULT_PYTHON, FRAMEWORKS, Row
+from gpumatrix.model.versions import pythons_nearest
+from gpumatrix.results.rows import row_of
+
+NOXFILE = '''"""`nox -s matrix` runs every row of matrix.yaml, and `nox -l` lists them."""
+
+from gpumatrix.sessions import add_sessions
+
+add_sessions("matrix.yaml")
+'''
+_TEST_EXTRAS = ("test", "tests", "testing")
+_ALL = 10_000
+
+
+def starter_matrix(folder: Path, known: Sequence[RowResult]) -> str:
+    declared = read_declared(folder)
+    extras = [name for name in _TEST_EXTRAS if name in declared.extras]
+    limits = _frameworks(folder, declared, extras)
+    if not limits:  # a library that works with either often declares them as extras
+        limits = _frameworks(folder, declared, list(declared.extras), loosely=True)
+    lines = []
+    if declared.build_requires or declared.requires:
+        tests = next((name for name in ("tests", "test") if (folder / name).is_dir()), None)
+        lines += ["project:", "  path: ."]
+        lines += [f"  extras: {json.dumps(extras)}"] if extras else []
+        lines += [f"  tests: [{tests}]" if tests else "  command: pytest", ""]
+    lines += ["# The oldest and the newest releases that are allowed and known to work, and one between them.", "rows:"]
+    kinds = limits or [{name: VersionRange()} for name in FRAMEWORKS]
+    rows = [row for kind in kinds for row in _rows(folder, declared, kind, known, f"{min(kind)}-" * (len(kinds) > 1))]
+    return "\n".join([*lines, *(textwrap.indent(row_yaml(row), "  ") for row in rows)]) + "\n"
+
+
+def _frameworks(
+    folder: Path, declared: Declared, extras: list[str], *, loosely: bool = False
+) -> list[dict[str, VersionRange]]:
+    limits: dict[str, SpecifierSet] = {}
+    for requirement in requirements_of(folder, declared, extras):
+        name = canonicalize_name(requirement.name).removesuffix("-cpu").removesuffix("-gpu")
+        if name in FRAMEWORKS:
+            limits[name] = (
+                requirement.specifier if loosely else limits.get(name, SpecifierSet()) & requirement.specifier
+            )
+        elif name in ("torchvision", "torchaudio"):
+            limits.setdefault("torch", SpecifierSet())
+    ranges = {name: VersionRange(str(specifier)) for name, specifier in limits.items()}
+    return [{name: version_range} for name, version_range in ranges.items()] if loosely else [ranges] if ranges else []
+
+
+def _rows(
+    folder: Path, declared: Declared, limits: dict[str, VersionRange], known: Sequence[RowResult], prefix: str
+) -> list[Row]:
+    pythons = pythons_nearest(DEFAULT_PYTHON)
+    for python in (python for python in pythons if allows(allowed_pythons(folder, declared), python)):
+        offered = [o for advice in advise(known, Target(), {**limits, "python": python}, _ALL) for o in advice.offered]
+        if offered:
+            offered.sort(key=lambda option: option.newness)
+            names = {len(offered) // 2: "middle", 0: "oldest", len(offered) - 1: "newest"}
+            return [replace(row_of(offered[place].result), name=prefix + names[place]) for place in sorted(names)]
+    asked = " and ".join(f"{name}{version_range.limits}" for name, version_range in limits.items())
+    raise InputError(
+        f"asks for {asked}, and no such row is known to work",
+        "Write matrix.yaml by hand, and let `gpumatrix repair` find pins for it.",
+        where=str(folder),
+    )

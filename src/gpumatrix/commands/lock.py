@@ -1,0 +1,82 @@
+"""Brings the locks of a matrix file's rows up to date."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
+
+from gpumatrix.backends.docker.dockerfile import render_dockerfile
+from gpumatrix.errors import InputError, MachineError
+from gpumatrix.lock.files import LockFile, current_lock
+from gpumatrix.lock.locking import lock_row
+from gpumatrix.lock.uv import Answers
+from gpumatrix.model.lock import Lock
+from gpumatrix.model.row import Matrix, Row
+from gpumatrix.system import stopping
+from gpumatrix.system.files import NewerFormatError, has_text, write_atomically
+
+
+def drift(matrix: Matrix, row: Row) -> list[str]:
+    """What `ensure_locks` would change for this row, found with no network."""
+    files = LockFile(matrix.file.parent, row)
+    if lock := current_lock(matrix, row):
+        return [f"{path} does not match its row and lock" for path in _outdated(files, lock)]
+    state = "is for an earlier form of its row" if files.path.exists() else "is missing"
+    return [f"{files.path} {state}"]
+
+
+def ensure_locks(
+    matrix: Matrix,
+    rows: Sequence[Row],
+    say: Callable[[str], None],
+    *,
+    upgrade: bool = False,
+    as_of: date | None = None,
+) -> dict[str, Lock | MachineError]:
+    """Each row's lock by the row's name, or the fault of the machine that kept it from one."""
+    answers = Answers()
+
+    def ensure(row: Row) -> Lock | MachineError:
+        stopping.checkpoint()
+        files = LockFile(matrix.file.parent, row)
+        lock = _stored(files, forgive_damage=upgrade)
+        if upgrade or lock is None or lock.row != row.resolver_input:
+            say(f"{row.name}: locking")
+            try:
+                fresh = lock_row(row, matrix.indexes, as_of=as_of, previous=None if upgrade else lock, answers=answers)
+            except MachineError as error:
+                return error
+            # An upgrade that finds nothing new leaves no change to commit.
+            if lock is None or as_of or fresh.model_dump(exclude={"as_of"}) != lock.model_dump(exclude={"as_of"}):
+                files.write_lock(lock := fresh)
+        for path, text in _outdated(files, lock).items():
+            if text:
+                write_atomically(path, text)
+            else:
+                path.unlink(missing_ok=True)
+        return lock
+
+    with ThreadPoolExecutor(4) as pool:
+        try:
+            return {row.name: lock for row, lock in zip(rows, pool.map(ensure, rows), strict=True)}
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _stored(files: LockFile, *, forgive_damage: bool) -> Lock | None:
+    try:
+        return files.read_lock()
+    except InputError as error:
+        if forgive_damage and not isinstance(error, NewerFormatError):
+            return None
+        raise
+
+
+def _outdated(files: LockFile, lock: Lock) -> dict[Path, str | None]:
+    """The files made from the lock that differ from it, with the right text; None for one to remove."""
+    dockerfile = files.folder / "dockerfiles" / f"{files.row.name}.Dockerfile"
+    wanted = {
+        files.path.with_name("requirements.txt"): None if lock.conflict else lock.requirements(),
+        dockerfile: None if lock.conflict else render_dockerfile(files.row, lock),
+    }
+    return {path: text for path, text in wanted.items() if (not has_text(path, text) if text else path.exists())}

@@ -1,0 +1,70 @@
+"""Tries a project in a row."""
+
+import json
+import time
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from gpumatrix.backends.protocol import Job
+from gpumatrix.commands.project.snapshot import Snapshot
+from gpumatrix.errors import MachineError
+from gpumatrix.matrix.declared import allows
+from gpumatrix.model.result import ProjectOutcome, ProjectResult
+from gpumatrix.model.row import Project
+from gpumatrix.system.environment import Environment
+from gpumatrix.system.index_settings import redact
+from gpumatrix.system.processes import Say
+
+_KEPT_LINES = 40
+_GRACE = 120
+
+
+def obstacle(project: Project, job: Job) -> ProjectResult | None:
+    """Why the project cannot be tried in this row. Neither is a fault of the row."""
+    pins = job.lock.summary().pins
+    python = job.row.python
+    if not allows(SpecifierSet(project.python), python):
+        return ProjectResult(outcome="skip", detail=f"the project needs Python {project.python}")
+    machine = {"python_version": python, "python_full_version": f"{python}.0", "sys_platform": "linux"}
+    machine |= {"platform_system": "Linux", "platform_machine": "x86_64", "os_name": "posix"}
+    for need in map(Requirement, project.frameworks):
+        is_met = need.name in pins and need.specifier.contains(pins[need.name], prereleases=True)
+        if not is_met and (not need.marker or need.marker.evaluate(machine)):
+            return ProjectResult(outcome="skip", detail=f"the project needs {need.name}{need.specifier}")
+    if conflict := job.lock.project_conflict:
+        return ProjectResult(outcome="conflict", detail=f"its requirements do not fit this row: {conflict}")
+    return None
+
+
+class ProjectTests:
+    def __init__(self, snapshot: Snapshot, environment: Environment, log: Say) -> None:
+        self.script = f"{environment.copy_in(snapshot.folder)}/in_row.py"
+        self._project = snapshot.project
+        self._environment = environment
+        self._log = log
+
+    def install(self) -> ProjectResult | None:
+        """None where there is nothing to install."""
+        return self._step("install", "installing it") if self._project.is_package else None
+
+    def run(self) -> ProjectResult:
+        installed = self.install()
+        if installed and installed.outcome != "pass":
+            return installed
+        return self._step("test", f"`{self._project.command}`", "/bin/sh", "-c", self._project.command)
+
+    def _step(self, step: str, doing: str, *command: str) -> ProjectResult:
+        started, timeout = time.monotonic(), self._project.timeout
+        done = self._environment.python([self.script, step, str(timeout), *command], timeout=timeout + _GRACE)
+        output = redact(done.output)  # before it is cut, which could leave half a login
+        self._log(f"project, {doing}:\n{output}")
+        answer = self._environment.read(f"{self._environment.scratch}/project-{step}.json")
+        if answer is None:
+            raise MachineError(f"the project could not be started: {output[-500:]}", "Mend that, and run again.")
+        status = json.loads(answer)
+        outcome: ProjectOutcome = "timeout" if status is None else "fail" if status else "pass"
+        ending = f"did not finish in {timeout} s" if status is None else f"exited with status {status}"
+        lines = output.replace(f"{self._environment.scratch}/project", "project").splitlines()[-_KEPT_LINES:]
+        detail = "\n".join([f"{doing} {ending}", *(line[:300] for line in lines)]) if status != 0 else ""
+        return ProjectResult(outcome=outcome, detail=redact(detail), seconds=round(time.monotonic() - started, 1))

@@ -1,0 +1,69 @@
+"""Builds rows within the disk budget, fetching the wheels that each still needs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from gpumatrix.backends.choose import reachable_images
+from gpumatrix.backends.protocol import Backend, Job
+from gpumatrix.backends.venv_store import VenvStore
+from gpumatrix.lock.locking import locate_wheels
+from gpumatrix.lock.uv import Resolver
+from gpumatrix.model.lock import RemoteWheel, Wheel
+from gpumatrix.model.row import Indexes
+from gpumatrix.report.progress import Progress
+from gpumatrix.system.leases import Lease, new_lease
+from gpumatrix.system.processes import Say
+from gpumatrix.system.sizes import format_size
+from gpumatrix.system.space import DiskNeed, Space
+from gpumatrix.wheels.store import WheelStore
+
+
+class Builder:
+    def __init__(self, backend: Backend, indexes: Indexes, max_disk: int | None, progress: Progress) -> None:
+        self.backend = backend
+        self.wheels = WheelStore()
+        other = reachable_images() if isinstance(backend.store, VenvStore) else VenvStore()
+        self.space = Space([self.wheels, backend.store, *([other] if other else [])], max_disk)
+        self._indexes = indexes
+        self._progress = progress
+
+    @contextmanager
+    def built(self, job: Job, log: Say) -> Iterator[Lease]:
+        """The row stays safe from eviction until the block ends."""
+        key = self.backend.key(job)
+
+        def say(text: str) -> None:
+            log(text)
+            self._progress.stage(job.row.name, text)
+
+        with new_lease() as lease:
+            held = {key, *(wheel.sha256 for wheel in job.lock.wheels)}
+            self.space.admit(lease, held, partial(self._needs, job), say)
+            wanted = self.backend.build_cost(job).wheels
+            total, done = _size(self.wheels.missing(wanted)), 0
+
+            def on_bytes(count: int) -> None:
+                nonlocal done
+                done += count
+                text = f"building, {format_size(done)} of {format_size(total)} downloaded"
+                self._progress.detail(job.row.name, text if done < total else "downloaded, unpacking")
+
+            if wanted:
+                say(f"building, {format_size(total)} to download" if total else "building")
+            with self.wheels.fetching(wanted, partial(self._locate, job), lease, on_bytes) as wheel_path:
+                self.backend.build(job, wheel_path, lease, say)
+            lease.claim({key})
+            yield lease
+
+    def _needs(self, job: Job) -> list[DiskNeed]:
+        build_cost = self.backend.build_cost(job)
+        return [DiskNeed(self.wheels, _size(self.wheels.missing(build_cost.wheels))), build_cost.need]
+
+    def _locate(self, job: Job, wheels: Sequence[Wheel]) -> list[RemoteWheel]:
+        resolver = Resolver(job.row.python, self._indexes, torch_build=job.lock.torch_build)
+        return locate_wheels(resolver, {wheel.name: wheel.version for wheel in wheels})
+
+
+def _size(wheels: Sequence[Wheel]) -> int:
+    return sum(wheel.size for wheel in wheels)

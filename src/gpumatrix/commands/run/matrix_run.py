@@ -1,0 +1,140 @@
+"""The main job: lock, plan, build, check and record."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gpumatrix.backends.choose import choose_backend
+from gpumatrix.backends.docker.backend import DockerOptions
+from gpumatrix.backends.protocol import Job
+from gpumatrix.commands.lock import ensure_locks
+from gpumatrix.commands.project.snapshot import Snapshot, snapshot_of
+from gpumatrix.commands.run.builder import Builder
+from gpumatrix.commands.run.measure import CheckSettings, Measurer
+from gpumatrix.commands.run.output import Output, summary
+from gpumatrix.commands.run.plan import show_plan
+from gpumatrix.commands.run.screening import refusals
+from gpumatrix.errors import MachineError, machine_error
+from gpumatrix.model.lock import Lock
+from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import Matrix, Row
+from gpumatrix.report.cells import verdict_words
+from gpumatrix.report.progress import Progress
+from gpumatrix.report.terminal import verdict_style
+from gpumatrix.results.rows import error_result, row_result
+from gpumatrix.system.workers import as_they_finish
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    out: Path
+    backend: str
+    docker: DockerOptions
+    checks: CheckSettings = field(default_factory=CheckSettings)
+    jobs: int = 1
+    max_disk: int | None = None
+    force: bool = False
+    require_gpu: bool = False
+
+
+def run_matrix(matrix: Matrix, rows: Sequence[Row], options: RunOptions, progress: Progress) -> list[RowResult]:
+    locks = ensure_locks(matrix, rows, progress.say)
+    output = Output(options.out, matrix, progress.say)
+    jobs, results = _sort_out(rows, locks)
+    with snapshot_of(matrix, options.out) as snapshot:
+        measurer = (
+            _prepare(replace(matrix, rows=tuple(rows)), jobs, results, snapshot, options, progress) if jobs else None
+        )
+        pending = [job for name, job in jobs.items() if name not in results]
+        for result in results.values():
+            output.log_unmeasured(result)
+        output.record([*results.values(), *(row_result(job.row, job.lock, "untested") for job in pending)])
+        if measurer and pending:
+            _measure_all(pending, measurer, results, output, progress)
+    return [results[row.name] for row in rows]
+
+
+def _sort_out(
+    rows: Sequence[Row], locks: Mapping[str, Lock | MachineError]
+) -> tuple[dict[str, Job], dict[str, RowResult]]:
+    """The rows that can be built, and the results of those that cannot."""
+    jobs, results = {}, {}
+    for row in rows:
+        lock = locks[row.name]
+        if isinstance(lock, MachineError):
+            results[row.name] = error_result(row, None, lock)
+        elif lock.conflict:
+            results[row.name] = row_result(row, lock, "conflict", findings=(lock.conflict,))
+        else:
+            jobs[row.name] = Job(row, lock)
+    return jobs, results
+
+
+def _prepare(
+    matrix: Matrix,
+    jobs: Mapping[str, Job],
+    results: dict[str, RowResult],
+    snapshot: Snapshot | None,
+    options: RunOptions,
+    progress: Progress,
+) -> Measurer | None:
+    """Adds to `results` the rows that need no measuring, or that this machine cannot measure."""
+    try:
+        backend, hardware = choose_backend(options.backend, options.docker, list(jobs.values()), progress.say)
+        if options.require_gpu and not hardware.devices:
+            raise MachineError(
+                "no GPU was found, and --require-gpu asks for one",
+                "Check that nvidia-smi lists a GPU where the rows run, and that CUDA_VISIBLE_DEVICES leaves it.",
+            )
+        builder = Builder(backend, options.docker.indexes, options.max_disk, progress)
+    except MachineError as error:
+        results.update({name: error_result(job.row, job.lock, error) for name, job in jobs.items()})
+        return None
+    measurer = Measurer(
+        builder,
+        hardware.allocations(options.jobs),
+        hardware.driver,
+        options.checks,
+        progress,
+        snapshot,
+        force=options.force,
+    )
+    for name, job in jobs.items():
+        with suppress(MachineError):  # the row reports it when its turn comes
+            if recalled := measurer.recalled(job):
+                results[name] = recalled
+    if not options.force and not options.docker.images_from:
+        unsettled = [job.row for name, job in jobs.items() if name not in results]
+        results.update((refusal.name, refusal) for refusal in refusals(matrix, unsettled, hardware))
+    gpus = ", ".join(device.gpu.name for device in hardware.devices)
+    progress.say(f"Backend: {backend.name}. GPUs: {gpus or 'none, so cpu-verified is the best that a row can reach'}.")
+    show_plan(matrix.rows, jobs, results, builder, progress)
+    return measurer
+
+
+def _measure_all(
+    pending: Sequence[Job],
+    measurer: Measurer,
+    results: dict[str, RowResult],
+    output: Output,
+    progress: Progress,
+) -> None:
+    def measure(job: Job) -> RowResult:
+        with output.log(job.row.name) as log:
+            try:
+                result = measurer.measure(job, log)
+            except MachineError as error:
+                result = error_result(job.row, job.lock, error)
+            except OSError as error:
+                result = error_result(job.row, job.lock, machine_error(error))
+            log(summary(result))
+            return result
+
+    # One row more than can be checked at once, so that the next is built in the meantime.
+    with progress.shown(), closing(as_they_finish(measure, pending, len(measurer.allocations) + 1)) as finished:
+        for result in finished:
+            results[result.name] = result
+            output.record([result])
+            progress.finish(result.name, verdict_words(result), verdict_style(result))
+    progress.say("")

@@ -1,0 +1,22 @@
+"""Finds, from a few megabytes of its wheels, that a row cannot work on this runner."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from gpumatrix.backends.hardware import Hardware
+from gpumatrix.commands.prediction.predictor import Predictor
+from gpumatrix.diagnose.hardware import Target
+from gpumatrix.model.finding import MACHINE_CODES
+from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import Matrix, Row
+
+
+def refusals(matrix: Matrix, rows: Sequence[Row], hardware: Hardware) -> Iterator[RowResult]:
+    """A row whose wheels cannot be read this way is not refused, and meets the same rules once it is built."""
+    if not hardware.devices:
+        return
+    target = Target(tuple(device.gpu for device in hardware.devices), hardware.driver)
+    with closing(Predictor(matrix, target, whole_wheels=False).results(rows)) as predicted:
+        for result in predicted:
+            if any(finding.code in MACHINE_CODES for finding in result.findings):
+                yield result

@@ -1,0 +1,44 @@
+"""Opens a row to debug in."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from gpumatrix.backends.choose import choose_backend
+from gpumatrix.backends.docker.backend import DockerOptions
+from gpumatrix.backends.protocol import Job
+from gpumatrix.commands.lock import ensure_locks
+from gpumatrix.commands.project.snapshot import snapshot_of
+from gpumatrix.commands.project.testing import ProjectTests, obstacle
+from gpumatrix.commands.run.builder import Builder
+from gpumatrix.errors import InputError, MachineError
+from gpumatrix.model.row import Matrix, Row
+from gpumatrix.report.progress import Progress
+
+_SHELL = ("/bin/sh", "-c", "if command -v bash > /dev/null; then exec bash --norc; else exec sh; fi")
+
+
+def open_shell(matrix: Matrix, row: Row, command: Sequence[str], backend_name: str, options: DockerOptions) -> int:
+    """Returns the command's exit status."""
+    progress = Progress()
+    lock = ensure_locks(matrix, [row], progress.say)[row.name]
+    if isinstance(lock, MachineError):
+        raise lock
+    if lock.conflict:
+        raise InputError(
+            f"{row.name} cannot be installed: {lock.conflict.message}", lock.conflict.fix, where=row.where()
+        )
+    job = Job(row, lock)
+    backend, hardware = choose_backend(backend_name, options, [job], progress.say)
+    with ExitStack() as held:
+        with progress.shown():
+            lease = held.enter_context(Builder(backend, matrix.indexes, None, progress).built(job, lambda _: None))
+        environment = held.enter_context(backend.open(job, [device.uuid for device in hardware.devices], lease))
+        words = list(command or _SHELL)
+        if snapshot := held.enter_context(snapshot_of(matrix)):
+            tests = ProjectTests(snapshot, environment, lambda _: None)
+            if (installed := obstacle(snapshot.project, job) or tests.install()) and installed.outcome != "pass":
+                progress.say(f"The project is not installed: {installed.detail}")
+            words = ["python", tests.script, "shell", "0", *words]
+        if not command:
+            progress.say(f"This is {row.name} ({backend.name}). Files that you make in this folder go when you exit.")
+        return environment.interact(["env", f"PS1=({row.name}) $ ", *words])

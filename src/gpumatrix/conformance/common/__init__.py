@@ -1,0 +1,1 @@
+"""What the probe, the checks and the frameworks' modules share. It needs the standard library alone."""

@@ -1,0 +1,104 @@
+"""Runs the probe and the suite in an environment, and reads back what they wrote."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+from gpumatrix.conformance.catalogue import SUITE_FOLDER, all_checks
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.conformance.probe.outcomes import CHECKS
+from gpumatrix.conformance.probe.rules import machine_fault
+from gpumatrix.diagnose.lent_pytest import lend_pytest, needs_pytest
+from gpumatrix.errors import InputError, MachineError
+from gpumatrix.model.result import CheckResult, Gpu
+from gpumatrix.system.environment import Environment
+from gpumatrix.system.processes import Completed
+
+# Both programs limit each of their own steps; these only catch a program that is itself stuck.
+PROBE_SECONDS = 3600.0
+SUITE_SECONDS = 6 * 3600.0
+KILLED = (-9, 137)
+FREE_RESOURCES = "Free memory and disk, or run fewer jobs at once, then run again."
+
+
+@dataclass(frozen=True)
+class SuiteRun:
+    checks: tuple[CheckResult, ...]
+    needs: tuple[tuple[str, ...], ...]  # for each of the checks
+    gpus: tuple[Gpu, ...]
+    repeat: str  # the command that runs one check again, less its id
+
+
+class Harness:
+    def __init__(self, environment: Environment, check_timeout: float | None) -> None:
+        self._environment = environment
+        self._limit = ["--timeout", str(check_timeout)] if check_timeout else []
+        self.suite = environment.copy_in(SUITE_FOLDER)
+
+    def probe(self, *, optimizers: bool, is_row: bool) -> Facts:
+        out = f"{self._environment.scratch}/facts.json"
+        done = self._environment.python(
+            [
+                "-B",
+                f"{self.suite}/probe",
+                "--out",
+                out,
+                *self._limit,
+                *(["--optimizers"] if optimizers else []),
+            ],
+            timeout=PROBE_SECONDS,
+            env={"GPUMATRIX_BYTECODE": f"{self._environment.scratch}/bytecode"},
+        )
+        facts = self._document(out)
+        if facts is None:
+            if is_row or done.exit_code in KILLED or "[Errno 28]" in done.output:
+                raise MachineError(f"the probe {_ending(done)}", FREE_RESOURCES)
+            raise InputError(
+                f"that interpreter could not run the probe, which {_ending(done)}",
+                "Name a working Python, 3.8 or newer.",
+            )
+        if fault := machine_fault(cast(Facts, facts)):
+            raise MachineError(fault, FREE_RESOURCES)
+        return cast(Facts, facts)
+
+    def run_suite(self, facts: Facts, without: Mapping[str, str]) -> SuiteRun:
+        """Every check but those that the facts have already decided."""
+        out = f"{self._environment.scratch}/suite.json"
+        env = {"PYTHONPATH": lend_pytest(self._environment, facts)} if needs_pytest(facts) else {}
+        options = [f"--only={check.id}" for check in all_checks() if check.id not in CHECKS]
+        options += [f"--without={part}={reason}" for part, reason in without.items()]
+        # The probe has just compiled the frameworks there.
+        bytecode = {"PYTHONPYCACHEPREFIX": folder} if (folder := facts["python"]["bytecode"]) else {}
+        done = self._environment.python(
+            ["-B", self.suite, "--out", out, *self._limit, *options],
+            timeout=SUITE_SECONDS,
+            env=env | bytecode,
+        )
+        result = self._document(out)
+        if result is None:
+            raise MachineError(f"the suite {_ending(done)}", FREE_RESOURCES)
+        if result["error"]:
+            raise MachineError(result["error"], FREE_RESOURCES)
+        entries = result["checks"]
+        needs = tuple(tuple(entry.pop("needs")) for entry in entries)
+        command = [facts["python"]["executable"], "-B", self.suite, "--out", "check.json", "--only"]
+        return SuiteRun(
+            checks=tuple(CheckResult(**entry) for entry in entries),
+            needs=needs,
+            gpus=tuple(Gpu(**gpu) for gpu in result["gpus"]),
+            repeat="".join(f"{name}={shlex.quote(value)} " for name, value in env.items()) + shlex.join(command),
+        )
+
+    def _document(self, path: str) -> dict[str, Any] | None:
+        try:
+            return cast("dict[str, Any]", json.loads(self._environment.read(path) or b""))
+        except ValueError:
+            return None
+
+
+def _ending(done: Completed) -> str:
+    how = "was killed" if done.exit_code in KILLED else f"ended with status {done.exit_code} and no result"
+    last_line = done.output.strip().rpartition("\n")[2][:300]
+    return f"{how}: {last_line}" if last_line else how

@@ -1,1 +1,0 @@
-"""Spreads a matrix over many runners, and puts their results together again."""

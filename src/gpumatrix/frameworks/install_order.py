@@ -1,0 +1,39 @@
+"""Sorts a lock's wheels into groups, in an order that lets rows share the heavy ones.
+
+An image shares a layer only if it also shares all the layers under it. So the wheels that vary least between
+rows come first, and whatever only TensorFlow needs comes after torch.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from gpumatrix.conformance.common.names import wheel_family
+from gpumatrix.frameworks.nvidia import TOOLKIT_LIBRARIES
+from gpumatrix.model.lock import Wheel
+
+_LARGE = 10_000_000
+# Measured on torch and TensorFlow rows, which unpack to between 1.7 and 2.1 times their download.
+_UNPACKED_PER_PACKED = 2.0
+
+
+def grouped(wheels: Sequence[Wheel]) -> list[tuple[Wheel, ...]]:
+    """Where two wheels own one path, the later one in this order wins."""
+    ordered = sorted(wheels, key=lambda wheel: (_rank(wheel), wheel.name))
+    return [tuple(group) for _, group in groupby(ordered, _rank)]
+
+
+def estimated_size(wheels: Sequence[Wheel]) -> int:
+    return round(sum(wheel.size for wheel in wheels) * _UNPACKED_PER_PACKED)
+
+
+def _rank(wheel: Wheel) -> int:
+    library = wheel_family(wheel.name)
+    if library in TOOLKIT_LIBRARIES:
+        return 0
+    if library in ("cudnn", "cusparselt"):
+        return 1
+    if library in ("nccl", "nvshmem") or wheel.name in ("torch", "triton"):
+        return 2
+    if library == "cuda-nvcc" or wheel.name in ("tensorflow", "libclang"):
+        return 3
+    return 4 if wheel.size >= _LARGE else 5

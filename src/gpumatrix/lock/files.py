@@ -1,0 +1,32 @@
+"""The locks that are kept beside a matrix file, in `environments/`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpumatrix.model.lock import LOCK_FORMAT, Lock
+from gpumatrix.model.row import Matrix, Row
+from gpumatrix.system.files import read_stored, write_atomically
+
+
+@dataclass(frozen=True)
+class LockFile:
+    folder: Path
+    row: Row
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "environments" / self.row.name / "lock.json"
+
+    def read_lock(self) -> Lock | None:
+        if not self.path.exists():
+            return None
+        remedy = f"Restore it from version control, or run `gpumatrix lock --upgrade --only {self.row.name}`."
+        return read_stored(self.path, Lock, newest_format=LOCK_FORMAT, remedy=remedy)
+
+    def write_lock(self, lock: Lock) -> None:
+        write_atomically(self.path, lock.model_dump_json(indent=1, exclude_none=True) + "\n")
+
+
+def current_lock(matrix: Matrix, row: Row) -> Lock | None:
+    lock = LockFile(matrix.file.parent, row).read_lock()
+    return lock if lock and lock.row == row.resolver_input else None

@@ -1,0 +1,79 @@
+"""Asks the index which releases a range or `latest` means, and records the answers beside the locks."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+from packaging.version import Version
+from pydantic import BaseModel, Field
+
+from gpumatrix.lock.uv import Resolver
+from gpumatrix.matrix.load import load_matrix
+from gpumatrix.matrix.ranges import Releases, VersionRange
+from gpumatrix.model.row import Indexes, Matrix
+from gpumatrix.model.versions import minor_release
+from gpumatrix.system.files import has_text, read_stored, write_atomically
+
+RECORD_FORMAT = 1
+
+
+class Record(BaseModel):
+    format_version: int = RECORD_FORMAT
+    releases: dict[str, list[Annotated[str, Field(pattern=r"^\d[\da-z.]*$")]]] = {}
+
+
+class Unrecorded(Exception):
+    """Only the index can say what the file means."""
+
+
+def open_matrix(
+    file: Path, *, record: bool = False, upgrade: bool = False, as_of: date | None = None, offline: bool = False
+) -> Matrix:
+    """The recorded releases stand until `upgrade`, so that a new one changes no row by itself."""
+    path = file.parent / "environments" / "releases.json"
+    remedy = "Restore it from version control, or remove it and run `gpumatrix lock`."
+    known = read_stored(path, Record, newest_format=RECORD_FORMAT, remedy=remedy) if path.exists() else Record()
+    used: dict[str, list[str]] = {}
+
+    def releases_on(indexes: Indexes) -> Releases:
+        def releases(axis: str, version_range: VersionRange, python: str) -> list[str]:
+            question = f"{axis} {version_range} for Python {python}"
+            if question not in (used if upgrade else known.releases):
+                if offline:
+                    raise Unrecorded(f"{path} does not say what {question} means")
+                known.releases[question] = list_releases(Resolver(python, indexes, as_of), axis, version_range)
+            return used.setdefault(question, known.releases[question])
+
+        return releases
+
+    matrix = load_matrix(file, releases_on)
+    if record and used:
+        # Another matrix file in the same folder may need the answers that this one does not.
+        text = Record(releases=dict(sorted(known.releases.items()))).model_dump_json(indent=1) + "\n"
+        if not has_text(path, text):
+            write_atomically(path, text)
+    return matrix
+
+
+def list_releases(resolver: Resolver, axis: str, version_range: VersionRange) -> list[str]:
+    if axis == "cudnn":
+        newest_cuda = Version(resolver.version_of("cuda-toolkit") or "0").major
+        packages = [f"nvidia-cudnn-cu{major}" for major in range(11, newest_cuda + 1)]
+    else:
+        packages = ["cuda-toolkit" if axis == "cuda" else axis]
+    found = {release for package in packages for release in _newest_of_each_minor(resolver, package, version_range)}
+    releases = sorted(set(map(minor_release, found)) if axis in ("cuda", "cudnn") else found, key=Version)
+    return releases if version_range.limits else releases[-1:]
+
+
+def _newest_of_each_minor(resolver: Resolver, package: str, version_range: VersionRange) -> list[str]:
+    found: list[str] = []
+    limits = [version_range.limits] if version_range.limits else []
+    while release := resolver.version_of(package + ",".join([*limits, *(f"<{minor_release(v)}" for v in found[-1:])])):
+        # With no final release left, uv offers a preview.
+        if Version(release).is_prerelease:
+            break
+        found.append(Version(release).public)
+        if not version_range.limits:
+            break
+    return found

@@ -1,0 +1,96 @@
+"""Makes a row's lock."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, datetime, timezone
+from pathlib import Path
+
+from packaging.utils import parse_wheel_filename
+
+from gpumatrix.errors import MachineError
+from gpumatrix.lock.conflicts import conflict_words, explain_conflict
+from gpumatrix.lock.pins import check_packages_exist, find_frameworks, solve_row
+from gpumatrix.lock.releases import Conflict
+from gpumatrix.lock.uv import Answers, Pins, Resolver, Unsatisfiable
+from gpumatrix.model.lock import Lock, RemoteWheel, Wheel
+from gpumatrix.model.row import AXES, Indexes, Row
+from gpumatrix.system.download import download, remote_size
+
+
+def lock_row(
+    row: Row,
+    indexes: Indexes,
+    *,
+    as_of: date | None = None,
+    previous: Lock | None = None,
+    answers: Answers | None = None,
+) -> Lock:
+    """Where only `packages` or `overrides` changed since `previous`, its other versions are kept."""
+    day = as_of or datetime.now(timezone.utc).date()
+    try:
+        resolver, pins, project_conflict = _solve(
+            Resolver(row.python, indexes, as_of, answers=answers or Answers()), row, _kept_pins(row, previous)
+        )
+    except Conflict as conflict:
+        return Lock(row=row.resolver_input, as_of=day, conflict=conflict.finding)
+    offered = locate_wheels(resolver, pins)
+    wheels = tuple(locked_wheel(_best([wheel for wheel in offered if wheel.name == name])) for name in sorted(pins))
+    return Lock(
+        row=row.resolver_input,
+        as_of=day,
+        torch_build=resolver.torch_build,
+        project_conflict=project_conflict,
+        wheels=wheels,
+    )
+
+
+def locate_wheels(resolver: Resolver, pins: Pins) -> list[RemoteWheel]:
+    try:
+        return resolver.locate(pins)
+    except Unsatisfiable as error:
+        raise MachineError(
+            f"the package index lacks a locked wheel: {error}",
+            "Check the index's address. If the release was withdrawn, run `gpumatrix lock --upgrade`.",
+        ) from error
+
+
+def _kept_pins(row: Row, previous: Lock | None) -> Pins:
+    same_stack = previous and all(
+        previous.row.get(key) == row.resolver_input.get(key) for key in (*AXES, "torch_build")
+    )
+    return {wheel.name: wheel.version for wheel in previous.wheels} if previous and same_stack else {}
+
+
+def _solve(resolver: Resolver, row: Row, kept: Pins) -> tuple[Resolver, Pins, str | None]:
+    releases: Pins = {}
+    try:
+        resolver, newest = find_frameworks(resolver, row)
+        releases = {name: kept.get(name, release) for name, release in newest.items()}
+        return resolver, solve_row(resolver, row, releases, kept), None
+    except Unsatisfiable as error:
+        if row.project_packages:  # the stack is judged by itself, whatever the project needs
+            resolver, pins, _ = _solve(resolver, replace(row, project_packages=()), kept)
+            return resolver, pins, conflict_words(releases, str(error))
+        check_packages_exist(resolver, row, str(error))
+        raise explain_conflict(resolver, row, releases, str(error)) from error
+
+
+def _best(wheels: Sequence[RemoteWheel]) -> RemoteWheel:
+    """A compiled wheel before a pure one, then one for this Python, then the latest build."""
+
+    def rank(wheel: RemoteWheel) -> tuple[bool, bool, object, str]:
+        _, _, build, tags = parse_wheel_filename(wheel.file)
+        is_compiled = any(tag.platform != "any" for tag in tags)
+        return is_compiled, any(tag.abi.startswith("cp") for tag in tags), build, wheel.file
+
+    return max(wheels, key=rank)
+
+
+def locked_wheel(wheel: RemoteWheel) -> Wheel:
+    sha256, size = wheel.sha256, wheel.size or remote_size(wheel.address)
+    if not sha256 or not size:  # a plain folder of links gives neither
+        with tempfile.TemporaryDirectory(prefix="gpumatrix-") as folder:
+            copy = Path(folder, "wheel")
+            sha256, size = download(wheel.address, copy), copy.stat().st_size
+    return Wheel(name=wheel.name, version=wheel.version, file=wheel.file, sha256=sha256, size=size)

@@ -1,0 +1,201 @@
+"""Asks uv which versions fit together, and where their wheels are."""
+
+import json
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from uv import find_uv_bin
+
+from gpumatrix.digests import digest_of
+from gpumatrix.errors import MachineError
+from gpumatrix.model.lock import PLATFORM, RemoteWheel
+from gpumatrix.model.row import Indexes
+from gpumatrix.system import index_settings as settings
+from gpumatrix.system.download import NETWORK_ADVICE
+from gpumatrix.system.files import parse_toml
+from gpumatrix.system.once import Once
+from gpumatrix.system.processes import run_process
+from gpumatrix.system.uv import uv_environment
+
+Pins = dict[str, str]
+
+# Settings that would make one row lock differently for different people.
+_STEERING_VARIABLES = (
+    "UV_CONSTRAINT",
+    "UV_EXCLUDE",
+    "UV_EXCLUDE_NEWER",
+    "UV_NO_SOURCES",
+    "UV_OVERRIDE",
+    "UV_PRERELEASE",
+    "UV_RESOLUTION",
+    "UV_TORCH_BACKEND",
+)
+_INDEX_TROUBLE = re.compile(r"could not be queried|\b40[13] |network was disabled|missing an upload date")
+_NOT_CACHED = re.compile(r"downloaded|cache|network|only \S+ (?:is|are) available|no versions?\b|not found")
+_LOCATIONS = "pylock.toml"
+
+
+class Unsatisfiable(Exception):
+    """The index answered, and nothing on it fits. The text is uv's explanation."""
+
+
+class Answers(Once[str]):
+    """What the index has said during this run. Rows of one grid ask it many of the same questions."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fresh: set[str] = set()  # packages whose pages uv has just fetched
+
+
+@dataclass(frozen=True)
+class Resolver:
+    python: str
+    indexes: Indexes
+    as_of: date | None = None
+    torch_build: str | None = None
+    answers: Answers = field(default_factory=Answers, compare=False, repr=False)
+
+    def solve(
+        self,
+        requirements: Sequence[str],
+        *,
+        overrides: Sequence[str] = (),
+        prefer: Mapping[str, str] | None = None,
+    ) -> Pins:
+        return _pins(self._compile(requirements, "pins.txt", [], overrides, prefer or {}))
+
+    def version_of(self, requirement: str, *, lowest: bool = False) -> str | None:
+        """The newest (or oldest) release that fits one requirement and has a wheel for this Python."""
+        flags = ["--no-deps", "--resolution", "lowest" if lowest else "highest"]
+        try:
+            return next(iter(_pins(self._compile([requirement], "pins.txt", flags)).values()), None)
+        except Unsatisfiable:
+            return None
+
+    def locate(self, pins: Mapping[str, str]) -> list[RemoteWheel]:
+        """Every wheel of these releases that suits the Python and the platform."""
+        exact = [f"{name}=={version}" for name, version in sorted(pins.items())]
+        found = []
+        for package in parse_toml(self._compile(exact, _LOCATIONS, ["--no-deps"]))["packages"]:
+            for wheel in package.get("wheels", []):
+                address = wheel.get("url") or (Path(tempfile.gettempdir(), "-", wheel["path"]).resolve().as_uri())
+                file = wheel.get("name") or unquote(urlsplit(address).path.rpartition("/")[2])
+                sha256 = wheel.get("hashes", {}).get("sha256")
+                found.append(RemoteWheel(package["name"], package["version"], file, address, sha256, wheel.get("size")))
+        return found
+
+    def _compile(
+        self,
+        requirements: Sequence[str],
+        output: str,
+        flags: Sequence[str],
+        overrides: Sequence[str] = (),
+        prefer: Mapping[str, str] | None = None,
+    ) -> str:
+        question = digest_of(repr(self), requirements, output, flags, overrides, prefer)
+        ask = partial(self._ask_uv, requirements, output, overrides=overrides, prefer=prefer)
+        return self.answers.get(question, lambda: self._answer(ask, requirements, flags, output == _LOCATIONS))
+
+    def _answer(
+        self, ask: Callable[[Sequence[str]], str], requirements: Sequence[str], flags: Sequence[str], is_exact: bool
+    ) -> str:
+        """Offline, uv is ten times faster, but passes over releases whose metadata it lacks.
+
+        So that way counts only for exact pins and for clashes, and only among packages that are fresh.
+        """
+        fresh = set() if self.torch_build else self.answers.fresh
+        asked = {re.split(r"[^\w.-]", text)[0] for text in requirements}
+        if (is_exact or "--no-deps" not in flags) and asked <= fresh:
+            try:
+                answer = ask([*flags, "--offline"])
+            except Unsatisfiable as error:
+                if not is_exact and _named_in(error) <= fresh and not _NOT_CACHED.search(str(error)):
+                    raise
+            except MachineError:
+                pass
+            else:
+                if is_exact:
+                    return answer
+        try:
+            answer = ask(flags)
+        except Unsatisfiable as error:
+            fresh.update(_named_in(error))
+            raise
+        fresh.update(_pins(answer))
+        return answer
+
+    def _ask_uv(
+        self,
+        requirements: Sequence[str],
+        output: str,
+        flags: Sequence[str],
+        overrides: Sequence[str],
+        prefer: Mapping[str, str] | None,
+    ) -> str:
+        # An empty folder, so that no project around the user's own steers the result.
+        with tempfile.TemporaryDirectory(prefix="gpumatrix-") as name:
+            folder = Path(name)
+            (folder / "pyproject.toml").write_text(self._project(requirements), encoding="utf-8")
+            (folder / "overrides.txt").write_text("\n".join(overrides), encoding="utf-8")
+            if prefer:  # uv keeps the versions that its output file already has, where they still fit
+                (folder / output).write_text("".join(f"{key}=={value}\n" for key, value in prefer.items()))
+            command = [find_uv_bin(), "pip", "compile", "pyproject.toml", "--output-file", output]
+            command += ["--overrides", "overrides.txt"] if overrides else []
+            done = run_process([*command, *self._flags(), *flags], timeout=1800, env=self._env(), cwd=folder)
+            if done.exit_code == 0:
+                return (folder / output).read_text(encoding="utf-8")
+        said = " ".join(settings.redact(done.output).split())
+        _, is_unsatisfiable, explanation = said.partition("No solution found when resolving dependencies")
+        if is_unsatisfiable and not _INDEX_TROUBLE.search(said):
+            raise Unsatisfiable(explanation.strip(": ").removeprefix("cause: "))
+        if self.torch_build:
+            advice = f"{NETWORK_ADVICE} This row takes torch's {self.torch_build} build from PyTorch's index; "
+            advice += "GPUMATRIX_TORCH_INDEX names a mirror of it."
+            raise MachineError(f"the package index failed: {said}", advice)
+        raise MachineError(f"the package index failed: {said}", NETWORK_ADVICE)
+
+    def _torch_mirror(self) -> str | None:
+        return settings.torch_index(self.indexes.torch, self.torch_build) if self.torch_build else None
+
+    def _project(self, requirements: Sequence[str]) -> str:
+        text = f'[project]\nname = "gpumatrix-row"\nversion = "0"\ndependencies = {json.dumps(requirements)}\n'
+        if mirror := self._torch_mirror():
+            text += f'[[tool.uv.index]]\nname = "torch"\nurl = {json.dumps(mirror)}\nexplicit = true\n'
+            text += "[tool.uv.sources]\n" + "".join(f'{name} = {{index = "torch"}}\n' for name in _TORCH_FAMILY)
+        return text
+
+    def _flags(self) -> list[str]:
+        flags = ["--quiet", "--color", "never", "--no-header", "--no-annotate", "--only-binary", ":all:"]
+        flags += ["--python", sys.executable, "--python-version", self.python, "--python-platform", PLATFORM]
+        if self.torch_build and not self._torch_mirror():
+            flags += ["--torch-backend", self.torch_build]
+        if self.as_of:
+            flags += ["--exclude-newer", f"{self.as_of}T23:59:59Z"]
+            if self.torch_build:  # PyTorch's index gives no upload dates
+                flags += [f"--exclude-newer-package={name}=false" for name in (*_TORCH_FAMILY, "triton")]
+        return flags
+
+    def _env(self) -> dict[str, str]:
+        return {
+            name: value
+            for name, value in uv_environment(self.indexes.default).items()
+            if name not in _STEERING_VARIABLES
+        }
+
+
+_TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
+
+
+def _named_in(error: Unsatisfiable) -> set[str]:
+    return set(re.findall(r"(?<![\w.-])([a-z][a-z0-9-]*)(?:\[[\w,-]+\])?(?:\{[^}]*\})?[=<>!~]", str(error)))
+
+
+def _pins(text: str) -> Pins:
+    return dict(re.findall(r"^([a-z0-9-]+)==(\S+)", text, re.MULTILINE))

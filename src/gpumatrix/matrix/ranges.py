@@ -1,0 +1,92 @@
+"""Versions that the index decides: a range, or `latest`."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from gpumatrix.model.row import DEFAULT_PYTHON, FRAMEWORKS, requirement_for
+from gpumatrix.model.versions import python_minors
+
+LATEST = "latest"
+
+
+@dataclass(frozen=True)
+class VersionRange:
+    """The newest release of each minor version within the limits; with no limits, the newest of all."""
+
+    limits: str = ""
+
+    def __str__(self) -> str:
+        return self.limits or LATEST
+
+    def holds(self, version: str | None) -> bool:
+        return version is not None and SpecifierSet(self.limits).contains(version, prereleases=True)
+
+
+# From an axis, a version_range and a Python to the releases that have a wheel for it, oldest first.
+Releases = Callable[[str, VersionRange, str], Sequence[str]]
+Versions = Mapping[str, str | VersionRange | None]
+
+
+def parse_range(text: str) -> VersionRange | None:
+    """None for text that means one version. Raises ValueError for a range that is badly written."""
+    text = "".join(text.lower().split())
+    if text in (LATEST, "newest"):
+        return VersionRange()
+    if ends := re.fullmatch(r"([\d.]*\d)(?:\.\.|-)(\d+\.[\d.]*\d|\d+\.\d|latest)|([\d.]*\d)(?:\+|\.\.)", text):
+        text = f">={ends[1] or ends[3]}" + (f",<={ends[2]}" if ends[2] not in (None, LATEST) else "")
+    if not text.startswith(("<", ">", "~", "!")):
+        return None
+    try:
+        return VersionRange(str(SpecifierSet(",".join(map(_by_minor, text.split(","))))))
+    except InvalidSpecifier as error:
+        raise ValueError(text) from error
+
+
+def _by_minor(limit: str) -> str:
+    """As elsewhere in the file, 2.5 stands for every 2.5.x."""
+    match = re.fullmatch(r"(<=|>|!=)(\d+\.)?(\d+)", limit)
+    if not match:
+        return limit
+    if match[1] == "!=":
+        return f"{limit}.*"
+    return f"{'<' if match[1] == '<=' else '>='}{match[2] or ''}{int(match[3]) + 1}"
+
+
+def concrete(versions: Versions, releases: Releases) -> Iterator[dict[str, str]]:
+    """The values that the ranges among these versions can take together."""
+    python = versions.get("python") or DEFAULT_PYTHON
+    ranges = {
+        axis: version_range
+        for axis, version_range in versions.items()
+        if isinstance(version_range, VersionRange) and axis != "python"
+    }
+    if isinstance(python, str):
+        yield from _product(ranges, python, releases)
+        return
+    fitting = (f"3.{minor}" for minor in python_minors() if python.holds(f"3.{minor}"))
+    served = [choice for choice in fitting if _has_wheels(versions, choice, releases)]
+    for choice in served if python.limits else served[-1:]:
+        yield from ({"python": choice, **values} for values in _product(ranges, choice, releases))
+
+
+def _product(ranges: Mapping[str, VersionRange], python: str, releases: Releases) -> list[dict[str, str]]:
+    combinations: list[dict[str, str]] = [{}]
+    for axis, version_range in ranges.items():
+        combinations = [
+            {**before, axis: value} for before in combinations for value in releases(axis, version_range, python)
+        ]
+    return combinations
+
+
+def _has_wheels(versions: Versions, python: str, releases: Releases) -> bool:
+    def range_of(name: str, version: str | VersionRange) -> VersionRange:
+        if isinstance(version, VersionRange):
+            return version
+        return VersionRange(requirement_for(name, version.partition("+")[0]).removeprefix(name))
+
+    return all(
+        releases(name, range_of(name, version), python) for name in FRAMEWORKS if (version := versions.get(name))
+    )

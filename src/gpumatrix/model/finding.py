@@ -1,0 +1,55 @@
+"""A finding as it is stored, and every code that one can have."""
+
+from gpumatrix.model.stored import Stored
+
+
+class Finding(Stored):
+    """One root cause, with its evidence and its fix in words."""
+
+    code: str
+    message: str
+    fix: str
+    evidence: tuple[str, ...] = ()
+
+
+FINDING_CODES: dict[str, str] = {
+    "pin-conflict": "The requested versions cannot be installed together.",
+    "file-collision": "Two wheels install different files at one path, so one has overwritten the other.",
+    "cudnn-too-old": "The cuDNN that loads is older than the one a framework was compiled against.",
+    "library-not-found": "A library or tool that a framework needs is absent, or outside its search path.",
+    "library-shadowed": "A copy of a CUDA library from elsewhere loads in place of the wheel's.",
+    "import-crash": "Importing a framework fails, crashes or hangs, alone or in one order with another.",
+    "numpy-abi": "A framework was compiled for another major version of NumPy.",
+    "cpu-only-build": "A framework was built without CUDA.",
+    "version-mismatch": "The CUDA runtime or cuDNN that loads is not the version that the row names.",
+    "gpu-unsupported": "A framework or its cuDNN has no code for the GPU's architecture.",
+    "driver-too-old": "The NVIDIA driver is older than the CUDA build or the GPU needs.",
+    "check-failed": "A conformance check failed, crashed or timed out, and no other finding explains it.",
+    "machine-error": "The network, disk or engine failed, which says nothing about the row.",
+}
+# These are about a row and one machine together.
+MACHINE_CODES = ("gpu-unsupported", "driver-too-old")
+# What a program prints when it meets the fault, by which the site's search finds it.
+SYMPTOMS: dict[str, tuple[str, ...]] = {
+    "pin-conflict": ("ResolutionImpossible", "conflicting dependencies", "No solution found when resolving"),
+    "cudnn-too-old": (
+        "Loaded runtime CuDNN library",
+        "cuDNN version incompatibility",
+        "DNN library initialization failed",
+    ),
+    "library-not-found": (
+        "Cannot dlopen some GPU libraries",
+        "cannot open shared object file",
+        "Could not load dynamic library",
+    ),
+    "import-crash": ("Segmentation fault", "segfault", "core dumped"),
+    "numpy-abi": (
+        "compiled using NumPy 1",
+        "_ARRAY_API not found",
+        "Numpy is not available",
+        "Failed to initialize NumPy",
+    ),
+    "cpu-only-build": ("not compiled with CUDA enabled",),
+    "gpu-unsupported": ("no kernel image is available", "is not compatible with the current PyTorch"),
+    "driver-too-old": ("driver version is insufficient", "driver on your system is too old"),
+}

@@ -1,0 +1,70 @@
+"""A row's lock: the exact wheels, by name and hash and never by address."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Final
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gpumatrix.digests import digest_of
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.result import Locked
+
+LOCK_FORMAT: Final = 1
+PLATFORM: Final = "x86_64-manylinux_2_28"
+
+
+class Wheel(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    # These reach file names and requirements.txt, hence the patterns.
+    name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$")
+    version: str = Field(pattern=r"^[0-9][0-9a-z.+!]*$")
+    file: str = Field(pattern=r"^[\w.+!-]+\.whl$")
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    size: int = Field(ge=0)
+
+
+@dataclass(frozen=True)
+class RemoteWheel:
+    """A wheel as an index offers it."""
+
+    name: str
+    version: str
+    file: str
+    address: str
+    sha256: str | None
+    size: int | None
+
+
+WheelPath = Callable[[Wheel], Path]  # waits until the wheel is on this machine
+
+
+class Lock(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = LOCK_FORMAT
+    row: dict[str, str | list[str]]
+    platform: str = PLATFORM
+    as_of: date
+    torch_build: str | None = Field(default=None, pattern=r"^(cpu|cu\d+)$")  # set if not from the default index
+    conflict: Finding | None = None
+    project_conflict: str | None = None  # why the project's requirements were left out
+    wheels: tuple[Wheel, ...] = ()
+
+    @cached_property
+    def digest(self) -> str:
+        """Names what is installed, so locking again on a later day to the same wheels keeps it."""
+        content = self.row if self.conflict else sorted(wheel.sha256 for wheel in self.wheels)
+        return f"sha256:{digest_of(self.row.get('python'), self.platform, content)}"
+
+    def requirements(self) -> str:
+        lines = [f"# Made by `gpumatrix lock` from lock.json, as of {self.as_of}. Install with --no-deps."]
+        return "\n".join([*lines, *self.summary().requirements]) + "\n"
+
+    def summary(self) -> Locked:
+        lines = tuple(f"{wheel.name}=={wheel.version} --hash=sha256:{wheel.sha256}" for wheel in self.wheels)
+        return Locked(as_of=self.as_of, torch_build=self.torch_build, requirements=lines)

@@ -1,0 +1,133 @@
+"""The stored result format. Keys may be added; none is renamed or removed."""
+
+from datetime import date, datetime, timezone
+from typing import Annotated, Final, Literal
+
+from pydantic import AfterValidator, Field
+
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.stored import Stored
+
+FORMAT_VERSION: Final = 1
+
+Verdict = Literal[
+    "gpu-verified",
+    "cpu-verified",
+    "broken",
+    "conflict",
+    "predicted-ok",
+    "predicted-broken",
+    "error",
+    "untested",
+]
+# `skip`: the check does not apply to this environment. `not-run`: it applies, but something it needs is absent.
+Outcome = Literal["pass", "fail", "crash", "timeout", "skip", "not-run"]
+ProjectOutcome = Literal["pass", "fail", "timeout", "conflict", "skip"]
+# A time with no zone is taken as UTC.
+Moment = Annotated[datetime, AfterValidator(lambda when: when if when.tzinfo else when.replace(tzinfo=timezone.utc))]
+Architecture = Annotated[str, Field(pattern=r"^\d{2,4}[af]?$")]
+
+
+class CheckResult(Stored):
+    id: str
+    area: str
+    device: str | None = None
+    outcome: Outcome
+    detail: str = ""
+    seconds: float = 0.0
+
+
+class Gpu(Stored):
+    name: str
+    compute_capability: str | None = None
+
+
+class Build(Stored):
+    """What decides on which GPUs and drivers a framework works."""
+
+    version: str | None = None
+    cuda: str | None = None
+    cudnn_compiled: str | None = None
+    cudnn_loaded: str | None = None
+    cubins: tuple[Architecture, ...] = ()
+    ptx: tuple[Architecture, ...] = ()
+
+
+class Locked(Stored):
+    """Enough of a lock to install it, and to compare it with another."""
+
+    as_of: date
+    torch_build: str | None = Field(default=None, pattern=r"^(cpu|cu\d+)$")
+    requirements: tuple[Annotated[str, Field(pattern=r"^[\w.-]+==[\w.+!]+ --hash=sha256:\w+$")], ...] = ()
+
+    @property
+    def pins(self) -> dict[str, str]:
+        return dict(line.partition(" ")[0].partition("==")[::2] for line in self.requirements)
+
+
+class Repair(Stored):
+    """Marks a row as the cure for another."""
+
+    of: str
+    changes: tuple[str, ...]
+    keeps_versions: bool
+    for_gpu: str | None = None  # the compute capability that it was sought for
+
+
+class ProjectResult(Stored):
+    """How the user's own package fared in a row. It has no part in the row's verdict."""
+
+    outcome: ProjectOutcome
+    detail: str = ""
+    seconds: float = 0.0
+
+
+class RowResult(Stored):
+    """One row as judged on one machine. The five versions are those that the row asked for."""
+
+    name: str
+    python: str | None = None
+    cuda: str | None = None
+    cudnn: str | None = None
+    torch: str | None = None
+    tensorflow: str | None = None
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+    # The exact versions present, under the same five names; two of one library are joined by " + ".
+    installed: dict[str, str] = {}
+    builds: dict[str, Build] = {}
+    torch_build: str | None = None
+    packages: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    row_base_image: str | None = None
+    expect: tuple[str, ...] = ()
+    repair: Repair | None = None
+    project: ProjectResult | None = None
+    lock_digest: str | None = None
+    lock: Locked | None = None
+    backend: str | None = None
+    base_image: str | None = None
+    base_image_id: str | None = None
+    suite_version: str | None = None
+    gpus: tuple[Gpu, ...] = ()
+    driver: str | None = None
+    measured_at: Moment | None = None
+    seconds: float = 0.0
+    reused: bool = False
+    stale: bool = False  # a merge found a result of the same name for a later lock
+
+    def exact_version(self, axis: str) -> str | None:
+        """As installed, or else as asked for."""
+        asked: str | None = getattr(self, axis)
+        return self.installed.get(axis) or asked
+
+
+class Results(Stored):
+    format_version: int = FORMAT_VERSION
+    rows: tuple[RowResult, ...]
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc).replace(microsecond=0)

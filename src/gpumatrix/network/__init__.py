@@ -1,1 +1,0 @@
-"""Package indexes: the user's settings for them, and downloads from them."""

@@ -1,1 +1,0 @@
-"""Judges a row from its wheels, without installing them."""

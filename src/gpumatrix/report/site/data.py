@@ -1,0 +1,104 @@
+"""What the page's script reads: an index at once, and evidence and search texts on demand."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from gpumatrix.diagnose import hardware, serving
+from gpumatrix.model.finding import SYMPTOMS
+from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import AXES
+from gpumatrix.report import commands
+from gpumatrix.report.cells import machine_words
+from gpumatrix.report.site.grid import newest_first
+from gpumatrix.report.site.standing import STANDINGS, Cell, standing_of
+from gpumatrix.results.evidence import is_about_its_machine
+
+CELLS_PER_FILE = 10
+_FAILURES = ("fail", "crash", "timeout")
+
+
+def data_files(cells: Sequence[Cell]) -> Iterator[tuple[str, str]]:
+    """Scripts and not JSON, which a page that is opened from a file may not fetch."""
+    parts: dict[str, object] = {"index": _index(cells), "search": _search(cells)}
+    for start in range(0, len(cells), CELLS_PER_FILE):
+        parts[f"cells-{start // CELLS_PER_FILE}"] = list(map(_details, cells[start : start + CELLS_PER_FILE]))
+    for name, part in parts.items():
+        yield f"data/{name}.js", f'gpumatrixData["{name}"] = {json.dumps(part, separators=(",", ":"))};\n'
+
+
+def _index(cells: Sequence[Cell]) -> dict[str, object]:
+    values = {axis: newest_first(cell.version(axis) for cell in cells) for axis in AXES}
+    positions = {axis: {value: place for place, value in enumerate(values[axis])} for axis in AXES}
+    reaches: dict[str, tuple[int, object]] = {}
+
+    def reach_number(result: RowResult | None) -> int | None:
+        if not result or not result.builds:
+            return None
+        # Without their versions, most rows' builds are alike.
+        builds = {name: build.model_copy(update={"version": None}) for name, build in result.builds.items()}
+        if (key := repr(builds)) not in reaches:
+            found = {gpu: serving.reach(builds, gpu or None) for gpu in ("", *hardware.known_gpus())}
+            reaches[key] = len(reaches), {gpu: list(asdict(reach).values()) for gpu, reach in found.items()}
+        return reaches[key][0]
+
+    rows = [
+        [
+            cell.name,
+            [list(STANDINGS).index(each.standing.key) for each in (cell, cell.on_other_gpus)],
+            [positions[axis][cell.version(axis)] for axis in AXES],
+            reach_number(cell.on_other_gpus.working),
+            _broken_on(cell),
+        ]
+        for cell in cells
+    ]
+    return {
+        "axes": values,
+        "standings": list(map(asdict, STANDINGS.values())),
+        "lastDrivers": {gpu: hardware.last_driver(gpu) for gpu in hardware.known_gpus()},
+        "reaches": [reach for _, reach in reaches.values()],
+        "cellsPerFile": CELLS_PER_FILE,
+        "cells": rows,
+    }
+
+
+def _broken_on(cell: Cell) -> list[str | None]:
+    tried = cell.repairs if cell.on_other_gpus.standing.key in ("repaired", "repairable") else cell.evidence
+    faults = [result for result in tried if result.verdict == "broken" and not is_about_its_machine(result)]
+    return [gpu.compute_capability for result in faults for gpu in result.gpus]
+
+
+def _details(cell: Cell) -> dict[str, object]:
+    return {"evidence": list(map(_result, cell.evidence)), "repairs": list(map(_result, cell.repairs))}
+
+
+def _result(result: RowResult) -> dict[str, object]:
+    texts = {
+        "Install command": None if result.findings else commands.install_command(result),
+        "Lock": "\n".join(result.lock.requirements) if result.lock else None,
+        "Dockerfile": commands.dockerfile(result),
+        "Reproduce": commands.reproduce_command(result),
+    }
+    return {
+        **result.model_dump(mode="json", exclude={"lock", "builds", "packages", "overrides", "env"}),
+        "standing": standing_of(result).key,
+        "machine": machine_words(result),
+        "texts": {title: text for title, text in texts.items() if text},
+    }
+
+
+def _search(cells: Sequence[Cell]) -> dict[str, object]:
+    shown_by: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for number, cell in enumerate(cells):
+        for text in dict.fromkeys(text for result in (*cell.evidence, *cell.repairs) for text in _complaints(result)):
+            shown_by[text].append(number)
+    return {"symptoms": SYMPTOMS, "texts": [[*text, numbers] for text, numbers in shown_by.items()]}
+
+
+def _complaints(result: RowResult) -> Iterator[tuple[str, str, str]]:
+    for finding in result.findings:
+        yield finding.code, finding.message, "\n".join(finding.evidence)
+    for check in result.checks:
+        if check.outcome in _FAILURES:
+            yield check.id, check.detail.strip().partition("\n")[0], check.detail

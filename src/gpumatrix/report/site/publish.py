@@ -1,0 +1,92 @@
+"""Writes the site's folder."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from gpumatrix.diagnose.hardware import known_gpus
+from gpumatrix.digests import digest_of
+from gpumatrix.errors import InputError
+from gpumatrix.model.result import Results
+from gpumatrix.model.row import AXES
+from gpumatrix.report import cells as words
+from gpumatrix.report.markdown import markdown_report
+from gpumatrix.report.site.data import data_files
+from gpumatrix.report.site.grid import grid_of, headline, tally
+from gpumatrix.report.site.standing import STANDINGS, Cell, cells_of
+from gpumatrix.report.spreadsheet import csv_report
+from gpumatrix.results.store import RESULTS_FILE, results_json
+from gpumatrix.system.files import write_atomically
+
+_HERE = Path(__file__).parent
+# A matrix this small lists its rows under the grid, where a large one links to them.
+_FEW_ROWS = 40
+
+
+def publish(results: Results, folder: Path, title: str) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError("is a file, and a site needs a folder", "Name another with --out.", where=str(folder))
+    cells = cells_of(results.rows)
+    files = dict(data_files(cells))
+    files |= {file.name: file.read_text(encoding="utf-8") for file in (_HERE / "static").iterdir() if file.is_file()}
+    context = {
+        "title": title,
+        "edition": digest_of(files)[:12],  # so that no browser mixes a cached script with a new page
+        "cells": cells,
+        "lists_rows": len(cells) <= _FEW_ROWS,
+        "grid": grid_of(cells),
+        "headline": headline(cells),
+        "tally": tally(cells),
+        "standings": STANDINGS,
+        "provenance": words.provenance(results.rows),
+        "gpus": known_gpus(),
+        "axes": dict(zip(AXES, words.HEADINGS[1:], strict=False)),
+    }
+    files |= {name: _render(name, context) for name in ("index.html", "rows.html", "grid.svg")}
+    files |= _badges(cells)
+    files |= {
+        RESULTS_FILE: results_json(results),
+        "results.schema.json": json.dumps(Results.model_json_schema(), indent=1) + "\n",
+        "results.csv": csv_report(results.rows),
+        "results.md": markdown_report(results.rows),
+        ".nojekyll": "",
+    }
+    for name, text in files.items():
+        write_atomically(folder / name, text, durable=name == RESULTS_FILE)
+    for file in folder.glob("data/cells-*.js"):
+        if re.fullmatch(r"cells-\d+", file.stem) and f"data/{file.name}" not in files:
+            file.unlink()
+
+
+def _badges(cells: Sequence[Cell]) -> Iterator[tuple[str, str]]:
+    """Each as a picture, and as an endpoint for shields.io."""
+    keys = [cell.standing.key for cell in cells]
+    for name, counted in (("gpu-verified", ("gpu",)), ("verified", ("gpu", "cpu", "repaired"))):
+        count = sum(key in counted for key in keys)
+        badge = {"label": name, "message": f"{count} of {len(cells)}", "color": "#1a7f37" if count else "#6e7781"}
+        yield f"badges/{name}.json", json.dumps({"schemaVersion": 1, **badge}) + "\n"
+        yield f"badges/{name}.svg", _render("badge.svg", badge)
+
+
+def _render(template: str, context: Mapping[str, object]) -> str:
+    return _templates().get_template(f"{template}.j2").render(context)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    def plain(value: object) -> object:
+        return words.printable(value) if type(value) is str else value
+
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        finalize=plain,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )

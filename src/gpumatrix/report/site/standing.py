@@ -1,0 +1,102 @@
+"""How a row stands, all its evidence taken together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpumatrix.model.result import RowResult
+from gpumatrix.results.evidence import applies_to, is_about_its_machine, weightiest_first
+from gpumatrix.results.rows import version_of
+from gpumatrix.results.verdicts import MEASURED, WORKING
+
+
+@dataclass(frozen=True)
+class Standing:
+    key: str
+    symbol: str
+    words: str
+    meaning: str
+
+
+# Where one square stands for several rows, it shows the first of these that any of them has.
+STANDINGS = {
+    standing.key: standing
+    for standing in (
+        Standing("gpu", "★", "works on a GPU", "every check passed on a real GPU"),
+        Standing("cpu", "✔", "works, checked without a GPU", "its CUDA libraries load, and the CPU checks passed"),
+        Standing("repaired", "✚", "works with a repair", "it fails as published; the repair was built and checked"),
+        Standing("broken", "✖", "broken", "it installs, and a check failed"),
+        Standing("likely", "○", "predicted to work", "judged from its wheels, never installed"),
+        Standing("repairable", "⊕", "predicted repairable", "it fails as published; the repair was never installed"),
+        Standing("conflict", "≠", "does not install", "its pins conflict"),
+        Standing("unlikely", "△", "predicted broken", "judged from its wheels, never installed"),
+        Standing("refused", "⊘", "not for this machine", "it cannot use this GPU or driver"),
+        Standing("unknown", "?", "unknown", "no verdict yet"),
+    )
+}
+_BY_VERDICT = {
+    "gpu-verified": "gpu",
+    "cpu-verified": "cpu",
+    "broken": "broken",
+    "predicted-ok": "likely",
+    "conflict": "conflict",
+    "predicted-broken": "unlikely",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    evidence: Sequence[RowResult]  # the weightiest first
+    repairs: Sequence[RowResult]
+
+    @cached_property
+    def on_other_gpus(self) -> "Cell":
+        """As it stands on a kind of GPU on which it was not seen to fail."""
+        evidence, repairs = ([r for r in found if applies_to(r, ())] for found in (self.evidence, self.repairs))
+        return Cell(self.name, evidence, repairs) if evidence else self
+
+    @cached_property
+    def working(self) -> RowResult | None:
+        """The result to install: its own, or a repair that keeps its versions."""
+        if self.evidence[0].verdict in WORKING:
+            return self.evidence[0]
+        failed = {result.lock_digest for result in self.repairs if result.verdict == "broken"}
+        cures = (r for r in self.repairs if r.verdict in WORKING and r.repair and r.repair.keeps_versions)
+        return next((cure for cure in cures if cure.lock_digest not in failed or cure.gpus), None)
+
+    @cached_property
+    def standing(self) -> Standing:
+        if self.working and self.working.repair:
+            return STANDINGS["repaired" if self.working.verdict in MEASURED else "repairable"]
+        return standing_of(self.evidence[0])
+
+    def version(self, axis: str) -> str:
+        """To the minor version for CUDA and cuDNN, and empty for none."""
+        version = version_of(self.working or self.evidence[0], axis) or ""
+        if axis in ("cuda", "cudnn"):
+            return " + ".join(".".join(one.split(".")[:2]) for one in version.split(" + "))
+        return version
+
+
+def standing_of(result: RowResult) -> Standing:
+    return STANDINGS["refused" if is_about_its_machine(result) else _BY_VERDICT.get(result.verdict, "unknown")]
+
+
+def best(cells: Iterable[Cell]) -> Cell:
+    order = list(STANDINGS)
+    return min(cells, key=lambda cell: order.index(cell.standing.key))
+
+
+def cells_of(results: Sequence[RowResult]) -> list[Cell]:
+    """A repair goes with the row that it cures, where that row is there. One for a certain GPU stands alone."""
+    originals = {result.name for result in results if not result.repair}
+    evidence: dict[str, list[RowResult]] = defaultdict(list)
+    repairs: dict[str, list[RowResult]] = defaultdict(list)
+    for result in results:
+        if result.repair and result.repair.of in originals and not result.repair.for_gpu:
+            repairs[result.repair.of].append(result)
+        else:
+            evidence[result.name].append(result)
+    return [Cell(name, weightiest_first(found), weightiest_first(repairs[name])) for name, found in evidence.items()]

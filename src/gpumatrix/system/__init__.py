@@ -1,0 +1,1 @@
+"""Files, processes, file locks, disk space and HTTP."""

@@ -1,0 +1,139 @@
+"""Downloads with bounded retries, which go on from where a cut connection stopped."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
+
+import requests
+
+from gpumatrix.errors import MachineError
+from gpumatrix.system import stopping
+from gpumatrix.system.index_settings import ca_bundle, credentials_for, redact
+
+Value = TypeVar("Value")
+
+_CHUNK = 1 << 20
+_LONGEST_PAUSE = 30.0
+_HEADWAY = 4 << 20  # a try that gets this much further starts the count of failures again
+_PASSING_STATUSES = {408, 429, 500, 502, 503, 504, 520, 522, 524}
+NETWORK_ADVICE = (
+    "Check the network and the index's address and login. Behind a proxy set HTTPS_PROXY, "
+    "and behind a private certificate authority set SSL_CERT_FILE. Then run again."
+)
+# A session for each thread keeps its connection open between small requests.
+_thread = threading.local()
+
+
+def download(address: str, target: Path, on_bytes: Callable[[int], None] = lambda _: None) -> str:
+    """Write the file and return its SHA-256."""
+    digest = hashlib.sha256()
+    with target.open("wb") as file:
+
+        def take(chunk: bytes) -> None:
+            stopping.checkpoint()
+            file.write(chunk)
+            digest.update(chunk)
+            on_bytes(len(chunk))
+
+        def attempt() -> None:
+            nonlocal digest
+            resume = {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
+            with _get(address, resume) as response:
+                if resume and response.status_code != 206:
+                    on_bytes(-file.tell())
+                    file.seek(0)
+                    file.truncate()
+                    digest = hashlib.sha256()
+                for chunk in response.iter_content(_CHUNK):
+                    take(chunk)
+
+        if local := _local_path(address):
+            with local.open("rb") as source:
+                while chunk := source.read(_CHUNK):
+                    take(chunk)
+        else:
+            # In a thread of its own, so that an interrupt need not wait for a stalled connection.
+            stopping.wait_for(lambda: _with_retries(address, attempt, file.tell))
+    return digest.hexdigest()
+
+
+def read_range(address: str, start: int, end: int) -> bytes | None:
+    """The bytes from `start` up to `end`, or None where the server sends only whole files."""
+    if local := _local_path(address):
+        with local.open("rb") as file:
+            file.seek(start)
+            return file.read(end - start)
+
+    def attempt() -> bytes | None:
+        stopping.checkpoint()
+        with _get(address, {"Range": f"bytes={start}-{end - 1}"}) as response:
+            is_that_range = response.headers.get("Content-Range", "").startswith(f"bytes {start}-{end - 1}/")
+            return response.content if response.status_code == 206 and is_that_range else None
+
+    return _with_retries(address, attempt)
+
+
+def remote_size(address: str) -> int | None:
+    if local := _local_path(address):
+        return local.stat().st_size
+
+    def attempt() -> int | None:
+        # Not HEAD, which signed addresses and some mirrors refuse. The body is never read.
+        with _get(address, {}) as response:
+            return int(response.headers.get("Content-Length", 0)) or None
+
+    return _with_retries(address, attempt)
+
+
+def _local_path(address: str) -> Path | None:
+    parts = urlsplit(address)
+    return Path(url2pathname(parts.path)) if parts.scheme == "file" else None
+
+
+def _get(address: str, headers: dict[str, str]) -> requests.Response:
+    if not hasattr(_thread, "session"):
+        _thread.session = requests.Session()
+    response: requests.Response = _thread.session.get(
+        address,
+        headers={"Accept-Encoding": "identity", **headers},
+        auth=credentials_for(address),
+        verify=ca_bundle() or True,
+        timeout=_uv_number("UV_HTTP_TIMEOUT", 60),
+        stream=True,
+    )
+    if not response.ok:
+        response.close()
+        response.raise_for_status()
+    return response
+
+
+def _uv_number(variable: str, default: int) -> int:
+    value = os.environ.get(variable, "")
+    return int(value) if value.isdecimal() else default
+
+
+def _with_retries(address: str, attempt: Callable[[], Value], received: Callable[[], int] = lambda: 0) -> Value:
+    retries = _uv_number("UV_HTTP_RETRIES", 4)
+    failures = furthest = 0
+    while True:
+        try:
+            return attempt()
+        except requests.RequestException as error:
+            if received() >= furthest + _HEADWAY:
+                failures, furthest = 0, received()
+            response = error.response
+            is_final = "CERTIFICATE_VERIFY_FAILED" in str(error) or (
+                response is not None and response.status_code not in _PASSING_STATUSES
+            )
+            if is_final or failures == retries:
+                name = unquote(urlsplit(address).path.rpartition("/")[2])
+                tries = f" in {failures + 1} tries" if failures else ""
+                raise MachineError(redact(f"could not download {name}{tries}: {error}"), NETWORK_ADVICE) from None
+            asked = response.headers.get("Retry-After", "") if response is not None else ""
+            stopping.pause(min(int(asked) if asked.isdecimal() else 0.5 * 2**failures, _LONGEST_PAUSE))
+            failures += 1

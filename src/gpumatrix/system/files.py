@@ -1,0 +1,89 @@
+"""Reading and writing files so that a crash leaves either the old content or the new."""
+
+import codecs
+import hashlib
+import os
+import sys
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from gpumatrix.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+parse_toml = tomllib.loads
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class NewerFormatError(InputError):
+    """The file is sound, but a later release wrote it."""
+
+
+def write_atomically(path: Path, text: str, *, durable: bool = True) -> None:
+    """A file that can be made again need not be `durable`, which costs a wait for the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_new_files(files: Mapping[Path, str], *, overwrite: bool) -> None:
+    """All or none, and never over a user's own text unless asked to."""
+    for path, text in files.items():
+        if path.exists() and not overwrite and not has_text(path, text):
+            raise InputError("exists already, and nothing was written", "Move it, or give --force.", where=str(path))
+    for path, text in files.items():
+        write_atomically(path, text)
+
+
+def has_text(path: Path, text: str) -> bool:
+    """Compare whatever the line endings, which git may have changed."""
+    return path.is_file() and path.read_text(encoding="utf-8", errors="replace") == text
+
+
+def read_stored(path: Path, model: type[Model], *, newest_format: int, remedy: str) -> Model:
+    try:
+        document = from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror})", "Check the path.", where=str(path)) from error
+    except ValueError as error:
+        cause, _, place = str(error).partition(" at line ")
+        raise InputError(f"is not JSON ({cause})", remedy, where=f"{path}:{place.partition(' ')[0] or 1}") from error
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if not isinstance(version, int):
+        raise InputError("has no format_version, so gpumatrix did not write it", remedy, where=str(path))
+    if version > newest_format:
+        raise NewerFormatError(
+            f"has format {version}, and this gpumatrix reads up to {newest_format}",
+            "Upgrade gpumatrix.",
+            where=str(path),
+        )
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(str(part) for part in first["loc"])
+        raise InputError(f"is damaged at {place}: {first['msg']}", remedy, where=str(path)) from error
+
+
+def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()

@@ -1,0 +1,124 @@
+"""The indexes, credentials and certificate authorities that the user has set up for uv or pip."""
+
+import configparser
+import os
+import re
+import ssl
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from gpumatrix.system.files import parse_toml
+
+_INDEX_VARIABLES = (
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+    "UV_INDEX",
+    "UV_EXTRA_INDEX_URL",
+    "GPUMATRIX_TORCH_INDEX",
+)
+# Some hosts put the key in the path: a long run of letters and digits, with a digit in it.
+_PATH_TOKEN = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{16,}")
+
+
+def default_index(in_matrix: str | None) -> str | None:
+    """The address that uv must be told, or None to leave it to uv's own settings."""
+    if address := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL") or in_matrix:
+        return address
+    if any(index.get("default") for index in _uv_indexes()):
+        return None
+    return _pip_setting("index-url")
+
+
+def index_variables() -> list[str | None]:
+    return [os.environ.get(name) for name in (*_INDEX_VARIABLES, "UV_FIND_LINKS")]
+
+
+def torch_index(in_matrix: str | None, build: str) -> str | None:
+    """A mirror's address for one of PyTorch's builds, or None for PyTorch's own index."""
+    address = os.environ.get("GPUMATRIX_TORCH_INDEX") or in_matrix
+    if not address:
+        return None
+    return address.replace("{build}", build) if "{build}" in address else f"{address.rstrip('/')}/{build}"
+
+
+def ca_bundle() -> str | None:
+    named = (os.environ.get("SSL_CERT_FILE"), os.environ.get("REQUESTS_CA_BUNDLE"), _pip_setting("cert"))
+    return next((file for file in (*named, ssl.get_default_verify_paths().cafile) if file), None)
+
+
+def credentials_for(address: str) -> tuple[str, str] | None:
+    """The login of the index on the same scheme, host and port. ~/.netrc is read by the HTTP client."""
+    origin = _origin(address)
+    return next((login for index, login in _logins() if _origin(index) == origin), None)
+
+
+def redact(text: str) -> str:
+    """Remove logins and signed queries from any address in a text, and the passwords and tokens of indexes anywhere."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+    text = re.sub(r"\?[\w%.-]+=[^\s'\")]*", "?***", text)
+    for _, (user, password) in _logins():
+        secret = password or user
+        # A very short secret would blank out ordinary words.
+        if len(secret) >= 6:
+            text = text.replace(secret, "***")
+    for _, address in _named_indexes():
+        for token in _PATH_TOKEN.findall(urlsplit(address).path):
+            text = text.replace(token, "***")
+    return text
+
+
+def _origin(address: str) -> tuple[str, str]:
+    parts = urlsplit(address)
+    return parts.scheme, parts.netloc.rpartition("@")[2].lower()
+
+
+def _named_indexes() -> list[tuple[str, str]]:
+    named = [(index.get("name", ""), index.get("url", "")) for index in _uv_indexes()]
+    named.append(("", _pip_setting("index-url") or ""))
+    for variable in _INDEX_VARIABLES:
+        for entry in os.environ.get(variable, "").split():
+            match = re.fullmatch(r"([\w.-]+)=(.*)", entry)
+            named.append((match[1], match[2]) if match else ("", entry))
+    return named
+
+
+def _logins() -> Iterator[tuple[str, tuple[str, str]]]:
+    for name, address in _named_indexes():
+        prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
+        parts = urlsplit(address)
+        user = os.environ.get(f"{prefix}_USERNAME") or unquote(parts.username or "")
+        password = os.environ.get(f"{prefix}_PASSWORD") or unquote(parts.password or "")
+        if user or password:
+            yield address, (user, password)
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def _uv_indexes() -> Iterator[dict[str, Any]]:
+    named = os.environ.get("UV_CONFIG_FILE")
+    for file in [Path(named)] if named else [_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")]:
+        try:
+            settings = parse_toml(file.read_text(encoding="utf-8"))
+        except (OSError, ValueError):
+            continue  # uv reports a damaged file itself
+        yield from settings.get("index", [])
+        for section in (settings, settings.get("pip", {})):
+            if "index-url" in section:
+                yield {"url": section["index-url"], "default": True}
+            yield from ({"url": address} for address in section.get("extra-index-url", []))
+
+
+def _pip_setting(name: str) -> str | None:
+    if value := os.environ.get(f"PIP_{name.upper().replace('-', '_')}"):
+        return value
+    files = ["/etc/pip.conf", Path.home() / ".pip/pip.conf", _config_home() / "pip/pip.conf"]
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read([*map(str, files), os.environ.get("PIP_CONFIG_FILE", "")])
+    except (configparser.Error, ValueError):
+        return None
+    return parser.get("install", name, fallback=None) or parser.get("global", name, fallback=None)

@@ -1,0 +1,45 @@
+"""An interpreter on this machine as an environment to examine."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpumatrix.conformance.probe.lifetime import STARTER
+from gpumatrix.system.processes import Completed, run_attached, run_process
+
+
+@dataclass(frozen=True)
+class LocalEnvironment:
+    interpreter: Path
+    env: Mapping[str, str]
+    scratch: str
+
+    def copy_in(self, folder: Path) -> str:
+        return str(folder)
+
+    def python(self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
+        return run_process(
+            [self.interpreter, *args],
+            timeout=timeout,
+            env={**self.env, **(env or {}), STARTER: str(os.getpid())},
+            cwd=Path(self.scratch),
+        )
+
+    def interact(self, command: Sequence[str]) -> int:
+        return run_attached(command, env=self.env, cwd=Path(self.scratch))
+
+    def read(self, path: str) -> bytes | None:
+        try:
+            return Path(path).read_bytes()
+        except FileNotFoundError:
+            return None
+
+
+@contextmanager
+def local_environment(interpreter: Path, env: Mapping[str, str] | None = None) -> Iterator[LocalEnvironment]:
+    """`env` is the whole environment; by default it is this process's own."""
+    with tempfile.TemporaryDirectory(prefix="gpumatrix-", ignore_cleanup_errors=True) as scratch:
+        yield LocalEnvironment(interpreter.absolute(), dict(os.environ if env is None else env), scratch)

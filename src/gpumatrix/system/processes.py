@@ -1,0 +1,70 @@
+"""Child processes that end, with their own children, on a time limit or an interrupt."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpumatrix.errors import MachineError
+from gpumatrix.system import stopping
+
+Say = Callable[[str], None]  # takes a line of progress
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    output: str  # standard output and standard error, interleaved
+
+
+def run_attached(command: Sequence[str], *, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> int:
+    """On the user's terminal, where Ctrl-C is meant for the command and not for us."""
+    variables = None if env is None else {"TERM": os.environ.get("TERM", "dumb"), **env}
+    ours = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        status = subprocess.call(command, env=variables, cwd=cwd)
+    finally:
+        signal.signal(signal.SIGINT, ours)
+    return 128 - status if status < 0 else status
+
+
+def run_process(
+    command: Sequence[str | Path],
+    *,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> Completed:
+    deadline = time.monotonic() + timeout
+    # A file and not a pipe, which a grandchild could hold open for ever.
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env=env,
+            cwd=cwd,
+            start_new_session=True,
+        )
+        try:
+            while process.poll() is None:
+                stopping.checkpoint()
+                if time.monotonic() > deadline:
+                    raise MachineError(
+                        f"{Path(command[0]).name} did not finish in {timeout:.0f} s",
+                        "Check that the machine is not overloaded and that its network answers, then run again.",
+                    )
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(0.2)
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        output.seek(0)
+        return Completed(process.returncode, output.read().decode(errors="replace"))

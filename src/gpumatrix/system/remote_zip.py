@@ -1,0 +1,70 @@
+"""A zip archive on a server, read by range requests."""
+
+import io
+import zipfile
+from collections.abc import Callable
+from typing import IO, Any
+
+from gpumatrix.system.download import read_range
+
+_TAIL = 1 << 16
+_LARGEST_READ_AHEAD = 1 << 24
+# A member's own header repeats its name, and may have extra fields that the directory lacks.
+_HEADER_ROOM = 1 << 10
+
+
+class NoRanges(Exception):
+    """The server sends only whole files."""
+
+
+class RemoteFile(io.RawIOBase):
+    def __init__(self, address: str, size: int, on_bytes: Callable[[int], None]) -> None:
+        self._address, self._size, self._on_bytes = address, size, on_bytes
+        self._position = self._start = 0
+        self._held = b""
+        self.wanted_up_to = 0  # how far it pays to read ahead
+        self._hold(max(0, size - _TAIL), size)  # a zip file is read from its end
+
+    def _hold(self, start: int, end: int) -> None:
+        if self._start <= start and end <= self._start + len(self._held):
+            return
+        end = min(self._size, max(end, min(self.wanted_up_to, start + _LARGEST_READ_AHEAD)))
+        data = read_range(self._address, start, end)
+        if data is None:
+            raise NoRanges
+        self._on_bytes(len(data))
+        self._start, self._held = start, data
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("seek before the start")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        count = max(0, min(len(buffer), self._size - self._position))
+        if count:
+            self._hold(self._position, self._position + count)
+            offset = self._position - self._start
+            buffer[:count] = self._held[offset : offset + count]
+            self._position += count
+        return count
+
+
+def open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    """In few requests where the archive is remote. Empty for a member that is not there."""
+    info = archive.NameToInfo.get(name)
+    if info is None:
+        return io.BytesIO()
+    if isinstance(archive.fp, RemoteFile):
+        archive.fp.wanted_up_to = info.header_offset + _HEADER_ROOM + info.compress_size
+    return archive.open(info)
+
+
+def read_text(archive: zipfile.ZipFile, name: str) -> str:
+    with open_member(archive, name) as member:
+        return member.read().decode(errors="replace")

@@ -1,0 +1,1 @@
+"""Fetches wheels, and reads them without installing them."""

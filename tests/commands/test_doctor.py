@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from diagnose.planted import HEALTHY, Planted
+
+from gpumatrix.model.result import Results
+
+
+@pytest.fixture
+def env(tmp_path):
+    return Planted(tmp_path).install(*HEALTHY)
+
+
+def doctor(env, *arguments, **variables):
+    command = [sys.executable, "-c", "from gpumatrix.cli import main; main()", "doctor", *arguments]
+    return subprocess.run(command, env=env.variables | variables, cwd=env.root, capture_output=True, text=True)
+
+
+def test_json_is_one_results_document(env):
+    done = doctor(env, "--python", env.folder.name, "--json", "--name", "mine")
+    [row] = Results.model_validate_json(done.stdout).rows
+    assert (done.returncode, row.name, row.verdict, row.findings) == (0, "mine", "predicted-ok", ())
+    assert (row.torch, row.tensorflow, row.cudnn) == ("2.8.0", "2.20.0", "9.3.0.75")
+
+
+@pytest.mark.parametrize("variable", ["VIRTUAL_ENV", "CONDA_PREFIX", "PATH"])
+def test_the_active_environment_is_the_default(env, variable):
+    done = doctor(env, **{variable: str(env.python.parent if variable == "PATH" else env.folder)})
+    assert (done.returncode, done.stdout.partition(":")[0]) == (0, env.folder.name)
+
+
+def test_a_finding_is_printed_as_plain_text_with_a_fix_to_paste(env):
+    env.append("torch", r"raise ImportError('[bold]no[/red] \x1b[2J')")
+    done = doctor(env, "--python", env.python, COLUMNS="20")
+    assert done.returncode == 1
+    assert "ImportError: [bold]no[/red] ?[2J" in done.stdout
+    env.paste(done.stdout.partition("Fix:\n")[2].splitlines()[0])
+    assert doctor(env, "--python", env.python).returncode == 0
+
+
+@pytest.mark.parametrize(("gpu", "status", "verdict"), [("T4", 0, "predicted-ok"), ("K80", 1, "predicted-broken")])
+def test_an_imagined_machine_gets_a_prediction(env, gpu, status, verdict):
+    done = doctor(env, "--python", env.python, "--gpu", gpu, "--driver", "R550", "--json")
+    [row] = json.loads(done.stdout)["rows"]
+    assert (done.returncode, row["verdict"], row["driver"]) == (status, verdict, "550")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--python", "nowhere/python"], "no interpreter"),
+        (["--python", ""], "no interpreter"),
+        (["--python", "x" * 5000], "no interpreter"),
+        (["--python", "/bin/true"], "could not run the probe"),
+        (["--python", "not-a-program"], "cannot be started"),
+        (["--python", "it's an [env]"], "neither torch nor TensorFlow"),
+        (["--python", "a", "--image", "b"], "two environments"),
+        (["--gpu", "Voodoo 2"], "compute capability"),
+        (["--driver", "12.4"], "not a driver version"),
+        (["--name", " "], "--name is empty"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_bad_input(tmp_path, arguments, words):
+    (tmp_path / "not-a-program").touch(0o755)
+    done = doctor(Planted(tmp_path), *arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert words in done.stderr
+    assert "Traceback" not in done.stderr

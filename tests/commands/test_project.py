@@ -1,0 +1,151 @@
+"""A user's package in rows of a stand-in torch."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from kit.project import Project, stand_in_row
+
+from gpumatrix.errors import InputError
+from gpumatrix.lock.uv import Resolver
+from gpumatrix.matrix.load import load_matrix
+from gpumatrix.model.row import Indexes
+from gpumatrix.system.download import download
+
+EXAMPLE = Path(__file__).parents[2] / "examples/tinyloss"
+PYPROJECT = """
+[build-system]
+requires = ["flit_core"]
+build-backend = "flit_core.buildapi"
+[project]
+name = "mine"
+version = "1"
+description = "."
+dependencies = ["torch>=2", "six>=2"]
+"""
+
+
+@pytest.fixture(scope="module")
+def build_tools(tmp_path_factory):
+    folder, resolver = tmp_path_factory.mktemp("tools"), Resolver("3.11", Indexes())
+    for wheel in resolver.locate(resolver.solve(["pip", "flit_core"])):
+        download(wheel.address, folder / wheel.file)
+    return folder
+
+
+@pytest.fixture
+def mine(project, index, build_tools):
+    shutil.copytree(build_tools, index.folder, dirs_exist_ok=True)
+    for version in ("1", "2"):
+        index.add("six", version, files={"six.py": f"VERSION = {version}"})
+    files = {
+        "pyproject.toml": PYPROJECT,
+        "src/mine.py": "from six import VERSION as ANSWER\n",
+        "tests/test_it.py": "import mine\ndef test_it():\n    assert mine.ANSWER == 2\n",
+    }
+    for name, text in files.items():
+        (project.folder / name).parent.mkdir(exist_ok=True)
+        (project.folder / name).write_text(text)
+    return project
+
+
+def outcomes(rows):
+    return {name: row["project"]["outcome"] for name, row in rows.items()}
+
+
+def test_the_project_has_a_column_of_its_own_and_editing_it_builds_nothing(mine, index, backend):
+    rows = [stand_in_row("a", "2.0"), stand_in_row("old"), stand_in_row("clash", "3.0", packages=["six<2"])]
+    mine.write(*rows, project={"tests": ["tests"]})
+    first = mine.rows("run", "--backend", backend)
+    assert outcomes(first) == {"a": "pass", "old": "skip", "clash": "conflict"}
+    assert {row["verdict"] for row in first.values()} == {"broken"}
+    assert "| Verdict | Project |" in (mine.out / "results.md").read_text()
+    assert mine.rows("run", "--backend", backend)["a"]["reused"]
+
+    (mine.folder / "src/mine.py").write_text("ANSWER = 3\n")
+    edited = mine.rows("run", "--backend", backend, "--only", "a")["a"]
+    assert "assert 3 == 2" in edited["project"]["detail"]
+    assert (edited["project"]["outcome"], edited["checks"]) == ("fail", first["a"]["checks"])
+    assert edited["measured_at"] > first["a"]["measured_at"]
+    assert "building" not in mine.log("a")
+    assert "probing" not in mine.log("a")
+
+
+def test_a_command_that_hangs_is_a_timeout(mine):
+    (mine.folder / "pyproject.toml").unlink()
+    mine.write(stand_in_row("a"), project={"command": "echo begun; sleep 600", "timeout": 1})
+    tried = mine.rows("run", "--backend", "venv")["a"]["project"]
+    assert (tried["outcome"], tried["detail"].splitlines()[-1]) == ("timeout", "begun")
+
+
+def test_a_shell_has_the_row_and_the_project_and_passes_its_status_on(mine, backend):
+    mine.write(stand_in_row("a", "2.0"), project=".")
+    code = "import mine, os, sys; print(mine.ANSWER, *os.listdir('tests')); sys.exit(7)"
+    assert mine.run("shell", "a", "--backend", backend, "--", "python", "-c", code, status=7).stdout == "2 test_it.py\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("path: absent", "is not a folder"),
+        ("tests: [../..]", "has no ../.."),
+        ("extras: [tset]", "Did you mean 'test'"),
+        ("timeout: soon", "not a number"),
+        ("test: x", "Did you mean 'tests'"),
+    ],
+)
+def test_a_mistake_in_the_project_key_is_named_with_its_line(tmp_path, keys, words):
+    shutil.copy(EXAMPLE / "pyproject.toml", tmp_path)
+    (tmp_path / "matrix.yaml").write_text(f"rows: [{{torch: 2.8}}]\nproject:\n  {keys}\n")
+    with pytest.raises(InputError, match=rf"(?s)matrix.yaml:3.*{words}"):
+        load_matrix(tmp_path / "matrix.yaml")
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("pyproject.toml", '[project]\nname = "a"\nrequires-python = ">=3.12"\ndependencies = ["Torch>=2.4,<2.8"]'),
+        ("setup.cfg", "[options]\npython_requires = ==3.12.*\ninstall_requires =\n  torch>=2.4,<2.8"),
+        ("setup.py", "setup(python_requires='~=3.12', install_requires='torch>=2.4,<2.8', version=find())"),
+    ],
+)
+def test_init_starts_from_what_the_project_declares(tmp_path, file, text):
+    (tmp_path / file).write_text(text)
+    project = Project(tmp_path, UV_OFFLINE="1")
+    project.run("init")
+    rows = project.rows("plan")
+    assert [row["torch"][:3] for row in rows.values()] == ["2.4", "2.6", "2.7"]
+    assert "3.11" not in {row["python"] for row in rows.values()}
+    listed = subprocess.check_output([sys.executable, "-m", "nox", "--list"], cwd=tmp_path, text=True)
+    assert all(f"row({name})" in listed for name in rows)
+
+
+def test_a_pyproject_of_the_wrong_shape_is_refused(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[[project]]")
+    assert "cannot be read" in Project(tmp_path).run("init", status=2).stderr
+
+
+def test_init_leaves_a_users_files_alone(tmp_path):
+    project = Project(tmp_path)
+    (tmp_path / "noxfile.py").write_text("# mine\n")
+    assert "add_sessions(" in project.run("init").stdout
+    (tmp_path / "matrix.yaml").write_text("# mine\n")
+    assert "exists already" in project.run("init", status=2).stderr
+    assert {(tmp_path / name).read_text() for name in ("noxfile.py", "matrix.yaml")} == {"# mine\n"}
+
+
+@pytest.mark.frameworks
+def test_the_example_passes_through_nox_on_real_torch_and_fails_once_it_is_wrong(tmp_path):
+    project = Project(shutil.copytree(EXAMPLE, tmp_path / "example"))
+    nox = [sys.executable, "-m", "nox", "-s", "row(oldest)", "--", "--backend", "venv"]
+    try:
+        subprocess.run(["env", f"GPUMATRIX_CACHE={project.cache}", *nox], cwd=project.folder, check=True)
+        assert (project.verdicts(), outcomes(project.stored())) == ({"oldest": "cpu-verified"}, {"oldest": "pass"})
+        source = project.folder / "src/tinyloss/__init__.py"
+        source.write_text(source.read_text().replace("-2 * error", "-error"))
+        said = project.run("run", "--backend", "venv", "--only", "oldest", status=1).stdout
+    finally:
+        shutil.rmtree(project.cache, ignore_errors=True)
+    assert "The stack works, and the project does not" in said

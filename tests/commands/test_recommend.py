@@ -1,0 +1,73 @@
+"""On the results that ship with the package."""
+
+import json
+
+import pytest
+from kit.project import Project
+from kit.results import result, write_results
+
+from gpumatrix.commands.recommend.choose import advise
+from gpumatrix.conformance.common.names import numbers
+from gpumatrix.diagnose.hardware import Target, parse_gpu
+from gpumatrix.results import atlas
+from gpumatrix.results.merge import merge_results
+
+KNOWN = merge_results(atlas.shipped()).rows
+
+
+def everything(gpu=None, driver=None):
+    advice = advise(KNOWN, Target((parse_gpu(gpu),) if gpu else (), driver), {}, 10_000)
+    assert all(option.obstacles[0].message for part in advice for option in part.refused)
+    assert [bool(part.offered) for part in advice if len(part.kind) == 1] == [True, True]
+    builds = [build for part in advice for option in part.offered for build in option.result.builds.values()]
+    return builds, {finding.code for part in advice for option in part.refused for finding in option.obstacles}
+
+
+def test_a_gtx_1070_ti_gets_neither_cuda_13_nor_cudnn_9_11():
+    builds, reasons = everything("GTX 1070 Ti", "580")
+    assert all(numbers(build.cuda) < (13,) and numbers(build.cudnn_loaded) < (9, 11) for build in builds)
+    assert "gpu-unsupported" in reasons
+
+
+def test_an_rtx_5090_gets_only_builds_with_code_for_it():
+    builds, _ = everything("NVIDIA GeForce RTX 5090")
+    assert all(("120" in build.cubins or build.ptx) and numbers(build.cudnn_loaded) >= (9,) for build in builds)
+
+
+def test_a_470_driver_gets_no_cuda_12():
+    builds, reasons = everything(driver="470.256.02")
+    assert {numbers(build.cuda)[0] for build in builds} == {11}
+    assert "driver-too-old" in reasons
+
+
+@pytest.fixture
+def offline(tmp_path):
+    return Project(tmp_path, UV_OFFLINE="1")
+
+
+def test_limits_are_kept_and_what_rules_out_newer_rows_is_said(offline):
+    asked = ["recommend", "--gpu", "GTX 1070 Ti", "--driver", "535.104", "--torch", ">=2.4", "--python", "3.12"]
+    answer = json.loads(offline.run(*asked, "--json").stdout)
+    assert {(row["python"], row["tensorflow"]) for row in answer["rows"]} == {("3.12", None)}
+    assert min(numbers(row["torch"]) for row in answer["ruled_out"]) > max(
+        numbers(row["torch"]) for row in answer["rows"]
+    )
+    said = offline.run(*asked).stdout
+    assert answer["rows"][0]["install"] in said
+    assert "has no code for GTX 1070 Ti" in said
+
+
+def test_nothing_that_works_is_exit_1_with_the_reason(offline):
+    assert "needs 580 or newer" in offline.run("recommend", "--driver", "550", "--cuda", "13", status=1).stdout
+
+
+def test_a_measurement_of_your_own_comes_first_and_a_measured_fault_withdraws_a_prediction(offline):
+    like = {"builds": next(row.builds for row in KNOWN if row.torch and not row.tensorflow), "python": "3.11"}
+    mine = write_results(
+        offline.folder / "mine.json",
+        result("gpu-verified", name="old", gpu="made up", torch="0.1", **like),
+        result("predicted-ok", name="middle", torch="0.2", **like),
+        result("broken", name="new", torch="0.3", codes=["import-crash"], **like),
+        result("predicted-ok", name="new-elsewhere", torch="0.3", **like | {"python": "3.12"}),
+    )
+    assert list(offline.rows("recommend", "--torch", "0", "--results", mine)) == ["old", "middle"]

@@ -1,0 +1,50 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpumatrix.errors import InputError
+from gpumatrix.matrix.load import load_matrix
+from gpumatrix.matrix.ranges import VersionRange, parse_range
+
+VERSIONS = ["2.3.1", "2.4.0", "2.4.1", "2.5.0", "2.10.0"]
+
+
+@pytest.mark.parametrize(
+    ("text", "held"),
+    [
+        (">=2.4", VERSIONS[1:]),
+        ("2.4+", VERSIONS[1:]),
+        ("> 2.4", VERSIONS[3:]),
+        ("<=2.4", VERSIONS[:3]),
+        ("2.4..2.5", VERSIONS[1:4]),
+        ("2.4 - 2.10", VERSIONS[1:]),
+        (">=2.4, !=2.5", ["2.4.0", "2.4.1", "2.10.0"]),
+    ],
+)
+def test_a_limit_counts_whole_minor_releases(text, held):
+    assert list(filter(parse_range(text).holds, VERSIONS)) == held
+
+
+@pytest.mark.parametrize("text", ["2.4", "2.8.0+cu128", "v2.8", "==2.4.0", "2.9.0rc1", "cuda-12.1"])
+def test_one_version_is_no_range(text):
+    assert parse_range(text) is None
+
+
+@given(st.text("0123456789.,<>=!~+- latest", max_size=12))
+def test_whatever_parses_means_the_same_when_written_again(text):
+    span = VersionRange()
+    with contextlib.suppress(ValueError):
+        span = parse_range(text) or span
+    assert list(filter(parse_range(str(span)).holds, VERSIONS)) == list(filter(span.holds, VERSIONS))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("grids:\n  - torch: >=2.4\n", "Quote the range"), ('rows:\n  - torch: ">=2.4"\n', "under `grids:`")],
+)
+def test_a_misplaced_range_is_explained_with_its_line(tmp_path, text, words):
+    (tmp_path / "matrix.yaml").write_text(text)
+    with pytest.raises(InputError, match=rf"(?s)matrix.yaml:2.*{words}"):
+        load_matrix(tmp_path / "matrix.yaml")

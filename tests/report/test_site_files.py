@@ -1,0 +1,114 @@
+import csv
+import json
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+from kit.project import Project
+from kit.results import result, write_results
+from playwright.sync_api import expect
+
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.result import CheckResult, Repair
+from gpumatrix.report.site.standing import cells_of
+
+MARKUP = '=cmd|\'</script><img src=x onerror="throw 1">[a](javascript:x)\nRUN x'
+
+
+@pytest.fixture
+def hostile(tmp_path):
+    texts = dict.fromkeys(("name", "torch", "tensorflow", "python", "driver", "backend", "gpu"), MARKUP)
+    row = result(
+        "broken",
+        **texts,
+        findings=[Finding(code=MARKUP, message=MARKUP, fix=MARKUP, evidence=[MARKUP])],
+        checks=[CheckResult(id=MARKUP, area=MARKUP, outcome="fail", detail=MARKUP)],
+        env={MARKUP: MARKUP},
+        pins={"six": "1"},
+    )
+    Project(tmp_path).run("report", write_results(tmp_path / "in.json", row), "--out", "site", "--title", MARKUP)
+    return tmp_path / "site"
+
+
+@pytest.mark.browser
+def test_markup_stays_text_on_the_page(visit, hostile):
+    page = visit(hostile, "#q=onerror")
+    page.locator("#grid a").click()
+    expect(page.get_by_role("dialog")).to_contain_text("</script><img")
+    expect(page.get_by_role("button", name="Copy Dockerfile")).to_have_count(0)
+    assert page.locator("img").count() == 0
+    page.goto((hostile / "rows.html").as_uri())
+    assert page.locator("img, script").count() == 0
+
+
+@pytest.mark.browser
+def test_a_filter_reaches_the_squares_of_a_large_grid_that_are_out_of_sight(visit, tmp_path):
+    versions = [(f"2.{torch}", f"2.{other}") for torch in range(40) for other in range(20)]
+    rows = [result("conflict", name=f"{torch}-{other}", torch=torch, tensorflow=other) for torch, other in versions]
+    Project(tmp_path).run("report", write_results(tmp_path / "in.json", *rows), "--out", "site")
+    page = visit(tmp_path / "site")
+    expect(page.locator("#grid a.conflict")).to_have_count(800)
+    page.get_by_label("I got this error").fill("nothing says this")
+    expect(page.locator("#grid a.absent")).to_have_count(800)
+
+
+def test_markup_and_formulas_stay_text_in_the_other_files(hostile):
+    tags = {node.tag.rpartition("}")[2] for node in ElementTree.parse(hostile / "grid.svg").iter()}
+    assert tags == {"svg", "title", "rect", "text"}
+    _, fields = csv.reader((hostile / "results.csv").read_text().splitlines())
+    assert fields[0].startswith("'=cmd")
+    assert not any(field.startswith("=") for field in fields)
+    outside_fences = "".join((hostile / "results.md").read_text().split("```")[::2])
+    assert "<img" not in outside_fences.replace("\\<", "")
+    assert "[a](" not in outside_fences
+
+
+def test_the_json_fits_its_schema_and_the_badge_counts(atlas_site):
+    document, schema = (json.loads((atlas_site / name).read_text()) for name in ("results.json", "results.schema.json"))
+    jsonschema.validate({**document, "rows": document["rows"][::20]}, schema)
+    badge = json.loads((atlas_site / "badges/gpu-verified.json").read_text())
+    assert int(badge["message"].split()[0]) == len(
+        {row["name"] for row in document["rows"] if row["verdict"] == "gpu-verified"}
+    )
+
+
+def cure(verdict, keeps=True):
+    return result(verdict, name="a-repaired", repair=Repair(of="a", changes=[], keeps_versions=keeps))
+
+
+@pytest.mark.parametrize(
+    ("results", "standing"),
+    [
+        ([result("cpu-verified", 2), result("gpu-verified", gpu="x")], "gpu"),
+        ([result("cpu-verified"), result("broken", gpu="x", codes=["check-failed"])], "broken"),
+        ([result("cpu-verified"), result("broken", gpu="x", codes=["gpu-unsupported"])], "cpu"),
+        ([result("predicted-ok", 2), result("broken", stale=True)], "broken"),
+        ([result("conflict"), cure("cpu-verified")], "repaired"),
+        ([result("conflict"), cure("predicted-ok")], "repairable"),
+        ([result("conflict"), cure("cpu-verified", keeps=False)], "conflict"),
+        ([result("conflict"), cure("broken")], "conflict"),
+        ([result("error")], "unknown"),
+    ],
+)
+def test_how_a_row_stands(results, standing):
+    assert [cell.standing.key for cell in cells_of(results)] == [standing]
+
+
+def test_a_readme_changes_only_between_its_marks(tmp_path):
+    project, readme = Project(tmp_path), tmp_path / "README.md"
+    write_results(tmp_path / "in.json", result("cpu-verified", name="fresh"))
+    readme.write_bytes(b"# Mine\r\n<!-- gpumatrix:table -->\r\nold\r\n<!-- /gpumatrix:table -->\r\nthe rest")
+    project.run("report", "in.json", "--readme", readme)
+    text = readme.read_bytes()
+    assert text.startswith(b"# Mine\r\n<!-- gpumatrix:table -->\r\n| Row")
+    assert text.endswith(b"\r\n<!-- /gpumatrix:table -->\r\nthe rest")
+    assert (b"| fresh |" in text, b"old" in text) == (True, False)
+    assert "README.md" in project.run("report", "in.json", "--readme", readme, "--block", "counts", status=2).stderr
+    assert readme.read_bytes() == text
+
+
+@pytest.mark.parametrize("content", ["{", '{"format_version": 2}', '{"format_version": 1, "rows": [{"name": "a"}]}'])
+def test_a_damaged_or_newer_file_is_refused_by_name_and_nothing_is_written(tmp_path, content):
+    (tmp_path / "bad.json").write_text(content)
+    assert "bad.json" in Project(tmp_path).run("report", "bad.json", "--out", "site", status=2).stderr
+    assert not (tmp_path / "site").exists()
