@@ -43,7 +43,12 @@ rows:
   - name: tf-newest
     tensorflow: 2.22.0
 
-  # Together they install and import, but their wheels overwrite each other's cuDNN.
+  # JAX asks for the same CUDA wheels as that TensorFlow but for cuRAND, which lets the two share image layers too.
+  - name: jax-cuda12
+    jax: 0.10.2
+    packages: [nvidia-curand-cu12]
+
+  # The newest torch and TensorFlow install and import together, but overwrite each other's cuDNN.
   - name: both-newest
     torch: 2.16.0
     tensorflow: 2.22.0

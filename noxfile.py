@@ -33,6 +33,11 @@ def gpumatrix(session: nox.Session, *arguments: str) -> None:
     session.run("gpumatrix", *arguments, *session.posargs)
 
 
+def marked_tests(session: nox.Session, marks: str) -> None:
+    install(session, "test")
+    session.run("pytest", "--numprocesses=2", "--dist=loadgroup", "-m", marks, *session.posargs)
+
+
 def tests_on_request(session: nox.Session, folder: str) -> None:
     """For the folders that pyproject.toml keeps out of a plain run."""
     install(session, "test")
@@ -65,10 +70,21 @@ def clean(session: nox.Session) -> None:
 
 
 @nox.session
+def unit(session: nox.Session) -> None:
+    """The tests that need no engine, browser, network or framework."""
+    marked_tests(session, "not (docker or browser or network or frameworks or slow)")
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
-    """The project's own tests."""
-    install(session, "test")
-    session.run("pytest", "--numprocesses=2", "--dist=loadgroup", *session.posargs)
+    """The project's own tests, less the heavy ones."""
+    marked_tests(session, "not (frameworks or slow)")
+
+
+@nox.session
+def heavy(session: nox.Session) -> None:
+    """The tests on real frameworks, and the slow ones."""
+    marked_tests(session, "frameworks or slow")
 
 
 @nox.session
@@ -105,7 +121,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
-    session.run("lint-imports", "--no-cache")
+    session.run("lint-imports", "--no-cache", "--no-logo")
 
 
 @nox.session

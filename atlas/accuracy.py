@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.result import RowResult
 from gpumatrix.report.markdown import escape
 from gpumatrix.report.readme import refresh_block
@@ -38,7 +39,7 @@ def accuracy() -> str:
     repairs = [result for result in measured if result.repair]
     failed = [result for result in repairs if result.verdict not in WORKING]
     pairs = {
-        (result.torch, result.tensorflow)
+        tuple(map(result.asked_version, FRAMEWORKS))
         for result in repairs
         if result.verdict in WORKING
         and result.repair.keeps_versions

@@ -4,3 +4,16 @@ grids:
   - python: ">=3.8"
     torch: [">=2.0", none]
     tensorflow: [">=2.14", none]
+  - python: ">=3.10"
+    jax: ">=0.4.38"
+  # JAX's other plug-in.
+  - python: ">=3.11"
+    jax: ">=0.7.2"
+    cuda: 13
+  # To keep the package small, JAX's pairs are for two Pythons only.
+  - python: [3.11, 3.12]
+    jax: ">=0.4.38"
+    torch: ">=2.0"
+  - python: [3.11, 3.12]
+    jax: ">=0.4.38"
+    tensorflow: ">=2.14"

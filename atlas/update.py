@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpumatrix.backends.docker.backend import DockerOptions
+from gpumatrix.commands.predict import predict_rows
 from gpumatrix.commands.prediction.predictor import Predictor
 from gpumatrix.commands.prediction.search import Search
 from gpumatrix.commands.repair.cases import open_cases
@@ -16,12 +17,14 @@ from gpumatrix.commands.run.matrix_run import RunOptions, run_matrix
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.diagnose import hardware
 from gpumatrix.diagnose.serving import served
+from gpumatrix.frameworks import AXES, FRAMEWORKS
 from gpumatrix.lock.listing import open_matrix
 from gpumatrix.lock.locking import locked_wheel
 from gpumatrix.lock.uv import Resolver
 from gpumatrix.model.lock import RemoteWheel
 from gpumatrix.model.result import FORMAT_VERSION, Results, RowResult
-from gpumatrix.model.row import AXES, Matrix, Row
+from gpumatrix.model.row import Matrix, Row
+from gpumatrix.model.wheel_facts import Binaries
 from gpumatrix.report.progress import Progress
 from gpumatrix.results import atlas
 from gpumatrix.results.evidence import Measurements
@@ -50,10 +53,18 @@ def store(file: Path, results: Iterable[RowResult]) -> None:
 def extract_binaries(matrix: Matrix) -> None:
     """For the atlas's framework wheels, and those of the default matrix."""
     rows = (*matrix.rows, *open_matrix(HERE.parent / "matrix.yaml").rows)
-    wanted = sorted({(row.python, *framework) for row in rows for framework in row.frameworks.items()})
+    # A framework that another wheel describes has nothing deep to read.
+    wanted = sorted(
+        {
+            (row.python, name, release)
+            for row in rows
+            for name, release in row.frameworks.items()
+            if FRAMEWORKS[name].is_described_by(name)
+        }
+    )
     reader, known = WheelReader(trust_shipped=False), binaries.shipped()
 
-    def extract(remote: RemoteWheel) -> tuple[str, binaries.Binaries | None]:
+    def extract(remote: RemoteWheel) -> tuple[str, Binaries | None]:
         wheel = locked_wheel(remote)
         return wheel.sha256, known.get(wheel.sha256) or reader.read(wheel, remote.address).binaries
 
@@ -67,11 +78,14 @@ def extract_binaries(matrix: Matrix) -> None:
 
 
 def search_for(matrix: Matrix, target: hardware.Target) -> Search:
-    return Search(Predictor(matrix, target), Measurements(atlas.shipped(atlas.MEASURED)[0].rows, target.gpus))
+    return Search(Predictor(matrix, target), atlas.known_measurements(None, target.gpus))
 
 
 def predict(matrix: Matrix) -> None:
-    store(atlas.PREDICTIONS, Predictor(matrix).results(matrix.rows))
+    store(
+        atlas.PREDICTIONS,
+        predict_rows(matrix.rows, Predictor(matrix), atlas.known_measurements(None, ()), Progress()).results,
+    )
 
 
 def repair(matrix: Matrix) -> None:

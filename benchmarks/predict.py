@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from gpumatrix.lock.uv import Resolver, Unsatisfiable
+from gpumatrix.lock.uv import Resolver
+from gpumatrix.lock.uv_messages import Unsatisfiable
 from gpumatrix.model.row import Indexes
 from gpumatrix.system.sizes import format_size
 

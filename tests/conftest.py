@@ -24,6 +24,7 @@ settings.load_profile("seeded")
 REAL_FRAMEWORKS = [
     "torch==2.8.0",
     "tensorflow[and-cuda]==2.20.0",
+    "jax[cuda12]==0.10.2",
     "torchvision==0.23.0",
     "numba",
     "opencv-python-headless",
@@ -35,6 +36,8 @@ REAL_FRAMEWORKS = [
 def pytest_collection_modifyitems(items):
     # Tests that share the engine's base image, or one real environment, go to one worker.
     for item in items:
+        if "wheels_of_pytest" in item.fixturenames:
+            item.add_marker(pytest.mark.network)
         if item.get_closest_marker("docker") or "base_image" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("docker"))
         elif item.get_closest_marker("frameworks"):
@@ -55,7 +58,7 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def frameworks_python(tmp_path_factory):
-    """An interpreter with real torch, TensorFlow and their neighbours. GPUMATRIX_TEST_PYTHON names a ready one."""
+    """An interpreter with the real frameworks and their neighbours. GPUMATRIX_TEST_PYTHON names a ready one."""
     if ready := os.environ.get("GPUMATRIX_TEST_PYTHON"):
         yield Path(ready)
         return
@@ -105,7 +108,7 @@ def index(new_index):
 
 @pytest.fixture
 def field(project, index):
-    """A project whose index has torch 7.x and TensorFlow 5.x, with a fault of each kind that wheels can show."""
+    """A project whose index has torch 7.x, TensorFlow 5.x and JAX 3.x, with each kind of fault that wheels show."""
     project.env["GPUMATRIX_TORCH_INDEX"] = f"{index.origin}/absent"
     return fill(index)
 

@@ -7,7 +7,7 @@ import subprocess
 import docker
 import pytest
 from kit.engine import containers_of
-from kit.project import stand_in_row, wait_until
+from kit.project import outcome, stand_in_row, wait_until
 
 from gpumatrix.backends.docker.container import NoGpuSupport, running
 from gpumatrix.backends.docker.engine import connect
@@ -74,7 +74,7 @@ def test_an_engine_on_another_machine_is_asked_for_its_own_gpus(project, relay):
     name = socket.gethostname()
     relay.rewrite = (f'"Name":"{name}"'.encode(), f'"Name":"{"_" * len(name)}"'.encode())
     project.write(stand_in_row("a"))
-    assert project.rows("run", "--backend", "docker")["a"]["verdict"] == "broken"
+    assert outcome(project.rows("run", "--backend", "docker")["a"]) == "checked"
     assert any(b'[["gpu"]]' in request for request in relay.seen)
 
 
@@ -128,7 +128,7 @@ def test_the_dockerfile_is_the_last_resort_and_installs_the_same_files(project, 
     del project.env["UV_DEFAULT_INDEX"]
     project.write({"name": "a", "torch": "1.0", "env": {"TEXT": AWKWARD}})
     lock = lock_row(Row("a", packages=("dill", "sympy")), Indexes())
-    row = Row("a", torch="1.0")
+    row = Row("a", frameworks={"torch": "1.0"})
     LockFile(project.folder, row).write_lock(lock.model_copy(update={"row": row.resolver_input}))
 
     def built():

@@ -8,7 +8,7 @@ import subprocess
 import tarfile
 
 import pytest
-from kit.project import stand_in_row, wait_until
+from kit.project import outcome, stand_in_row, wait_until
 
 pytestmark = [pytest.mark.docker, pytest.mark.usefixtures("base_image")]
 
@@ -41,7 +41,7 @@ def runs_with_nothing_but(project, index, source):
     project.run("clean")
     index.page_status = 503
     result = project.rows("run", "--images-from", source)["a"]
-    assert (result["verdict"], result["backend"]) == ("broken", "docker")
+    assert (outcome(result), result["backend"]) == ("checked", "docker")
     assert not list(project.cache.glob("wheels/*"))
 
 
@@ -64,7 +64,7 @@ def test_a_missing_first_image_is_an_error_of_that_row_alone(project):
     project.write(stand_in_row("a"), stand_in_row("b", "2.0"))
     project.run("build", "--only", "b", "--save", "saved")
     project.run("run", "--images-from", "saved", status=3)
-    assert project.verdicts() == {"a": "error", "b": "broken"}
+    assert project.outcomes() == {"a": "error", "b": "checked"}
 
 
 def test_a_missing_image_is_an_error_and_is_not_built(project):

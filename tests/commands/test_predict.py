@@ -13,6 +13,18 @@ CASES = {
     "old-cudnn": ({"tensorflow": "5.0", "cudnn": "9.1"}, "predicted-broken", ["cudnn-too-old"]),
     "other-major": ({"torch": "7.1", "cudnn": "8.9"}, "predicted-broken", ["library-not-found"]),
     "two-cudas": ({"torch": "7.2", "tensorflow": "5.0"}, "predicted-broken", ["file-collision"]),
+    "jax": ({"jax": "3.1"}, "predicted-ok", []),
+    "jax-follows-torch": ({"torch": "7.2", "jax": "3.1"}, "predicted-ok", []),
+    "jax-cannot-follow": ({"torch": "7.2", "jax": "3.0"}, "predicted-broken", ["file-collision"]),
+    "jax-lacks-that-cuda": ({"jax": "3.0", "cuda": "13.0"}, "conflict", ["pin-conflict"]),
+    "jax-old-cudnn": ({"jax": "3.1", "cudnn": "9.1"}, "predicted-broken", ["cudnn-too-old"]),
+    "jax-old-cuda": ({"jax": "3.1", "cuda": "12.1"}, "predicted-broken", ["version-mismatch"]),
+    "jax-stray-plugin": (
+        {"jax": "3.1", "overrides": ["jax-cuda12-plugin[with-cuda]==3.0.0"]},
+        "predicted-broken",
+        ["version-mismatch"],
+    ),
+    "jax-as-a-dependency": ({"torch": "7.1", "packages": ["jax"]}, "predicted-ok", []),
     "unsearched": ({"tensorflow": "5.1"}, "predicted-broken", ["library-not-found"]),
     "on-the-path": (
         {"tensorflow": "5.1", "env": {"LD_LIBRARY_PATH": "{site-packages}/nvidia/cusolver/lib"}},
@@ -58,6 +70,12 @@ def test_damaged_facts_are_read_again_and_a_damaged_wheel_is_an_error(project, f
 def test_a_gpu_or_a_driver_that_a_row_cannot_serve_is_named(project, field):
     (row,) = project.rows("predict", "--torch", "7.2", "--gpu", "GTX 1070 Ti", "--driver", "535", status=1).values()
     assert codes(row) == ["gpu-unsupported", "driver-too-old"]
+
+
+@pytest.mark.parametrize("command", ["predict", "repair"])
+def test_an_arm_machine_is_refused_as_recommend_refuses_it(project, field, command):
+    (row,) = project.rows(command, "--torch", "7.2", "--gpu", "GB10", status=1).values()
+    assert "only with an Arm processor" in row["findings"][0]["message"]
 
 
 def test_a_measurement_in_the_output_folder_stands(project, field):

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from kit.project import Project, stand_in_row
+from kit.project import Project, outcome, stand_in_row
 
 from gpumatrix.errors import InputError
 from gpumatrix.lock.uv import Resolver
@@ -51,7 +51,7 @@ def mine(project, index, build_tools):
     return project
 
 
-def outcomes(rows):
+def project_outcomes(rows):
     return {name: row["project"]["outcome"] for name, row in rows.items()}
 
 
@@ -59,8 +59,8 @@ def test_the_project_has_a_column_of_its_own_and_editing_it_builds_nothing(mine,
     rows = [stand_in_row("a", "2.0"), stand_in_row("old"), stand_in_row("clash", "3.0", packages=["six<2"])]
     mine.write(*rows, project={"tests": ["tests"]})
     first = mine.rows("run", "--backend", backend)
-    assert outcomes(first) == {"a": "pass", "old": "skip", "clash": "conflict"}
-    assert {row["verdict"] for row in first.values()} == {"broken"}
+    assert project_outcomes(first) == {"a": "pass", "old": "skip", "clash": "conflict"}
+    assert {outcome(row) for row in first.values()} == {"checked"}
     assert "| Verdict | Project |" in (mine.out / "results.md").read_text()
     assert mine.rows("run", "--backend", backend)["a"]["reused"]
 
@@ -142,7 +142,10 @@ def test_the_example_passes_through_nox_on_real_torch_and_fails_once_it_is_wrong
     nox = [sys.executable, "-m", "nox", "-s", "row(oldest)", "--", "--backend", "venv"]
     try:
         subprocess.run(["env", f"GPUMATRIX_CACHE={project.cache}", *nox], cwd=project.folder, check=True)
-        assert (project.verdicts(), outcomes(project.stored())) == ({"oldest": "cpu-verified"}, {"oldest": "pass"})
+        assert (project.verdicts(), project_outcomes(project.stored())) == (
+            {"oldest": "cpu-verified"},
+            {"oldest": "pass"},
+        )
         source = project.folder / "src/tinyloss/__init__.py"
         source.write_text(source.read_text().replace("-2 * error", "-error"))
         said = project.run("run", "--backend", "venv", "--only", "oldest", status=1).stdout

@@ -1,4 +1,4 @@
-"""A committed row of real torch and TensorFlow, through real Docker."""
+"""Rows of real frameworks, through real Docker."""
 
 import shutil
 from pathlib import Path
@@ -25,3 +25,21 @@ def test_a_row_that_names_its_cuda_and_cudnn_loads_them_and_passes(tmp_path, bas
     passed = {check["id"] for check in row["checks"] if check["outcome"] == "pass"}
     assert {"libraries.row-versions", "libraries.tensorflow-loader", "to.tensor-is-reassigned"} <= passed
     assert not [check for check in row["checks"] if check["device"] == "cuda:0" and check["outcome"] == "pass"]
+
+
+@pytest.mark.docker
+@pytest.mark.frameworks
+def test_jax_beside_torch_is_verified_and_a_stray_plugin_is_found(tmp_path, base_image):
+    project = Project(tmp_path)
+    both = {"torch": "2.8.0", "jax": "0.6.2"}
+    stray = {"overrides": ["jax-cuda12-plugin[with-cuda]==0.6.1"], "expect": "version-mismatch"}
+    project.write({"name": "both", **both}, {"name": "stray", **both, **stray})
+    try:
+        project.run("lock", "--as-of", "2026-12-26")
+        rows = project.rows("run", "--backend", "docker")
+    finally:
+        project.close()
+    passed = {check["id"] for check in rows["both"]["checks"] if check["outcome"] == "pass"}
+    assert (rows["both"]["verdict"], list(rows["both"]["builds"])) == ("cpu-verified", ["torch", "jax"])
+    assert {"libraries.jax-loader", "parallel.jax-sharding", "coexistence.jax-torch-dlpack"} <= passed
+    assert [finding["code"] for finding in rows["stray"]["findings"]] == ["version-mismatch"]

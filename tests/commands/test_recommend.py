@@ -9,6 +9,7 @@ from kit.results import result, write_results
 from gpumatrix.commands.recommend.choose import advise
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.diagnose.hardware import Target, parse_gpu
+from gpumatrix.matrix.ranges import VersionRange
 from gpumatrix.results import atlas
 from gpumatrix.results.merge import merge_results
 
@@ -18,7 +19,7 @@ KNOWN = merge_results(atlas.shipped()).rows
 def everything(gpu=None, driver=None):
     advice = advise(KNOWN, Target((parse_gpu(gpu),) if gpu else (), driver), {}, 10_000)
     assert all(option.obstacles[0].message for part in advice for option in part.refused)
-    assert [bool(part.offered) for part in advice if len(part.kind) == 1] == [True, True]
+    assert {("torch",), ("tensorflow",)} <= {part.kind for part in advice if part.offered}
     builds = [build for part in advice for option in part.offered for build in option.result.builds.values()]
     return builds, {finding.code for part in advice for option in part.refused for finding in option.obstacles}
 
@@ -55,6 +56,26 @@ def test_limits_are_kept_and_what_rules_out_newer_rows_is_said(offline):
     said = offline.run(*asked).stdout
     assert answer["rows"][0]["install"] in said
     assert "has no code for GTX 1070 Ti" in said
+
+
+@pytest.mark.parametrize(
+    ("options", "command"),
+    [
+        (["--jax", "0.10"], "pip install 'jax[cuda12]==0.10.2'"),
+        (["--jax", "0.10", "--torch", "2.16"], "pip install torch==2.16.0 'jax[cuda13]==0.10.2'"),
+        (["--jax", "0.10", "--tf", "2.20"], "pip install 'tensorflow[and-cuda]==2.20.0' 'jax[cuda12]==0.10.2'"),
+    ],
+)
+def test_jax_is_offered_alone_and_in_pairs_with_the_right_plugin(offline, options, command):
+    assert command in offline.run("recommend", *options, "--gpu", "H100", "--driver", "580").stdout
+
+
+@pytest.mark.parametrize(("gpu", "driver"), [("P100", "550"), ("RTX 4090", "550"), ("K80", "470")])
+def test_a_fix_suggests_the_newest_release_that_recommend_offers(gpu, driver):
+    target = Target((parse_gpu(gpu),), driver)
+    [advice] = advise(KNOWN, target, {"torch": VersionRange(), "python": "3.11"}, 10_000)
+    newest = max(advice.offered, key=lambda option: option.newness).versions[0]
+    assert f'torch: "{newest}"' in advice.refused[0].obstacles[0].fix
 
 
 def test_nothing_that_works_is_exit_1_with_the_reason(offline):

@@ -10,6 +10,9 @@ BROKEN = {
     "numpy": ({"torch": "7.0"}, ['packages: ["numpy<2"]']),
     "path": ({"tensorflow": "5.1"}, ['env: {"LD_LIBRARY_PATH": "{site-packages}/nvidia/cusolver/lib"}']),
     "cudnn": ({"tensorflow": "5.0", "cudnn": "9.1"}, ['cudnn: "9.3"']),
+    "jax-cudnn": ({"torch": "7.1", "jax": "3.1"}, ['cudnn: "9.3"']),
+    "jax-cuda-13": ({"torch": "7.2", "jax": "3.0"}, ['jax: "3.1.0"']),
+    "all-three": ({"torch": "7.1", "tensorflow": "5.0", "jax": "3.1"}, ['cuda: "12.5"', 'cudnn: "9.3"']),
     "two-cudas": ({"torch": "7.2", "tensorflow": "5.0"}, ['cuda: "12.5"', 'cudnn: "9.3"', 'torch: "7.1.1"']),
 }
 
@@ -21,12 +24,43 @@ def test_the_smallest_change_is_found_and_its_row_is_predicted_to_work(project, 
     assert {row["repair"]["of"]: row["repair"]["changes"] for row in rows.values()} == {
         name: changes for name, (_, changes) in BROKEN.items()
     }
-    assert [name for name, row in rows.items() if not row["repair"]["keeps_versions"]] == ["two-cudas-repaired"]
+    assert [name for name, row in rows.items() if not row["repair"]["keeps_versions"]] == [
+        "jax-cuda-13-repaired",
+        "two-cudas-repaired",
+    ]
 
     (project.folder / "matrix.yaml").write_text("rows:\n" + "\n".join(row["matrix_row"] for row in rows.values()))
     assert {name: row["verdict"] for name, row in project.rows("predict").items()} == dict.fromkeys(
         rows, "predicted-ok"
     )
+
+
+def test_a_conflicts_fix_is_the_repair_in_the_lock_and_in_a_prediction(project, field):
+    add_torch(field, "7.3.0", "13.0", "9.12", tag="cp312-none-any")
+    conflicts = {
+        "shared": {"torch": "7.1", "tensorflow": "5.0"},
+        "and-a-path": {"torch": "7.1", "tensorflow": "5.1"},
+        "other-versions": {"torch": "7.0", "tensorflow": "5.0"},
+        "python": {"torch": "7.3"},
+        "cudnn": {"torch": "7.2", "cudnn": "8.9"},
+        "package": {"torch": "7.1", "packages": ["nvidia-cudnn-cu12==9.3.0"]},
+        "plugin": {"jax": "3.0", "cuda": "13.0"},
+    }
+    project.write(*({"name": name, **keys} for name, keys in conflicts.items()))
+    repairs, predicted = project.rows("repair").values(), project.rows("predict", status=1)
+    project.run("lock")
+    expected = {row["repair"]["of"]: f"Set in the row: {', '.join(row['repair']['changes'])}" for row in repairs}
+    assert {name: project.lock(name)["conflict"]["fix"] for name in conflicts} == expected
+    assert {name: row["findings"][0]["fix"] for name, row in predicted.items()} == expected
+    assert {row["before"]["name"]: row["before"]["findings"][0]["fix"] for row in repairs} == expected
+
+
+def test_locking_a_conflict_downloads_no_whole_wheel_for_its_fix(project, field):
+    field.serves_ranges = False
+    project.write({"name": "a", "torch": "7.1", "tensorflow": "5.0"})
+    project.run("lock")
+    assert "`gpumatrix repair`" in project.lock("a")["conflict"]["fix"]
+    assert not list(project.cache.glob("wheel-facts/*/*"))
 
 
 def test_the_install_command_installs_the_repair(project, field):

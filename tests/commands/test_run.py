@@ -25,7 +25,7 @@ def test_a_run_writes_its_files_and_the_next_reuses_them(project, index, backend
     done = project.run("run", "--backend", backend, "--jobs", "2", status=1)
     assert "to download" in done.stderr
     assert "pin-conflict" in done.stdout
-    assert project.verdicts() == {"a": "broken", "b": "broken", "c": "conflict"}
+    assert project.outcomes() == {"a": "checked", "b": "checked", "c": "conflict"}
     assert all("verdict: " in project.log(name) for name in "abc")
     assert "| conflict | pin-conflict |" in (project.out / "results.md").read_text()
     assert [suite.get("failures") for suite in ElementTree.parse(project.out / "junit.xml").getroot()] == [
@@ -95,7 +95,7 @@ def test_a_matrix_larger_than_its_budget_finishes(project, backend):
     said = project.run("run", "--backend", backend, "--max-disk", "24MB").stderr
     assert "room for 24 MB within --max-disk. What was used longest ago will be dropped" in said
     assert "of earlier rows' files to make room" in said
-    assert set(project.verdicts().values()) == {"broken"}
+    assert set(project.outcomes().values()) == {"checked"}
     project.run("clean")
     assert "Raise --max-disk" in project.run("run", "--backend", backend, "--max-disk=1MB", "--force", status=3).stdout
 
@@ -109,8 +109,14 @@ def test_a_row_that_can_never_fit_evicts_nothing(project):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--max-disk", "40"], ["--only", "z"], ["--out", "matrix.yaml"], ["--jobs", "0"]]
+    ("arguments", "words"),
+    [
+        (["--max-disk", "40"], "is not a size"),
+        (["--only", "z"], "no row is named 'z'"),
+        (["--out", "matrix.yaml"], "cannot be a folder"),
+        (["--jobs", "0"], "--jobs"),
+    ],
 )
-def test_a_bad_argument_exits_2(project, arguments):
+def test_a_bad_argument_exits_2(project, arguments, words):
     project.write(stand_in_row("a"))
-    assert project.run("run", *arguments, status=2).stderr
+    assert words in project.run("run", *arguments, status=2).stderr

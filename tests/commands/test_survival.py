@@ -8,7 +8,7 @@ from pathlib import Path
 import docker
 import pytest
 from kit.engine import containers_of
-from kit.project import docker_on_request, stand_in_row, wait_until
+from kit.project import docker_on_request, outcome, stand_in_row, wait_until
 
 SIGNALS = pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)], ids=["int", "kill"])
 
@@ -21,7 +21,7 @@ def with_one_row_finished(project, backend, **second):
 def stop_and_go_on(project, backend, process, sent, status):
     process.send_signal(sent)
     project.finish(process, status)
-    assert project.verdicts()["a"] == "broken"
+    assert project.outcomes()["a"] == "checked"
     assert project.verdicts().get("b", "untested") == "untested"
     if backend == "docker" and sent == signal.SIGINT:
         assert not containers_of(project)
@@ -30,7 +30,7 @@ def stop_and_go_on(project, backend, process, sent, status):
 def goes_on(project, backend):
     project.write(stand_in_row("a"), stand_in_row("b", "2.0"))
     rows = project.rows("run", "--backend", backend)
-    assert [(row["verdict"], row["reused"]) for row in rows.values()] == [("broken", True), ("broken", False)]
+    assert [(outcome(row), row["reused"]) for row in rows.values()] == [("checked", True), ("checked", False)]
     assert not list(project.cache.glob("leases/*"))
     assert backend != "docker" or not containers_of(project)
 
@@ -98,7 +98,7 @@ def test_a_killed_container_is_an_error(project, base_image):
     wait_until(lambda: "probing" in project.log("b"))
     docker.from_env().api.kill(containers_of(project)[0]["Id"])
     project.finish(process, 3)
-    assert project.verdicts() == {"a": "broken", "b": "error"}
+    assert project.outcomes() == {"a": "checked", "b": "error"}
     goes_on(project, "docker")
 
 
@@ -106,7 +106,7 @@ def test_a_killed_container_is_an_error(project, base_image):
 def test_a_container_out_of_memory_is_an_error(project, base_image):
     project.write(stand_in_row("a"), stand_in_row("b", env={"HOG": "1"}))
     assert "memory" in project.run("run", "--backend", "docker", "--memory", "400MB", status=3).stdout
-    assert project.verdicts() == {"a": "broken", "b": "error"}
+    assert project.outcomes() == {"a": "checked", "b": "error"}
     assert not containers_of(project)
 
 
@@ -126,7 +126,7 @@ def test_an_engine_lost_in_mid_run_is_an_error(project, relay):
     wait_until(lambda: "probing" in project.log("b"))
     relay.cut()
     assert "lost the Docker engine" in project.finish(process, 3).stdout
-    assert project.verdicts() == {"a": "broken", "b": "error"}
+    assert project.outcomes() == {"a": "checked", "b": "error"}
     assert containers_of(project)
     del project.env["DOCKER_HOST"]
     goes_on(project, "docker")
@@ -141,7 +141,7 @@ def test_a_full_disk_is_an_error(project, index):
     try:
         with_one_row_finished(project, "venv", packages=["zeros"])
         assert "the disk is full" in project.run("run", "--backend", "venv", status=3).stdout
-        assert project.verdicts() == {"a": "broken", "b": "error"}
+        assert project.outcomes() == {"a": "checked", "b": "error"}
         goes_on(project, "venv")
     finally:
         subprocess.run(["umount", "--lazy", project.cache], check=True)
@@ -164,5 +164,5 @@ def test_two_runs_share_one_cache_and_one_output(project, index, backend):
     runs = [project.start("run", "--backend", backend, "--only", pattern) for pattern in ("[ab]", "[ac]")]
     for process in runs:
         project.finish(process, 0)
-    assert project.verdicts() == dict.fromkeys("abc", "broken")
+    assert project.outcomes() == dict.fromkeys("abc", "checked")
     assert (index.count("pytest"), index.count("torch")) == (1, 3)

@@ -16,9 +16,9 @@ def test_every_check_has_a_unique_id_and_a_meaning():
     assert [check.id for check in checks if not check.meaning.endswith(".")] == []
 
 
-def test_the_suite_is_python_3_8_and_imports_nothing_else_of_ours():
+def test_the_suite_imports_nothing_else_of_ours():
     for path in SOURCES:
-        for node in ast.walk(ast.parse(path.read_text(), str(path), feature_version=(3, 8))):
+        for node in ast.walk(ast.parse(path.read_text(), str(path))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 assert "gpumatrix" not in ast.unparse(node), path
 

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from gpumatrix.conformance.catalogue import SUITE_FOLDER, all_checks
+from gpumatrix.conformance.probe.outcomes import CHECKS
 from gpumatrix.conformance.scratch import variables_for
 
 PLANTED = Path(__file__).with_name("planted")
-MODULES = ("torch_faults", "tensorflow_faults", "other_faults")
+MODULES = ("torch_faults", "tensorflow_faults", "jax_faults", "other_faults")
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(PLANTED)
@@ -39,7 +40,7 @@ def endings(frameworks_python, tmp_path_factory):
 
 
 def test_every_check_has_a_planted_fault():
-    assert set(FAULTS) == {check.id for check in all_checks() if check.module != "test_environment"}
+    assert set(FAULTS) == {check.id for check in all_checks()} - CHECKS.keys()
 
 
 @pytest.mark.frameworks
@@ -53,5 +54,5 @@ def test_check_passes_until_its_fault_is_planted(endings, check_id):
 @pytest.mark.frameworks
 def test_shared_bodies_pass_on_a_stand_in_gpu(endings):
     tried = {key: ending["gpu_case"] for key, ending in endings.items() if "gpu_case" in ending}
-    assert {"libraries.torch-rnn", "libraries.keras-rnn"} <= set(tried)
+    assert {"libraries.torch-rnn", "libraries.keras-rnn", "libraries.jax-solver"} <= set(tried)
     assert {key: failure for key, failure in tried.items() if failure} == {}

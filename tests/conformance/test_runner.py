@@ -106,7 +106,7 @@ def test_running_out_of_memory_fails_a_check_of_memory(suite):
     assert suite.run().returncode == 1
 
 
-@pytest.mark.parametrize("arguments", [("--only", "typo"), ("--without", "jax=x"), ("--timeout", "0")])
+@pytest.mark.parametrize("arguments", [("--only", "typo"), ("--without", "mxnet=x"), ("--timeout", "0")])
 def test_bad_arguments_exit_2(suite, arguments):
     done = suite.run(*arguments)
     assert done.returncode == 2

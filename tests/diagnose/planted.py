@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
@@ -15,13 +16,26 @@ from pathlib import Path
 import pytest
 import uv
 
+from gpumatrix.commands.doctor.diagnosis import shell_for
+from gpumatrix.commands.judging import result_fields
 from gpumatrix.diagnose.examine import examine
 from gpumatrix.diagnose.requested import Requested
+from gpumatrix.model.result import RowResult
+from gpumatrix.report.fixes import row_change
+from gpumatrix.results.atlas import known_releases
 from gpumatrix.system.local import local_environment
 
 SOURCES = Path(__file__).with_name("miniature")
 FAMILIES = ("cuda_runtime", "cudnn", "cusolver", "nccl")
+EXTRAS = ("and-cuda", "cuda12", "with-cuda")
 HEALTHY = ("torch", "tensorflow[and-cuda]", "nvidia-cudnn-cu12==9.3.0.75", "triton", "numpy<2")
+HEALTHY_JAX = ("jax[cuda12]", "numpy<2")
+JAX_LIBRARIES = {
+    "cublas": ("libcublas.so.12", "libcublasLt.so.12"),
+    "cufft": ("libcufft.so.11",),
+    "cusparse": ("libcusparse.so.12",),
+    "cuda_cupti": ("libcupti.so.12",),
+}
 CUDA_CONFIG = """
 #define TF_CUDA_VERSION "12.5.1"
 #define TF_CUDART_VERSION "12"
@@ -59,13 +73,22 @@ def tensorflow_framework(families=FAMILIES, *options):
     return library("libtensorflow_framework.so.2", source, runpath("..", families), *options)
 
 
+def kernels(architectures, *ptx_version):
+    """With the headers of a cubin for each architecture and of PTX for the newest, and with JAX's search path."""
+    kinds = [*((2, sm, (1, 7)) for sm in architectures), (1, max(architectures), ptx_version)]
+    entries = b"".join(struct.pack("<HHIQ8xHHI32x8x", kind, 1, 64, 8, v[1], v[0], sm) for kind, sm, v in kinds)
+    fatbin = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
+    source = f'__attribute__((section(".nv_fatbin"))) const unsigned char code[] = {{{str(list(fatbin))[1:-1]}}};'
+    return library("_prng.so", source, runpath("..", (*FAMILIES, *JAX_LIBRARIES)))
+
+
 def driver():
     return library("libnvidia-ml.so.1", (SOURCES / "nvml.c").read_text())
 
 
 def write_wheel(folder, name, version, files, requires=()):
     stem = f"{name.replace('-', '_')}-{version}"
-    headers = [f"Name: {name}", f"Version: {version}", "Provides-Extra: and-cuda"]
+    headers = [f"Name: {name}", f"Version: {version}", *(f"Provides-Extra: {extra}" for extra in EXTRAS)]
     files = {
         **files,
         f"{stem}.dist-info/METADATA": "\n".join(
@@ -83,6 +106,29 @@ def write_wheel(folder, name, version, files, requires=()):
             digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
             record.append(f"{path},sha256={digest},{len(data)}\n")
         wheel.writestr(f"{stem}.dist-info/RECORD", "".join(record) + f"{stem}.dist-info/RECORD,,\n")
+
+
+def write_jax(folder):
+    for family, names in JAX_LIBRARIES.items():
+        files = {f"nvidia/{family}/lib/{name}": library(name, "int x;") for name in names}
+        write_wheel(folder, f"nvidia-{family.replace('_', '-')}-cu12", "12.8", files)
+    needs = ["jaxlib==0.6.2", "jax-cuda12-plugin[with-cuda]==0.6.2; extra == 'cuda12'"]
+    write_wheel(folder, "jax", "0.6.2", {"jax/__init__.py": SOURCES / "jax.py"}, needs)
+    write_wheel(folder, "jaxlib", "0.6.2", {"jaxlib/__init__.py": "", "jaxlib/plugin_support.py": ""})
+    families = ["cuda-runtime-cu12>=12.1", "cudnn-cu12>=9.3", "cusolver-cu12", "cuda-nvcc-cu12"]
+    families += [f"{family.replace('_', '-')}-cu12" for family in JAX_LIBRARIES]
+    plugin = {
+        "jax_cuda12_plugin/_versions.py": SOURCES / "jax_versions.py",
+        "jax_cuda12_plugin/_prng.so": kernels((70, 90), 8, 7),
+    }
+    pjrt = {
+        "jax_plugins/xla_cuda12/__init__.py": "",
+        "jax_plugins/xla_cuda12/xla_cuda_plugin.so": library("xla.so", "int x;"),
+    }
+    for version in ("0.4.35", "0.6.2"):
+        needs = [f"jax-cuda12-pjrt=={version}", *(f"nvidia-{name}; extra == 'with-cuda'" for name in families)]
+        write_wheel(folder, "jax-cuda12-plugin", version, plugin, needs)
+        write_wheel(folder, "jax-cuda12-pjrt", version, pjrt)
 
 
 @cache
@@ -123,6 +169,7 @@ def wheelhouse():
     write_wheel(folder, "tensorflow", "2.20.0", tensorflow, [f"nvidia-{n}; extra == 'and-cuda'" for n in extra])
     cpu = (SOURCES / "tensorflow.py").read_text().replace("True", "False")
     write_wheel(folder, "tensorflow-cpu", "2.20.0", {"tensorflow/__init__.py": cpu})
+    write_jax(folder)
     write_wheel(folder, "triton", "3.7.0", {"triton/__init__.py": ""})
     # Their sizes differ, or bytecode written in the same second would pass for either.
     for major in (1, 2):
@@ -169,7 +216,9 @@ class Planted:
     def examine(self, *, full=False, check_timeout=None, imagined=None, **wanted):
         with local_environment(self.python, self.variables) as environment:
             options = {"full": full, "check_timeout": check_timeout, "imagined": imagined}
-            return examine(environment, Requested(**wanted), log=print, **options)
+            found = examine(environment, Requested(**wanted), releases=known_releases, log=print, **options)
+        write = row_change if wanted.get("is_row") else shell_for(found, is_local=False).command
+        return RowResult(name="planted", **result_fields(found, write))
 
     def paste(self, fix):
         """Run a fix in a shell, and keep the variables that it leaves."""

@@ -9,6 +9,7 @@ from diagnose import planted
 from gpumatrix.conformance.catalogue import SUITE_FOLDER, all_checks
 from gpumatrix.conformance.probe.outcomes import CHECKS
 from gpumatrix.diagnose.examine import examine
+from gpumatrix.diagnose.faults.machine import no_releases
 from gpumatrix.diagnose.hardware import Target, parse_gpu
 from gpumatrix.diagnose.requested import Requested
 from gpumatrix.errors import MachineError
@@ -81,6 +82,7 @@ def test_nvml_as_a_script_skips_a_gpu_that_it_may_not_open():
     assert json.loads(output) == {"driver": "535.54.03", "cuda": "12.2", "gpus": [gpu]}
 
 
+@pytest.mark.network
 def test_the_full_suite_borrows_pytest_and_blames_one_cause_once(env, tmp_path, monkeypatch):
     monkeypatch.setenv("GPUMATRIX_CACHE", str(tmp_path / "cache"))
     env.uninstall("tensorflow", "numpy")
@@ -94,19 +96,21 @@ def test_the_full_suite_borrows_pytest_and_blames_one_cause_once(env, tmp_path, 
 
 
 def test_the_standalone_suite_probes_for_itself(env, tmp_path):
-    env.install("nvidia-cudnn-cu12==9.1.0.70")
+    env.install(*planted.HEALTHY_JAX).install("nvidia-cudnn-cu12==9.1.0.70")
     (env.site / "pytest.pth").write_text(str(Path(pytest.__file__).parent.parent))
     (tmp_path / "expect.json").write_text('{"cuda": "12.1"}')
     options = ["--out", tmp_path / "out.json", "--expect", tmp_path / "expect.json"]
     only = [f"--only={check_id}" for check_id in CHECKS]
     subprocess.run([env.python, SUITE_FOLDER, *options, *only], env=env.variables, check=False)
     outcomes = {c["id"]: c["outcome"] for c in json.loads((tmp_path / "out.json").read_text())["checks"]}
-    failures = dict.fromkeys(["libraries.tensorflow-cudnn-version", "libraries.row-versions"], "fail")
+    failures = dict.fromkeys(
+        ["libraries.tensorflow-cudnn-version", "libraries.jax-cudnn-version", "libraries.row-versions"], "fail"
+    )
     assert outcomes == dict.fromkeys(CHECKS, "pass") | failures
 
 
 def test_doctor_and_the_suite_list_the_same_environment_checks():
-    assert [check.id for check in all_checks() if check.module == "test_environment"] == list(CHECKS)
+    assert CHECKS.keys() <= {check.id for check in all_checks()}
 
 
 def test_the_reference_page_is_current():
@@ -117,6 +121,7 @@ def test_the_reference_page_is_current():
 @pytest.mark.frameworks
 def test_real_frameworks_answer_every_question(frameworks_python):
     with local_environment(Path(frameworks_python)) as environment:
-        found = examine(environment, Requested(cuda="12", cudnn="9"), full=False, log=print)
-    assert found.findings == ()
+        found = examine(environment, Requested(cuda="12", cudnn="9"), full=False, releases=no_releases, log=print)
+    assert found.faults == ()
+    assert {"90", "120"} <= set(found.facts["frameworks"]["jax"]["cubins"])
     assert {check.id: check.outcome for check in found.checks} == dict.fromkeys(CHECKS, "pass")

@@ -16,6 +16,40 @@ def failed(examination):
     return {check.id for check in examination.checks if check.outcome in ("fail", "crash", "timeout")}
 
 
+def with_jax(env):
+    return env.install(*planted.HEALTHY_JAX, "nvidia-cudnn-cu12==9.3.0.75")
+
+
+def plugin_of_another_jaxlib(env):
+    with_jax(env).install("--no-deps", "jax-cuda12-plugin==0.4.35", "jax-cuda12-pjrt==0.4.35")
+
+
+def plugin_without_its_runtime(env):
+    with_jax(env).uninstall("jax-cuda12-pjrt")
+
+
+def jax_without_cufft(env):
+    with_jax(env).uninstall("nvidia-cufft-cu12")
+
+
+def old_cudnn_under_jax(env):
+    with_jax(env).uninstall("tensorflow")
+    old_cudnn(env)
+
+
+def jax_dies_after_tensorflow(env):
+    with_jax(env).append("jax", "if 'tensorflow' in sys.modules: os.abort()")
+
+
+def torch_dies_after_jax(env):
+    with_jax(env).append("torch", "if 'jax' in sys.modules: os.abort()")
+
+
+def cpu_jax_alone(env):
+    env.uninstall("torch", "tensorflow", "nvidia-cudnn-cu12")
+    env.install("jax", "nvidia-cudnn-cu12==9.3.0.75")
+
+
 def cudnn_of_another_major(env):
     env.install("nvidia-cudnn-cu13")
 
@@ -161,6 +195,13 @@ CASES = [
     (triton_always_dies, "import-crash", BOTH_ORDERS, "fails on its own"),
     (tensorflow_exits, "import-crash", BOTH_ORDERS, "exited with status 0"),
     (wrong_gradient, "import-crash", BOTH_ORDERS, "expected 0.5"),
+    (plugin_of_another_jaxlib, "version-mismatch", {"libraries.jax-loader"}, "needs jax-cuda12-plugin==0.6.2"),
+    (plugin_without_its_runtime, "version-mismatch", {"libraries.jax-loader"}, "needs jax-cuda12-pjrt==0.6.2"),
+    (jax_without_cufft, "library-not-found", {"libraries.jax-loader"}, "JAX 0.6.2 cannot load libcufft.so.11"),
+    (old_cudnn_under_jax, "cudnn-too-old", {"libraries.jax-cudnn-version"}, "JAX 0.6.2 needs cuDNN 9.3"),
+    (jax_dies_after_tensorflow, "import-crash", BOTH_ORDERS, "safe order is `import jax, "),
+    (torch_dies_after_jax, "import-crash", {"coexistence.jax-first"}, "safe order is `import torch, "),
+    (cpu_jax_alone, "cpu-only-build", {"detection.cuda-build"}, "no CUDA plug-in"),
     (hollow_torch, "import-crash", BOTH_ORDERS, "AttributeError"),
 ]
 
@@ -185,10 +226,32 @@ def test_every_check_has_been_seen_to_fail():
 
 
 def test_a_healthy_environment_passes_every_check_but_is_not_called_verified(env):
-    found = env.examine(cuda="12.8", cudnn="9.3")
+    found = with_jax(env).examine(cuda="12.8", cudnn="9.3")
     assert (found.verdict, found.findings) == ("predicted-ok", ())
     assert {check.outcome for check in found.checks} == {"pass"}
     assert (found.installed["cuda"], found.installed["cudnn"]) == ("12.8.90", "9.3.0.75")
+    assert (found.builds["jax"].cuda, found.builds["jax"].cubins, found.builds["jax"].ptx) == (
+        "12.8",
+        ("70", "90"),
+        ("90",),
+    )
+
+
+def test_a_cpu_jax_beside_another_framework_is_a_fault_only_where_it_was_asked_for(env):
+    env.install("jax").append("jax", "raise ImportError('nobody imports this one')")
+    found = env.examine()
+    assert (found.findings, "jax" in found.installed) == ((), False)
+    assert "is not examined" in next(check.detail for check in found.checks if check.id == "libraries.jax-loader")
+    assert [finding.code for finding in env.examine(frameworks=("jax",), is_row=True).findings] == ["import-crash"]
+
+
+def test_what_jaxs_own_version_check_objects_to_is_a_finding(env):
+    with_jax(env)
+    objections = ["Unable to load cuPTI. Is it installed?", "Outdated cuBLAS installation found."]
+    said = "Unable to use CUDA:\n" + f"\n{'-' * 50}\n".join(objections)
+    env.append("jax_plugins/xla_cuda12", f"def _check_cuda_versions(): raise RuntimeError({said!r})")
+    [finding] = env.examine().findings
+    assert (finding.code, finding.evidence) == ("version-mismatch", (objections[1],))
 
 
 @pytest.mark.parametrize("wanted", [{"cuda": "12.5"}, {"cuda": "11"}, {"cudnn": "9.30"}])
@@ -230,6 +293,7 @@ def test_a_row_may_ask_for_the_cpu_build(env):
     [
         (short_search_path, 'env: {LD_LIBRARY_PATH: "{site-packages}/nvidia/cusolver/lib"}'),
         (old_cudnn, 'cudnn: "9.3"'),
+        (plugin_of_another_jaxlib, 'overrides: ["jax-cuda12-plugin[with-cuda]==0.6.2", "jax-cuda12-pjrt==0.6.2"]'),
         (numpy_2, 'packages: ["numpy<2"]'),
         (old_nccl_wheel, 'overrides: ["nvidia-nccl-cu12==2.27.3"]'),
         (cudnn_of_another_major, "nvidia-cudnn-cu13; sys_platform == 'never'"),

@@ -1,4 +1,5 @@
 import copy
+import sys
 
 import pytest
 from diagnose.planted import HEALTHY, Planted
@@ -8,10 +9,13 @@ from hypothesis import strategies as st
 from gpumatrix.diagnose.faults import machine
 from gpumatrix.diagnose.hardware import Target, parse_driver, parse_gpu, route
 from gpumatrix.diagnose.harness import Harness
-from gpumatrix.diagnose.remedy import Remedy
+from gpumatrix.diagnose.requested import Requested
 from gpumatrix.errors import InputError
+from gpumatrix.model.result import Build, KnownRelease
+from gpumatrix.report.fixes import Shell
 from gpumatrix.system.local import local_environment
 
+PYTHON = "{}.{}".format(*sys.version_info)
 NAMES = {
     "Tesla T4": "7.5",
     "NVIDIA A100-SXM4-80GB": "8.0",
@@ -77,7 +81,18 @@ def facts(tmp_path_factory):
     """torch has sm_70, sm_80 and sm_90 from CUDA 12.8; TensorFlow has sm_60 to sm_90 and PTX from 12.5."""
     env = Planted(tmp_path_factory.mktemp("hardware")).install(*HEALTHY)
     with local_environment(env.python, env.variables) as environment:
-        return Harness(environment, None).probe(optimizers=False, is_row=False)
+        return Harness(environment, None).probe(optimizers=False, requested=Requested())
+
+
+def releases(name):
+    """Made up, newest first."""
+    builds = {
+        "9.0": Build(cuda="13.0", cubins=["75", "120"]),
+        "2.10.0": Build(cuda="12.8", cubins=["70", "75", "90", "120"]),
+        "2.5.1": Build(cuda="12.4", cubins=["60", "70", "90"]),
+    }
+    known = [KnownRelease(python, version, build) for version, build in builds.items() for python in ("3.0", PYTHON)]
+    return [KnownRelease("3.0", "99", Build(cuda="11.0", ptx=["50"])), *known]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +108,7 @@ def facts(tmp_path_factory):
         ("RTX 5090", "570", {}, {"gpu-unsupported": "torch==2.10.0"}),
         ("RTX 5090", "570", {"cubins": ["120"]}, {}),
         ("RTX 5090", "550", {"cubins": ["120"]}, {"driver-too-old": "nvidia-driver-570"}),
+        ("GB10", "580", {"cubins": ["120"]}, {"gpu-unsupported": "NVIDIA's own builds"}),
         ("H100", "550", {"cubins": ["80"], "ptx": ["80"], "cuda": "12.8"}, {"driver-too-old": "570.26"}),
     ],
 )
@@ -100,7 +116,14 @@ def test_predictions(facts, gpu, driver, change, expected):
     facts = copy.deepcopy(facts)
     for framework in facts["frameworks"].values():
         framework.update(change)
-    faults = machine.find(facts, Target((parse_gpu(gpu),), driver), Remedy(facts, is_row=False))
-    fixes = {fault.finding.code: fault.finding.fix for fault in faults}
+    faults = machine.find(facts, Target((parse_gpu(gpu),), driver), releases)
+    fixes = {fault.code: Shell("python", "", None).command(fault.fix) for fault in faults}
     assert fixes.keys() == expected.keys()
     assert all(expected[code] in fix for code, fix in fixes.items()), fixes
+
+
+def test_an_arm_gpu_is_no_fault_on_an_arm_machine(facts):
+    facts = copy.deepcopy(facts)
+    facts["python"]["machine"] = "aarch64"
+    facts["frameworks"]["torch"]["cubins"] = ["120"]
+    assert list(machine.find(facts, Target((parse_gpu("GB10"),), "580"))) == []

@@ -6,8 +6,10 @@ from diagnose import planted
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
+from gpumatrix.conformance.common.fatbin import gpu_code
 from gpumatrix.conformance.common.linker import embedded_path
 from gpumatrix.conformance.common.names import cudnn_version, identity, library_family, symbol_family
+from gpumatrix.conformance.frameworks.jax import stray_plugins
 from gpumatrix.conformance.probe.rules import cudnn_suffices
 from gpumatrix.conformance.probe.wheels import holds_code, record_entries
 
@@ -39,15 +41,37 @@ def test_record_paths_survive_quoting(paths):
 
 @seed(5)
 @given(st.data())
-def test_a_damaged_library_gives_folders_or_nothing(tmp_path_factory, data):
-    content = bytearray(planted.tensorflow_framework().read_bytes())
+def test_a_damaged_library_is_read_without_an_exception(tmp_path_factory, data):
+    content = bytearray(planted.kernels((70, 90), 8, 7).read_bytes())
     structure = st.integers(0, 63) | st.integers(len(content) - 2000, len(content) - 1)
     for offset, byte in data.draw(st.dictionaries(structure, st.integers(0, 255))).items():
         content[offset] = byte
     path = tmp_path_factory.getbasetemp() / "damaged.so"
     path.write_bytes(content)
-    before, after = embedded_path(path)
-    assert not (before and after)
+    with path.open("rb") as file:
+        code = gpu_code(file)
+    assert all(isinstance(text, str) for texts in (*embedded_path(path), code.cubins, code.ptx) for text in texts)
+
+
+@pytest.mark.parametrize(("ptx", "cuda"), [((7, 8), "11.8"), ((8, 3), "12.3"), ((8, 7), "12.8"), ((9, 4), "13.4")])
+def test_a_fatbin_gives_its_architectures_and_the_toolkit_of_its_ptx(ptx, cuda):
+    with planted.kernels((120, 75, 90), *ptx).open("rb") as file:
+        assert gpu_code(file) == (["75", "90", "120"], ["120"], cuda)
+
+
+@pytest.mark.parametrize(
+    ("installed", "is_guarded", "strays"),
+    [
+        ("0.6.2 0.6.2 0.6.2 0.6.2", True, {}),
+        ("0.6.2 0.6.2 0.4.35 0.4.35", True, {"jax-cuda12-plugin": "0.6.2", "jax-cuda12-pjrt": "0.6.2"}),
+        ("0.6.2 0.6.2 0.6.2 0.6.1", True, {"jax-cuda12-pjrt": "0.6.2"}),
+        ("0.6.2 0.6.1 0.6.2 0.6.2", True, {"jax-cuda12-plugin": "0.6.1", "jax-cuda12-pjrt": "0.6.1"}),
+        ("0.4.35 0.4.34 0.4.35 0.4.35", False, {}),
+    ],
+)
+def test_which_plugin_a_jax_takes(installed, is_guarded, strays):
+    versions = dict(zip(("jax", "jaxlib", "jax-cuda12-plugin", "jax-cuda12-pjrt"), installed.split(), strict=True))
+    assert stray_plugins(versions, "12", is_guarded=is_guarded) == strays
 
 
 def test_rpath_comes_before_the_variable_and_runpath_after():

@@ -2,18 +2,18 @@ import pytest
 
 from gpumatrix.diagnose.faults import failed_checks
 from gpumatrix.diagnose.harness import SuiteRun
-from gpumatrix.diagnose.remedy import Remedy
 from gpumatrix.diagnose.verdict import earned
 from gpumatrix.model.result import CheckResult, Gpu
+from gpumatrix.report.fixes import finding_of
 
-FACTS = {"python": {"executable": "python"}, "frameworks": {"torch": {}, "tensorflow": {}}, "wheels": {"numpy": {}}}
+FACTS = {"frameworks": {"torch": {}, "tensorflow": {}}, "wheels": {"numpy": {}}}
 ON_CPU = [("torch", (), "pass"), ("tensorflow", (), "pass")]
 ON_GPU = [("torch", ("gpu",), "pass"), ("tensorflow", ("gpu",), "pass")]
 
 
 def suite(cases, gpus):
     checks = [CheckResult(id=f"detection.{name}-kernel", area="detection", outcome=end) for name, _, end in cases]
-    return SuiteRun(tuple(checks), tuple(needs for _, needs, _ in cases), (Gpu(name="T4"),) * gpus, "")
+    return SuiteRun(tuple(checks), tuple(needs for _, needs, _ in cases), (Gpu(name="T4"),) * gpus, None)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_failures_are_grouped_by_cause():
     checks = [check(f"area{n}.a", "fail", f"RuntimeError: CUDA error at line {n}") for n in range(50)]
     checks += [check("casts.a", "fail", "got 1"), check("casts.b", "fail", "got a half"), check("x.y", "pass", "")]
     checks += [check("libraries.c", "fail", "ModuleNotFoundError: No module named 'setuptools'")]
-    findings = [fault.finding for fault in failed_checks.find(checks, Remedy(FACTS, is_row=True), "")]
+    findings = [finding_of(fault) for fault in failed_checks.find(checks, None)]
     subjects = [finding.message.partition(" failed")[0] for finding in findings]
     assert subjects == ["area0.a and 49 more", "casts.a and 1 more", "libraries.c"]
     assert findings[2].fix == 'Add to the row: packages: ["setuptools"]'

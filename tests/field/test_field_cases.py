@@ -80,6 +80,15 @@ def test_a_fault_is_named_and_its_fix_clears_it(workshop, requirements, codes, w
     assert (only_row(after)["findings"], after.returncode) == ([], 0)
 
 
+def test_a_jax_plugin_of_another_release_is_named_and_its_fix_clears_it(workshop):
+    workshop.install(["jax[cuda12]==0.6.2"])
+    assert workshop.shell(DOCTOR).returncode == 0
+    workshop.shell("uv pip install --python venv --no-deps jax-cuda12-plugin==0.4.35 jax-cuda12-pjrt==0.4.35")
+    [finding] = only_row(workshop.shell(f"{DOCTOR} --json"))["findings"]
+    assert (finding["code"], "jax-cuda12-plugin==0.6.2" in finding["message"]) == ("version-mismatch", True)
+    assert only_row(workshop.shell(f"{finding['fix']}\n{DOCTOR} --json"))["findings"] == []
+
+
 def test_conflicting_pins_are_named_and_the_fix_resolves_them(workshop):
     matrix = workshop.folder / "matrix.yaml"
     asked = {"python": "3.11", "torch": "2.4.1", "tensorflow": "2.16.2"}
@@ -91,7 +100,7 @@ def test_conflicting_pins_are_named_and_the_fix_resolves_them(workshop):
     assert (before.returncode, row["verdict"], finding["code"]) == (1, "conflict", "pin-conflict")
     assert all(word in json.dumps(finding) for word in ("nvidia-nccl-cu12", "2.20.5", "2.19.3"))
 
-    changes = dict(re.findall(r"(\w+): ([\d.]+)", finding["fix"]))
+    changes = dict(re.findall(r'(\w+): "([\d.]+)"', finding["fix"]))
     matrix.write_text(json.dumps({"rows": [asked | changes]}))
     after = workshop.shell("gpumatrix run --backend venv --json")
     assert (only_row(after)["findings"], after.returncode) == ([], 0)

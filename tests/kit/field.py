@@ -2,7 +2,7 @@
 
 import random
 
-from diagnose.planted import library, runpath
+from diagnose.planted import kernels, library, runpath
 
 LIBRARIES = {"cuda-runtime": "libcudart.so.{cuda}", "cusolver": "libcusolver.so.11", "cudnn": "libcudnn.so.{cudnn}"}
 SEARCHED = ("cuda_runtime", "cusolver", "cudnn")
@@ -45,6 +45,21 @@ def add_tensorflow(index, version, cuda, cudnn, searched=SEARCHED):
     index.add("tensorflow", version, nvidia(index, cuda, cudnn, "; extra == 'and-cuda'"), files)
 
 
+def add_jax(index, version, cudnn_floors):
+    """`cudnn_floors` has the oldest cuDNN of its plug-in for each CUDA major."""
+    plugins = [f"jax-cuda{major}-plugin[with-cuda]=={version}; extra == 'cuda{major}'" for major in cudnn_floors]
+    index.add("jax", version, [f"jaxlib=={version}", *plugins])
+    index.add("jaxlib", version, files={"jaxlib/plugin_support.py": ""})
+    for major, cudnn in cudnn_floors.items():
+        floors = {"cuda-runtime": f"{major}.2" if major == "12" else major, "cudnn": cudnn}
+        needs = [f"nvidia-{name}-cu{major}>={floor}; extra == 'with-cuda'" for name, floor in floors.items()]
+        files = {
+            f"jax_cuda{major}_plugin/_prng.so": kernels((80, 90), int(major) - 4, 5 * (major == "12")).read_bytes()
+        }
+        index.add(f"jax-cuda{major}-plugin", version, [f"jax-cuda{major}-pjrt=={version}", *needs], files)
+        index.add(f"jax-cuda{major}-pjrt", version)
+
+
 def fill(index):
     for wheel in index.folder.glob("torch-*"):
         wheel.unlink()
@@ -55,4 +70,6 @@ def fill(index):
     add_torch(index, "7.2.0", "13.0", "9.12", architectures=(80, 120))
     add_tensorflow(index, "5.0.0", "12.5", "9.3")
     add_tensorflow(index, "5.1.0", "12.5", "9.3", searched=("cuda_runtime", "cudnn"))
+    add_jax(index, "3.0.0", {"12": "9.1"})
+    add_jax(index, "3.1.0", {"12": "9.3", "13": "9.12"})
     return index

@@ -13,7 +13,7 @@ docker_on_request = pytest.mark.parametrize(
     "backend", ["venv", pytest.param("docker", marks=[pytest.mark.docker, pytest.mark.slow])], indirect=True
 )
 
-# A torch that is quick to install and is judged broken at once. Its import can be made to wait or to eat memory.
+# A torch that is quick to install, and raises to show that it was imported. It can be made to wait or to eat memory.
 STAND_IN_TORCH = """
 import os, time
 if os.environ.get("HOG"):
@@ -66,6 +66,9 @@ class Project:
     def verdicts(self):
         return {name: row["verdict"] for name, row in self.stored().items()}
 
+    def outcomes(self):
+        return {name: outcome(row) for name, row in self.stored().items()}
+
     def lock(self, name):
         return json.loads((self.folder / "environments" / name / "lock.json").read_text())
 
@@ -87,6 +90,12 @@ class Project:
 
 def stand_in_row(name, torch="1.0", **more):
     return {"name": name, "torch": torch, "expect": "broken", **more}
+
+
+def outcome(row):
+    """`checked` for a stand-in that was installed and imported, which is all that one can achieve; else the verdict."""
+    said = [(finding["code"], "ImportError: a stand-in" in finding["message"]) for finding in row["findings"]]
+    return "checked" if (row["verdict"], said) == ("broken", [("import-crash", True)]) else row["verdict"]
 
 
 def wait_until(condition, seconds=180):

@@ -1,6 +1,7 @@
 """Real uv against an index of small wheels that pin each other as the frameworks and NVIDIA's wheels do."""
 
 import json
+import re
 from datetime import date
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from kit.project import Project
 
 from gpumatrix.errors import InputError, MachineError
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.lock.locking import lock_row
 from gpumatrix.model.row import Indexes, Row
 
@@ -41,7 +43,8 @@ def stack(index, monkeypatch):
 
 
 def lock(**keys):
-    return lock_row(Row("row", **keys, places={"": "matrix.yaml:7"}), Indexes())
+    frameworks = {name: keys.pop(name) for name in FRAMEWORKS if name in keys}
+    return lock_row(Row("row", frameworks=frameworks, **keys, places={"": "matrix.yaml:7"}), Indexes())
 
 
 def nvidia(locked):
@@ -66,21 +69,31 @@ def test_another_cuda_major_leaves_none_of_the_frameworks_own(stack):
     assert nvidia(locked) == {"cuda-runtime-cu11": "11.8.9", "cublas-cu11": "11.8.9", "cudnn-cu11": "9.1.0"}
 
 
-@pytest.mark.parametrize(
-    ("tensorflow", "change"),
-    [("2.18", "cuda: 12.5, cudnn: 9.3"), ("2.17", "tensorflow: 2.18.0, cuda: 12.5, cudnn: 9.3")],
-)
-def test_a_conflict_names_the_pins_and_a_change_that_resolves(stack, tensorflow, change):
-    conflict = lock(torch="2.5", tensorflow=tensorflow).conflict
+def test_a_conflict_names_the_pins(stack):
+    conflict = lock(torch="2.5", tensorflow="2.18").conflict
     assert conflict.code == "pin-conflict"
-    assert "torch 2.5.1 needs nvidia-" in conflict.message
-    assert change in conflict.fix
+    assert re.fullmatch(r"tensorflow 2.18.0 needs (nvidia-\S+)==\S+ but torch 2.5.1 needs \1==\S+", conflict.message)
+
+
+@pytest.mark.parametrize(
+    ("keys", "plugin"),
+    [
+        ({"jax": "3.1"}, "12"),
+        ({"jax": "3.1", "cuda": "13.0"}, "13"),
+        ({"jax": "3.1", "torch": "7.2"}, "13"),
+        ({"jax": "3.0", "torch": "7.2"}, "12"),
+        ({"jax": "3.1", "tensorflow": "5.0"}, "12"),
+    ],
+)
+def test_jax_gets_the_plugin_for_the_rows_cuda_or_its_neighbours(field, monkeypatch, keys, plugin):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", field.url)
+    assert [wheel.name for wheel in lock(**keys).wheels if "plugin" in wheel.name] == [f"jax-cuda{plugin}-plugin"]
 
 
 def test_versions_that_exist_but_not_together_are_conflicts(stack):
-    assert "python: 3.12" in lock(torch="2.10").conflict.fix
+    assert "has wheels for Python 3.12" in lock(torch="2.10").conflict.evidence[0]
     assert "no build for CUDA 12" in lock(torch="2.5", cudnn="8.5").conflict.message
-    assert "packages" in lock(torch="2.5", packages=("nvidia-nccl-cu12==1",)).conflict.fix
+    assert "nvidia-nccl-cu12" in lock(torch="2.5", packages=("nvidia-nccl-cu12==1",)).conflict.message
 
 
 def test_overrides_win_over_pins(stack):
@@ -140,7 +153,7 @@ def test_torch_for_another_cuda_major_comes_from_pytorchs_index_and_only_then(st
 
 def test_a_lock_can_be_made_as_of_a_date(stack):
     stack.uploaded["torch-2.5.1-py3-none-any.whl"] = "2024-06-02T00:00:00Z"
-    locked = lock_row(Row("row", torch="2.5"), Indexes(), as_of=date(2024, 6, 1))
+    locked = lock_row(Row("row", frameworks={"torch": "2.5"}), Indexes(), as_of=date(2024, 6, 1))
     assert "torch==2.5.0 " in locked.requirements()
     assert locked.as_of == date(2024, 6, 1)
 

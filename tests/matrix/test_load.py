@@ -15,7 +15,7 @@ from gpumatrix.model.row import Row
 
 ROOT = Path(__file__).parents[2]
 CLEAN = 'rows:\n  - python: "3.10"\n    cuda: "12.1"\n    cudnn: "9.10"\n    torch: "2.8"\n    tensorflow: "2.20"\n'
-MEANT = Row("py3.10-torch2.8-tf2.20-cuda12.1-cudnn9.10", "3.10", "12.1", "9.10", "2.8", "2.20")
+MEANT = Row("py3.10-torch2.8-tf2.20-cuda12.1-cudnn9.10", "3.10", "12.1", "9.10", {"torch": "2.8", "tensorflow": "2.20"})
 
 
 def load(content):
@@ -53,13 +53,22 @@ def test_a_file_as_people_type_it_means_the_same_as_a_clean_one(typed):
 
 def test_a_build_label_names_the_cuda_and_the_build():
     gpu, cpu = load("rows: [{torch: 2.8.0+cu128}, {torch: 2.8.0+cpu}]").rows
-    assert (gpu.torch, gpu.cuda, gpu.torch_build) == ("2.8.0", "12.8", "cu128")
+    assert (gpu.frameworks["torch"], gpu.cuda, gpu.torch_build) == ("2.8.0", "12.8", "cu128")
     assert (cpu.name, cpu.cuda, cpu.torch_build) == ("py3.11-torch2.8.0-cpu", None, "cpu")
 
 
 def test_grids_multiply_less_their_exclusions():
     grid = "grids: [{torch: [2.1, 2.10.0, none], tf: [2.20, none], exclude: [{torch: 2.1, tf: 2.20}]}]"
     assert names(grid) == ["py3.11-torch2.1", "py3.11-torch2.10.0-tf2.20", "py3.11-torch2.10.0", "py3.11-tf2.20"]
+
+
+def test_jax_is_a_key_like_the_others_whatever_its_place():
+    grid = "grids: [{JAX: [0.10, none], torch: [2.8, none], cuda: 12}]"
+    assert names(grid) == ["py3.11-torch2.8-jax0.10-cuda12", "py3.11-torch2.8-cuda12", "py3.11-jax0.10-cuda12"]
+
+
+def test_none_in_two_lists_leaves_the_framework_of_the_defaults():
+    assert "py3.11-jax0.6" in names("defaults: {jax: 0.6}\ngrids: [{torch: [2.8, none], tf: [2.20, none]}]")
 
 
 def test_none_cancels_a_default_and_an_empty_value_does_not():
@@ -89,6 +98,7 @@ def test_rows_that_differ_only_in_packages_get_names_of_their_own():
         ("rows:\n  - torch: 2.8\n    python: 3.1", 3, "3.10"),
         ("rows:\n  - torch: 2.8\n    python: 3.99", 3, "not a Python"),
         ("rows:\n  - torch: 2.8.0+cu118\n    cuda: 12.8", 2, "cannot run on CUDA 12.8"),
+        ("rows:\n  - jax: 0.6.2+cu128", 2, "only torch takes a build"),
         ("rows:\n  - cuda: 12.8", 2, "neither torch nor tensorflow"),
         ("rows:\n  - torch: 2.8\n    name: ../up", 3, "not a valid name"),
         ("rows:\n  - torch: 2.8\n    packages: [numpy>1,<2]", 3, "quote"),
@@ -133,7 +143,7 @@ def test_rows_are_chosen_by_name_glob_and_tag():
 @given(st.lists(st.integers(0, 200), min_size=1, max_size=3), st.sampled_from(["{}", "'{}'", "v{}", "=={}"]))
 def test_a_version_keeps_its_digits(parts, form):
     version = ".".join(map(str, parts))
-    assert load(f"rows:\n- torch: {form.format(version)}").rows[0].torch == version
+    assert load(f"rows:\n- torch: {form.format(version)}").rows[0].frameworks["torch"] == version
 
 
 _WORDS = st.sampled_from(

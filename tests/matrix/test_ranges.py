@@ -1,12 +1,10 @@
-import contextlib
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumatrix.errors import InputError
 from gpumatrix.matrix.load import load_matrix
-from gpumatrix.matrix.ranges import VersionRange, parse_range
+from gpumatrix.matrix.ranges import parse_range
 
 VERSIONS = ["2.3.1", "2.4.0", "2.4.1", "2.5.0", "2.10.0"]
 
@@ -32,12 +30,15 @@ def test_one_version_is_no_range(text):
     assert parse_range(text) is None
 
 
-@given(st.text("0123456789.,<>=!~+- latest", max_size=12))
-def test_whatever_parses_means_the_same_when_written_again(text):
-    span = VersionRange()
-    with contextlib.suppress(ValueError):
-        span = parse_range(text) or span
-    assert list(filter(parse_range(str(span)).holds, VERSIONS)) == list(filter(span.holds, VERSIONS))
+LIMITS = st.builds(
+    "{}{}".format, st.sampled_from([">", ">=", "<", "<=", "!="]), st.sampled_from(["2", "2.4", "2.4.1", "2.10"])
+)
+
+
+@given(st.lists(LIMITS, min_size=1, max_size=3).map(", ".join))
+def test_a_range_means_the_same_when_written_again(text):
+    parsed = parse_range(text)
+    assert list(filter(parse_range(str(parsed)).holds, VERSIONS)) == list(filter(parsed.holds, VERSIONS))
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,15 @@ from gpumatrix.errors import InputError
 from gpumatrix.matrix.shards import shard_of, split
 from gpumatrix.model.row import Row
 
+
+def row_of(number, torch, tensorflow):
+    given = {"torch": torch, "tensorflow": tensorflow}
+    return Row(f"r{number}", frameworks={name: version for name, version in given.items() if version})
+
+
 VERSIONS = st.sampled_from(["2.1", "2.9", "2.10", None])
 ROWS = st.lists(st.tuples(VERSIONS, VERSIONS), max_size=30).map(
-    lambda pairs: [Row(f"r{number}", torch=torch, tensorflow=other) for number, (torch, other) in enumerate(pairs)]
+    lambda pairs: [row_of(number, torch, other) for number, (torch, other) in enumerate(pairs)]
 )
 
 
@@ -24,8 +30,8 @@ def test_shards_cover_each_row_once_evenly_and_whatever_the_order(rows, count, r
 
 def test_rows_that_share_layers_stay_together():
     torches = ["2.8", "2.9", "2.10", "2.8", "2.9", "2.10", "2.9"]
-    rows = [Row(f"r{number}", torch=torch, tensorflow=f"2.{number}") for number, torch in enumerate(torches)]
-    assert [{row.torch for row in shard} for shard in split(rows, 3)] == [{"2.8"}, {"2.9"}, {"2.10"}]
+    rows = [row_of(number, torch, f"2.{number}") for number, torch in enumerate(torches)]
+    assert [{row.frameworks["torch"] for row in shard} for shard in split(rows, 3)] == [{"2.8"}, {"2.9"}, {"2.10"}]
 
 
 @pytest.mark.parametrize("text", ["0/3", "4/3", "1", "a/b", "1/0", ""])

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from gpumatrix.model.finding import Finding
 from gpumatrix.model.result import CheckResult, Repair
+from gpumatrix.report.site.grid import opening_grid
 from gpumatrix.report.site.standing import cells_of
 
 MARKUP = '=cmd|\'</script><img src=x onerror="throw 1">[a](javascript:x)\nRUN x'
@@ -63,13 +64,34 @@ def test_markup_and_formulas_stay_text_in_the_other_files(hostile):
     assert "[a](" not in outside_fences
 
 
-def test_the_json_fits_its_schema_and_the_badge_counts(atlas_site):
+def test_the_json_fits_its_schema(atlas_site):
     document, schema = (json.loads((atlas_site / name).read_text()) for name in ("results.json", "results.schema.json"))
     jsonschema.validate({**document, "rows": document["rows"][::20]}, schema)
-    badge = json.loads((atlas_site / "badges/gpu-verified.json").read_text())
-    assert int(badge["message"].split()[0]) == len(
-        {row["name"] for row in document["rows"] if row["verdict"] == "gpu-verified"}
-    )
+
+
+def test_the_badges_count_what_was_measured_to_work(tmp_path):
+    verdicts = {"a": "gpu-verified", "b": "cpu-verified", "c": "predicted-ok", "d": "broken"}
+    rows = [result(verdict, name=name, gpu="made up" if name == "a" else None) for name, verdict in verdicts.items()]
+    Project(tmp_path).run("report", write_results(tmp_path / "in.json", *rows), "--out", "site")
+    said = {file.stem: json.loads(file.read_text())["message"] for file in tmp_path.glob("site/badges/*.json")}
+    assert said == {"gpu-verified": "1 of 4", "verified": "2 of 4"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "axes", "squares"),
+    [
+        ([{"jax": "1"}], ("torch", "jax"), {("", "1")}),
+        ([{"tensorflow": "2"}, {"jax": "1"}], ("tensorflow", "jax"), {("2", ""), ("", "1")}),
+        (
+            [{"torch": "3"}, {"torch": "4", "jax": "1"}, {"torch": "5", "tensorflow": "2", "jax": "1"}],
+            ("torch", "tensorflow"),
+            {("3", ""), ("5", "2")},
+        ),
+    ],
+)
+def test_the_grid_opens_on_frameworks_that_the_rows_have(rows, axes, squares):
+    grid = opening_grid(cells_of([result("cpu-verified", name=str(keys), **keys) for keys in rows]))
+    assert ((grid.down, grid.across), set(grid.squares)) == (axes, squares)
 
 
 def cure(verdict, keeps=True):

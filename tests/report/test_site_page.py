@@ -3,8 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from gpumatrix.diagnose.faults import machine
 from gpumatrix.diagnose.hardware import Target, parse_gpu
-from gpumatrix.diagnose.serving import obstacles
+from gpumatrix.diagnose.stack import facts_of_builds
 from gpumatrix.report.site.standing import cells_of
 from gpumatrix.results import atlas
 from gpumatrix.results.merge import merge_results
@@ -46,7 +47,9 @@ def test_the_page_refuses_what_recommend_refuses(visit, atlas_site, gpu, driver)
     )
     target = Target((parse_gpu(gpu),) if gpu else (), driver)
     cells = cells_of(merge_results(atlas.shipped()).rows)
-    assert refused == [cell.name for cell in cells if cell.working and obstacles(cell.working.builds, target)]
+    assert refused == [
+        cell.name for cell in cells if cell.working and any(machine.find(facts_of_builds(cell.working.builds), target))
+    ]
     assert refused
 
 
@@ -86,6 +89,16 @@ def test_a_pasted_error_finds_its_cells(visit, atlas_site, line, code, hit):
     expect(square(page, *hit)).not_to_have_text("·")
     page.locator("#found a").first.click()
     expect(page.get_by_role("dialog")).to_contain_text(code)
+
+
+def test_each_pair_of_frameworks_has_its_grid(visit, atlas_site):
+    page = visit(atlas_site)
+    expect(page.get_by_role("button", name="torch and TensorFlow")).to_have_attribute("aria-pressed", "true")
+    expect(square(page, "none", "none")).to_have_count(0)
+    page.get_by_role("button", name="torch and JAX").click()
+    expect(page.locator("#grid caption")).to_have_text("torch down, JAX across")
+    square(page, "none", "0.10.2").click()
+    expect(page.get_by_role("dialog")).to_contain_text("jax[cuda12]==0.10.2")
 
 
 def test_other_axes_and_the_keyboard(visit, atlas_site):

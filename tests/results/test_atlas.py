@@ -3,9 +3,9 @@
 import runpy
 from pathlib import Path
 
+from gpumatrix.commands.prediction.conflicts import NO_REPAIR
+from gpumatrix.commands.report import counts
 from gpumatrix.lock.listing import open_matrix
-from gpumatrix.report.site.grid import headline
-from gpumatrix.report.site.standing import cells_of
 from gpumatrix.results import atlas
 from gpumatrix.results.merge import merge_results
 from gpumatrix.results.verdicts import WORKING
@@ -29,6 +29,13 @@ def test_no_cell_that_was_predicted_to_fail_works():
     assert [result.name for result in measured if result.verdict in WORKING] == []
 
 
+def test_each_conflicts_fix_is_its_repair():
+    repairs = {row.repair.of: ", ".join(row.repair.changes) for row in REPAIRS.rows if not row.repair.for_gpu}
+    fixes = {row.name: row.findings[0].fix for row in (*PREDICTIONS.rows, *MEASURED.rows) if row.verdict == "conflict"}
+    assert len(fixes) > 100
+    assert fixes == {name: f"Set in the row: {repairs[name]}" if name in repairs else NO_REPAIR for name in fixes}
+
+
 def test_the_docs_figures_are_those_of_the_data():
     assert runpy.run_path(str(ROOT / "atlas/accuracy.py"))["accuracy"]() in (ROOT / "docs/atlas.md").read_text()
-    assert headline(cells_of(merge_results([PREDICTIONS, REPAIRS, MEASURED]).rows)) in (ROOT / "README.md").read_text()
+    assert counts(merge_results([PREDICTIONS, REPAIRS, MEASURED])) in (ROOT / "README.md").read_text()

@@ -32,7 +32,7 @@ def test_a_run_keeps_what_a_gpu_gave_and_a_new_env_makes_a_row_missing(project):
     write_results(project.out / "results.json", result("gpu-verified", name="elsewhere", gpus=[T4]))
     project.write(stand_in_row("a"))
     project.run("run", "--backend", "venv")
-    assert project.verdicts() == {"a": "broken", "elsewhere": "gpu-verified"}
+    assert project.outcomes() == {"a": "checked", "elsewhere": "gpu-verified"}
     assert not project.rows("plan", "--missing-from", project.out)
     project.write(stand_in_row("a", env={"MENDED": "1"}))
     assert list(project.rows("plan", "--missing-from", project.out)) == ["a"]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 import trustme
-from kit.project import stand_in_row
+from kit.project import outcome, stand_in_row
 
 from gpumatrix.system.index_settings import redact
 
@@ -18,7 +18,7 @@ def test_a_passing_fault_is_retried(project, index, faults):
     project.run("lock")
     project.env["UV_HTTP_TIMEOUT"] = "3"
     index.faults["torch"] = list(faults)
-    assert project.rows("run", "--backend", "venv")["a"]["verdict"] == "broken"
+    assert outcome(project.rows("run", "--backend", "venv")["a"]) == "checked"
     assert index.count("torch") == len(faults) + 1
 
 
@@ -28,7 +28,7 @@ def test_a_download_that_keeps_getting_further_goes_on(project, index):
     project.run("lock")
     project.env["UV_HTTP_RETRIES"] = "1"
     index.faults["big"] = ["cut", "cut"]
-    assert project.rows("run", "--backend", "venv")["a"]["verdict"] == "broken"
+    assert outcome(project.rows("run", "--backend", "venv")["a"]) == "checked"
     assert index.count("big") == 3
 
 
@@ -40,7 +40,7 @@ def test_a_lasting_fault_is_an_error_of_that_row_alone(project, index, fault, tr
     index.faults["six"] = [fault] * 9
     project.write(stand_in_row("a", packages=["six"]), stand_in_row("b"))
     assert words in project.run("run", "--backend", "venv", status=3).stdout
-    assert project.verdicts() == {"a": "error", "b": "broken"}
+    assert project.outcomes() == {"a": "error", "b": "checked"}
     assert index.count("six") == tries
     assert not list(project.cache.glob("wheels/*-six-*"))
 
@@ -87,7 +87,7 @@ def test_the_users_own_settings_give_the_index_and_its_login(project, index, tmp
     file.write_text(text)
     project.env.update(env, UV_DEFAULT_INDEX=None)
     project.write(stand_in_row("a"), indexes={"default": index.url if way == "netrc" else ""})
-    assert project.rows("run", "--backend", "venv")["a"]["verdict"] == "broken"
+    assert outcome(project.rows("run", "--backend", "venv")["a"]) == "checked"
 
 
 def test_a_proxy_is_used(project, index):
@@ -105,7 +105,7 @@ def test_a_folder_of_wheels_serves_as_an_index(project, index):
             file.write(f'<a href="../{wheel.name}">{wheel.name}</a>')
     project.env["UV_DEFAULT_INDEX"] = index.folder.as_uri()
     project.write(stand_in_row("a"))
-    assert project.rows("run", "--backend", "venv")["a"]["verdict"] == "broken"
+    assert outcome(project.rows("run", "--backend", "venv")["a"]) == "checked"
 
 
 def test_a_token_in_an_index_path_is_redacted(monkeypatch):

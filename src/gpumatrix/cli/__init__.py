@@ -57,7 +57,8 @@ for command in (
     clean.clean,
     schema.schema,
 ):
-    app.command()(command)
+    # Click would cut the first line short in the list of commands, and wraps one that it is given.
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -14,10 +14,11 @@ def build(
     tag: options.Tags = None,
     base_image: options.BaseImage = None,
     save: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Save each image there, as a file that needs no other.")
+        Path | None, typer.Option(metavar="DIR", help="Save each image in this folder, as a file that needs no other.")
     ] = None,
     push: Annotated[
-        str | None, typer.Option(metavar="REPOSITORY", help="Push each image there, with Docker's own login.")
+        str | None,
+        typer.Option(metavar="REPOSITORY", help="Push each image to this repository, with Docker's own login."),
     ] = None,
     jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Rows to build at once.")] = 3,
     max_disk: options.MaxDisk = None,

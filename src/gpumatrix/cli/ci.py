@@ -17,7 +17,9 @@ _DEFAULT_LABELS = {Service.github: "self-hosted,linux,gpu", Service.gitlab: "gpu
 
 
 def ci(
-    service: Annotated[Service, typer.Argument(metavar="SERVICE")],
+    service: Annotated[
+        Service, typer.Argument(metavar="SERVICE", help="Where the rows will run: github, gitlab or slurm.")
+    ],
     matrix: options.MatrixFile = options.DEFAULT_MATRIX,
     shards: Annotated[int, typer.Option(min=1, metavar="N", help="How many jobs to split the rows among.")] = 4,
     runner: Annotated[
@@ -27,7 +29,7 @@ def ci(
     gpus: Annotated[
         int, typer.Option(min=0, metavar="N", help="GPUs for a Slurm task. 0 lets any job run without.")
     ] = 1,
-    partition: Annotated[str | None, typer.Option(metavar="NAME", help="Slurm's partition.")] = None,
+    partition: Annotated[str | None, typer.Option(metavar="NAME", help="The Slurm partition to submit to.")] = None,
     install: Annotated[
         str | None,
         typer.Option(
@@ -46,11 +48,8 @@ def ci(
     force: options.Overwrite = False,
 ) -> None:
     """Write the files that run the matrix on a fleet. Run it in the repository's root."""
-    from gpumatrix.commands.ci.pipelines import Pipeline, main_branch, own_requirement, pipeline_files
-    from gpumatrix.lock.listing import open_matrix
-    from gpumatrix.system.files import write_new_files
+    from gpumatrix.commands.ci.pipelines import Pipeline, main_branch, own_requirement, write_pipeline
 
-    open_matrix(matrix)  # a mistake in it is cheaper to learn of here than on a runner
     runners = tuple(tuple(label.strip() for label in text.split(",")) for text in runner or [_DEFAULT_LABELS[service]])
     path = matrix.relative_to(Path.cwd()) if matrix.is_relative_to(Path.cwd()) else matrix
     pipeline = Pipeline(
@@ -63,11 +62,7 @@ def ci(
         partition,
         with_atlas,
     )
-    files = pipeline_files(service.value, pipeline)
-    write_new_files(files, overwrite=force)
-    for file in files:
-        if file.suffix == ".sh":
-            file.chmod(0o755)
+    for file in write_pipeline(service.value, pipeline, overwrite=force):
         print(f"Wrote {file}.")
     if service is not Service.slurm and not install:
         print(f"Jobs will run `pip install {pipeline.install}`. Check that this is your gpumatrix, or give --install.")

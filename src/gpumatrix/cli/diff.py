@@ -7,9 +7,9 @@ from gpumatrix.cli import options
 
 
 def diff(
-    old: Annotated[Path, typer.Argument(metavar="OLD", help="A results file, or a folder of them.")],
-    new: Annotated[Path, typer.Argument(metavar="NEW")],
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="The earlier results: a file, or a folder of them.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The later results: a file, or a folder of them.")],
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the changes as Markdown.")] = False,
     annotate: options.Annotate = False,
     as_json: options.AsJson = False,
 ) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from gpumatrix.cli.options import DEFAULT_MATRIX, AsJson, MatrixFile, Only, Tags, print_rows
-from gpumatrix.errors import ExitStatus, InputError, MachineError
+from gpumatrix.errors import ExitStatus, InputError
 
 
 def lock(
@@ -23,37 +23,26 @@ def lock(
     as_json: AsJson = False,
 ) -> None:
     """Write each row's lock and Dockerfile beside the matrix file."""
-    from gpumatrix.commands.lock import drift, ensure_locks
+    from gpumatrix.commands.lock import check_lock, lock_rows
+    from gpumatrix.frameworks import all_versions
     from gpumatrix.lock.listing import Unrecorded, open_matrix
     from gpumatrix.report.progress import Progress
-    from gpumatrix.system.sizes import format_size
 
-    if check and (upgrade or as_of):
+    day, again = as_of.date() if as_of else None, upgrade or bool(as_of)
+    if check and again:
         raise InputError("--check changes nothing, so it cannot lock again", "Leave out --check, or the other option.")
-    day = as_of.date() if as_of else None
     try:
-        loaded = open_matrix(matrix, record=not check, upgrade=upgrade or bool(day), as_of=day, offline=check)
+        loaded = open_matrix(matrix, record=not check, upgrade=again, as_of=day, offline=check)
     except Unrecorded as gap:
         typer.echo(f"{gap}. Run `gpumatrix lock`.", err=as_json)
         raise typer.Exit(ExitStatus.FAULT) from gap
     rows = loaded.select(only or (), tag or ())
-    status, states = ExitStatus.AS_EXPECTED, {}
     if check:
-        for row in rows:
-            problems = drift(loaded, row)
-            states[row.name] = f"{'; '.join(problems)}. Run `gpumatrix lock`." if problems else "up to date"
-            status = ExitStatus.FAULT if problems else status
+        states = [check_lock(loaded, row) for row in rows]
     else:
-        for name, locked in ensure_locks(loaded, rows, Progress().say, upgrade=upgrade or bool(day), as_of=day).items():
-            if isinstance(locked, MachineError):
-                states[name], status = f"error: {locked}", ExitStatus.MACHINE
-            elif locked.conflict:
-                states[name] = f"conflict: {locked.conflict.message}"
-            else:
-                size = format_size(sum(wheel.size for wheel in locked.wheels))
-                states[name] = f"{len(locked.wheels)} wheels, {size}, as of {locked.as_of}"
+        states = lock_rows(loaded, rows, Progress().say, upgrade=again, as_of=day)
     if as_json:
-        print_rows([{"name": row.name, **row.versions, "state": states[row.name]} for row in rows])
+        print_rows([{"name": state.row.name, **all_versions(state.row), "state": state.words} for state in states])
     else:
-        print("\n".join(f"{name}: {state}" for name, state in states.items()))
-    raise typer.Exit(status)
+        print("\n".join(f"{state.row.name}: {state.words}" for state in states))
+    raise typer.Exit(max((state.status for state in states), default=ExitStatus.AS_EXPECTED))

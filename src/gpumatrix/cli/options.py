@@ -4,15 +4,13 @@ import json
 import re
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from gpumatrix.errors import InputError
+from gpumatrix.model.row import DEFAULT_MATRIX as DEFAULT_MATRIX
 from gpumatrix.system.sizes import parse_size
-
-if TYPE_CHECKING:
-    from gpumatrix.model.row import Matrix, Row
 
 
 class BackendName(str, Enum):
@@ -21,13 +19,16 @@ class BackendName(str, Enum):
     venv = "venv"
 
 
-DEFAULT_MATRIX = Path("matrix.yaml")
 DEFAULT_OUT = Path("gpumatrix-results")
 
-MatrixFile = Annotated[Path, typer.Option("--matrix", metavar="FILE", help="The matrix file.")]
+MatrixFile = Annotated[Path, typer.Option("--matrix", metavar="FILE", help="The matrix file, which lists the rows.")]
 Only = Annotated[
     list[str] | None,
-    typer.Option("--only", metavar="NAME_OR_GLOB", help="Take only these rows. May be repeated."),
+    typer.Option(
+        "--only",
+        metavar="NAME_OR_GLOB",
+        help="Take only the rows with this name, or that match this pattern. May be repeated.",
+    ),
 ]
 Tags = Annotated[
     list[str] | None,
@@ -35,7 +36,10 @@ Tags = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where to write results.json and the tables.")]
-Backend = Annotated[BackendName, typer.Option(help="Where rows run; auto prefers docker.")]
+Backend = Annotated[
+    BackendName,
+    typer.Option(help="Where rows run: in Docker containers or in virtual environments. auto prefers Docker."),
+]
 Jobs = Annotated[
     int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Rows to check at once, each on GPUs of its own.")
 ]
@@ -58,19 +62,6 @@ MaxDisk = Annotated[
         help="The most that wheels, images and environments may take, such as 40GB. By default, 80% of the room.",
     ),
 ]
-
-
-def chosen_rows(
-    matrix: "Matrix", only: Only, tags: Tags, shard: str | None, missing_from: Path | None
-) -> "tuple[Row, ...]":
-    """A shard is cut before the missing rows are picked, so that it is the same shard when it is run again."""
-    from gpumatrix.commands.merge import missing_rows
-    from gpumatrix.matrix.shards import shard_of
-    from gpumatrix.results.store import read_all
-
-    rows = matrix.select(only or (), tags or ())
-    rows = rows if shard is None else shard_of(rows, shard)
-    return missing_rows(matrix, rows, read_all([missing_from], may_be_empty=True)) if missing_from else rows
 
 
 def disk_limit(text: str | None) -> int | None:

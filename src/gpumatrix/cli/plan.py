@@ -17,34 +17,14 @@ def plan(
     as_json: options.AsJson = False,
 ) -> None:
     """List the rows that a matrix file means. Needs no network, except for a range that was never locked."""
+    from gpumatrix.commands.plan import Selection, row_json
     from gpumatrix.lock.listing import open_matrix
-    from gpumatrix.matrix.shards import split
-    from gpumatrix.report.cells import HEADINGS
-    from gpumatrix.report.terminal import new_console, print_table
+    from gpumatrix.report.terminal import new_console, print_plan
 
-    loaded = open_matrix(matrix)
-    rows = options.chosen_rows(loaded, only, tag, shard, missing_from)
+    loaded, selection = open_matrix(matrix), Selection(only or (), tag or (), shard, missing_from)
     if busy_shards:
-        shards = enumerate(split(loaded.select(only or (), tag or ()), busy_shards), 1)
-        chosen = set(rows)
-        print(",".join(str(number) for number, part in shards if chosen.intersection(part)))
-        return
-    if as_json:
-        options.print_rows(
-            [
-                {
-                    "name": row.name,
-                    **row.versions,
-                    "packages": row.packages,
-                    "overrides": row.overrides,
-                    "env": dict(row.env),
-                    "base_image": row.base_image,
-                    "tags": row.tags,
-                    "expect": row.expect,
-                }
-                for row in rows
-            ]
-        )
-        return
-    lines = [[row.name, *(version or "-" for version in row.versions.values()), " ".join(row.expect)] for row in rows]
-    print_table(new_console(), (*HEADINGS[:-1], "Expect"), lines)
+        print(",".join(map(str, selection.busy_shards(loaded, busy_shards))))
+    elif as_json:
+        options.print_rows(list(map(row_json, selection.rows(loaded))))
+    else:
+        print_plan(new_console(), selection.rows(loaded))

@@ -22,7 +22,9 @@ def run(
         bool, typer.Option("--force", help="Reuse no result, and build even rows that the GPU cannot serve.")
     ] = False,
     max_disk: options.MaxDisk = None,
-    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="A memory limit for each container.")] = None,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="A memory limit for each container, such as 8GB.")
+    ] = None,
     check_timeout: Annotated[
         float | None, typer.Option(min=1, metavar="SECONDS", help="The longest that one check may take.")
     ] = None,
@@ -35,6 +37,7 @@ def run(
     """Lock, build and check the rows, and write the compatibility table."""
     from gpumatrix.backends.docker.backend import DockerOptions
     from gpumatrix.backends.docker.transfer import location_of
+    from gpumatrix.commands.plan import Selection
     from gpumatrix.commands.run.matrix_run import RunOptions, run_matrix
     from gpumatrix.commands.run.measure import CheckSettings
     from gpumatrix.lock.listing import open_matrix
@@ -64,8 +67,8 @@ def run(
         force=force,
         require_gpu=require_gpu,
     )
-    progress = Progress()
-    results = run_matrix(loaded, options.chosen_rows(loaded, only, tag, shard, missing_from), settings, progress)
+    progress, rows = Progress(), Selection(only or (), tag or (), shard, missing_from).rows(loaded)
+    results = run_matrix(loaded, rows, settings, progress)
     print_results(progress.console if as_json else new_console(), results)
     progress.say(f"Results, tables and logs are in {out}.")
     if as_json:

@@ -1,4 +1,4 @@
-"""Builds rows' images without checking them, and hands them on to a folder or a registry."""
+"""`build`: builds rows' images without checking them, and hands them on to a folder or a registry."""
 
 from collections.abc import Sequence
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""Frees all that is ours and not in use."""
+"""`clean`: frees all that is ours and not in use."""
 
 import shutil
 

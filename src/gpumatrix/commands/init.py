@@ -1,4 +1,4 @@
-"""A first matrix file and noxfile for a project."""
+"""`init`: a first matrix file and noxfile for a project."""
 
 import json
 import textwrap
@@ -12,13 +12,17 @@ from packaging.utils import canonicalize_name
 from gpumatrix.commands.recommend.choose import advise
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.errors import InputError
+from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.matrix.declared import Declared, allowed_pythons, allows, read_declared, requirements_of
 from gpumatrix.matrix.ranges import VersionRange
 from gpumatrix.matrix.write import row_yaml
 from gpumatrix.model.result import RowResult
-from gpumatrix.model.row import DEFAULT_PYTHON, FRAMEWORKS, Row
+from gpumatrix.model.row import DEFAULT_MATRIX, DEFAULT_PYTHON, Row
 from gpumatrix.model.versions import pythons_nearest
+from gpumatrix.results import atlas
+from gpumatrix.results.merge import merge_results
 from gpumatrix.results.rows import row_of
+from gpumatrix.system.files import write_new_files
 
 NOXFILE = '''"""`nox -s matrix` runs every row of matrix.yaml, and `nox -l` lists them."""
 
@@ -30,7 +34,19 @@ _TEST_EXTRAS = ("test", "tests", "testing")
 _ALL = 10_000
 
 
-def starter_matrix(folder: Path, known: Sequence[RowResult]) -> str:
+def start_project(folder: Path, *, overwrite: bool) -> tuple[list[Path], Path | None]:
+    """The files written, and a noxfile that was left as it is and lacks our sessions."""
+    if not folder.is_dir():
+        raise InputError("is not a folder", "Name the project's folder, or run this in it.", where=str(folder))
+    noxfile = folder / "noxfile.py"
+    files = {folder / DEFAULT_MATRIX: _starter_matrix(folder, merge_results(atlas.shipped()).rows)}
+    if not noxfile.exists():
+        files[noxfile] = NOXFILE
+    write_new_files(files, overwrite=overwrite)
+    return list(files), None if "add_sessions" in noxfile.read_text(errors="replace") else noxfile
+
+
+def _starter_matrix(folder: Path, known: Sequence[RowResult]) -> str:
     declared = read_declared(folder)
     extras = [name for name in _TEST_EXTRAS if name in declared.extras]
     limits = _frameworks(folder, declared, extras)
@@ -53,13 +69,13 @@ def _frameworks(
 ) -> list[dict[str, VersionRange]]:
     limits: dict[str, SpecifierSet] = {}
     for requirement in requirements_of(folder, declared, extras):
-        name = canonicalize_name(requirement.name).removesuffix("-cpu").removesuffix("-gpu")
-        if name in FRAMEWORKS:
+        wheel = canonicalize_name(requirement.name)
+        if name := provided_by(wheel):
             limits[name] = (
                 requirement.specifier if loosely else limits.get(name, SpecifierSet()) & requirement.specifier
             )
-        elif name in ("torchvision", "torchaudio"):
-            limits.setdefault("torch", SpecifierSet())
+        for name in (name for name, framework in FRAMEWORKS.items() if wheel in framework.dependants):
+            limits.setdefault(name, SpecifierSet())
     ranges = {name: VersionRange(str(specifier)) for name, specifier in limits.items()}
     return [{name: version_range} for name, version_range in ranges.items()] if loosely else [ranges] if ranges else []
 

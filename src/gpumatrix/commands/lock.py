@@ -1,22 +1,56 @@
-"""Brings the locks of a matrix file's rows up to date."""
+"""`lock`: brings the locks of a matrix file's rows up to date."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 from gpumatrix.backends.docker.dockerfile import render_dockerfile
-from gpumatrix.errors import InputError, MachineError
+from gpumatrix.commands.prediction.conflicts import with_repair
+from gpumatrix.commands.prediction.predictor import Predictor
+from gpumatrix.commands.prediction.search import Search
+from gpumatrix.errors import ExitStatus, InputError, MachineError
 from gpumatrix.lock.files import LockFile, current_lock
 from gpumatrix.lock.locking import lock_row
 from gpumatrix.lock.uv import Answers
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.row import Matrix, Row
+from gpumatrix.results.atlas import known_measurements
 from gpumatrix.system import stopping
 from gpumatrix.system.files import NewerFormatError, has_text, write_atomically
+from gpumatrix.system.processes import Say
+from gpumatrix.system.sizes import format_size
 
 
-def drift(matrix: Matrix, row: Row) -> list[str]:
+@dataclass(frozen=True)
+class LockState:
+    row: Row
+    words: str
+    status: ExitStatus = ExitStatus.AS_EXPECTED
+
+
+def lock_rows(matrix: Matrix, rows: Sequence[Row], say: Say, *, upgrade: bool, as_of: date | None) -> list[LockState]:
+    def state(row: Row, lock: Lock | MachineError) -> LockState:
+        if isinstance(lock, MachineError):
+            return LockState(row, f"error: {lock}", ExitStatus.MACHINE)
+        if lock.conflict:
+            return LockState(row, f"conflict: {lock.conflict.message}")
+        size = format_size(sum(wheel.size for wheel in lock.wheels))
+        return LockState(row, f"{len(lock.wheels)} wheels, {size}, as of {lock.as_of}")
+
+    locks = ensure_locks(matrix, rows, say, upgrade=upgrade, as_of=as_of)
+    return [state(row, locks[row.name]) for row in rows]
+
+
+def check_lock(matrix: Matrix, row: Row) -> LockState:
+    if problems := _drift(matrix, row):
+        return LockState(row, f"{'; '.join(problems)}. Run `gpumatrix lock`.", ExitStatus.FAULT)
+    return LockState(row, "up to date")
+
+
+def _drift(matrix: Matrix, row: Row) -> list[str]:
     """What `ensure_locks` would change for this row, found with no network."""
     files = LockFile(matrix.file.parent, row)
     if lock := current_lock(matrix, row):
@@ -28,13 +62,19 @@ def drift(matrix: Matrix, row: Row) -> list[str]:
 def ensure_locks(
     matrix: Matrix,
     rows: Sequence[Row],
-    say: Callable[[str], None],
+    say: Say,
     *,
     upgrade: bool = False,
     as_of: date | None = None,
 ) -> dict[str, Lock | MachineError]:
     """Each row's lock by the row's name, or the fault of the machine that kept it from one."""
     answers = Answers()
+
+    @cache
+    def search() -> Search:
+        """With only the shipped measurements, so that a lock is the same whoever makes it."""
+        predictor = Predictor(matrix, refresh=upgrade, whole_wheels=False, as_of=as_of)
+        return Search(predictor, known_measurements(None, ()))
 
     def ensure(row: Row) -> Lock | MachineError:
         stopping.checkpoint()
@@ -46,6 +86,8 @@ def ensure_locks(
                 fresh = lock_row(row, matrix.indexes, as_of=as_of, previous=None if upgrade else lock, answers=answers)
             except MachineError as error:
                 return error
+            if fresh.conflict:
+                fresh = fresh.model_copy(update={"conflict": with_repair(fresh.conflict, row, search())})
             # An upgrade that finds nothing new leaves no change to commit.
             if lock is None or as_of or fresh.model_dump(exclude={"as_of"}) != lock.model_dump(exclude={"as_of"}):
                 files.write_lock(lock := fresh)

@@ -1,13 +1,28 @@
-"""Which of a matrix's rows have no verdict yet."""
+"""`merge`: one table from many runs, and which of a matrix's rows it lacks."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from gpumatrix.errors import ExitStatus
 from gpumatrix.lock.files import current_lock
-from gpumatrix.model.result import Results, RowResult
-from gpumatrix.model.row import Matrix, Row
+from gpumatrix.lock.listing import open_matrix
+from gpumatrix.model.result import Results
+from gpumatrix.model.row import Matrix
+from gpumatrix.report.folder import write_reports
 from gpumatrix.results.merge import by_name, merge_results
-from gpumatrix.results.rows import is_current, row_result
-from gpumatrix.results.verdicts import PREDICTED, UNJUDGED
+from gpumatrix.results.rows import row_result
+from gpumatrix.results.staleness import marked
+from gpumatrix.results.store import read_all
+from gpumatrix.results.verdicts import exit_status
+
+
+def merge_files(files: Sequence[Path], matrix: Path | None, out: Path | None) -> tuple[Results, ExitStatus]:
+    """Only with a matrix file do the results decide the exit status."""
+    given = read_all(files, may_be_empty=matrix is not None)
+    merged = for_matrix(open_matrix(matrix), given) if matrix else merge_results([given])
+    if out:
+        write_reports(out, merged)
+    return merged, exit_status(result for result in merged.rows if matrix and not result.stale)
 
 
 def for_matrix(matrix: Matrix, results: Results) -> Results:
@@ -15,21 +30,7 @@ def for_matrix(matrix: Matrix, results: Results) -> Results:
     groups = by_name(merge_results([results]).rows)
     rows = []
     for row in matrix.rows:
-        lock = current_lock(matrix, row)
-        own = groups.pop(row.name, [])
-        if lock:
-            own = [
-                each.model_copy(update={"stale": bool(each.lock_digest) and not is_current(each, row, lock)})
-                for each in own
-            ]
-        rows += own if any(not result.stale for result in own) else [row_result(row, lock, "untested"), *own]
+        present = row_result(row, current_lock(matrix, row), "untested")
+        own = [marked(result, present) for result in groups.pop(row.name, [])]
+        rows += own if any(not result.stale for result in own) else [present, *own]
     return Results(rows=(*rows, *(result for others in groups.values() for result in others)))
-
-
-def missing_rows(matrix: Matrix, rows: Sequence[Row], results: Results) -> tuple[Row, ...]:
-    def settles(result: RowResult) -> bool:
-        # A prediction that names GPUs is a runner's refusal, which running again would repeat.
-        return not (result.stale or result.verdict in UNJUDGED or (result.verdict in PREDICTED and not result.gpus))
-
-    settled = {result.name for result in for_matrix(matrix, results).rows if settles(result)}
-    return tuple(row for row in rows if row.name not in settled)

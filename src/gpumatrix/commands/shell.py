@@ -1,4 +1,4 @@
-"""Opens a row to debug in."""
+"""`shell`: opens a row to debug in."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,14 +11,17 @@ from gpumatrix.commands.project.snapshot import snapshot_of
 from gpumatrix.commands.project.testing import ProjectTests, obstacle
 from gpumatrix.commands.run.builder import Builder
 from gpumatrix.errors import InputError, MachineError
-from gpumatrix.model.row import Matrix, Row
+from gpumatrix.model.row import Matrix
 from gpumatrix.report.progress import Progress
 
 _SHELL = ("/bin/sh", "-c", "if command -v bash > /dev/null; then exec bash --norc; else exec sh; fi")
 
 
-def open_shell(matrix: Matrix, row: Row, command: Sequence[str], backend_name: str, options: DockerOptions) -> int:
+def open_shell(matrix: Matrix, name: str, command: Sequence[str], backend_name: str, options: DockerOptions) -> int:
     """Returns the command's exit status."""
+    row, *others = matrix.select([name])
+    if others:
+        raise InputError(f"{name!r} matches {len(others) + 1} rows", f"Name one, such as {row.name}.")
     progress = Progress()
     lock = ensure_locks(matrix, [row], progress.say)[row.name]
     if isinstance(lock, MachineError):

@@ -6,13 +6,12 @@ import os
 import shutil
 import sysconfig
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Iterable, Mapping, NamedTuple
 
+from .frameworks import ADAPTERS, INCIDENTAL, in_use, origin_of
 from .machine import Machine
 
-FRAMEWORKS = ("torch", "tensorflow")
 FAILURES = ("fail", "crash", "timeout")
 GPUS_NEEDED = {"gpu": 1, "two-gpus": 2}
 
@@ -40,7 +39,8 @@ def devices_for(check: Case, machine: Machine) -> list[str]:
     gpus = [f"cuda:{index}" for index in range(max(len(machine.gpus), 1))]
     if check.gpus_needed:
         return gpus
-    apple = ["mps"] if machine.apple_silicon and check.frameworks == ("torch",) else []
+    on_mps = check.frameworks and all(ADAPTERS[name].runs_on_mps for name in check.frameworks)
+    apple = ["mps"] if machine.apple_silicon and on_mps else []
     return ["cpu", *gpus, *apple]
 
 
@@ -55,14 +55,14 @@ def obstacle_to(case: Case, machine: Machine, without: Mapping[str, str], failed
     for package in (*case.frameworks, *optional):
         if not is_installed(package):
             return Obstacle("skip", f"{package} is not installed")
+    if incidental := sorted({*case.frameworks} - {*in_use()}):
+        return Obstacle("skip", f"{incidental[0]} {INCIDENTAL}")
     reason = _excluded(case, without) or _lacking(case, machine) or _gated(case, failed)
     return Obstacle("not-run", reason) if reason else None
 
 
 def is_installed(package: str) -> bool:
-    spec = find_spec(package)
-    # A folder left behind by an uninstall is found too, as a namespace package with no origin.
-    return spec is not None and spec.origin is not None
+    return origin_of(package) is not None
 
 
 def _excluded(case: Case, without: Mapping[str, str]) -> str | None:

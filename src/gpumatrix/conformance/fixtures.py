@@ -6,10 +6,10 @@ from typing import Any, Callable
 
 import pytest
 
+from .frameworks import ADAPTERS
 from .machine import Machine
 from .marks import not_run
 from .plugin import CIRCUMSTANCES
-from .support import frameworks
 
 
 @pytest.fixture
@@ -30,16 +30,19 @@ def np() -> Any:
     return numpy
 
 
-@pytest.fixture
-def torch(request: pytest.FixtureRequest) -> Any:
-    module = frameworks.load_torch()
-    on_apple_gpu = "device" in request.fixturenames and request.getfixturevalue("device") == "mps"
-    if on_apple_gpu and not module.backends.mps.is_available():
-        not_run("needs Metal")
-    module.manual_seed(0)
-    return module
+def _framework_fixture(name: str) -> Any:
+    adapter = ADAPTERS[name]
+
+    @pytest.fixture(name=adapter.fixture)
+    def framework(request: pytest.FixtureRequest) -> Any:
+        known, module = request.config.stash[CIRCUMSTANCES], adapter.load()
+        device = request.getfixturevalue("device") if "device" in request.fixturenames else None
+        if lacking := adapter.prepare(module, device, bool(known.machine.gpus) and f"{name}-gpu" not in known.without):
+            not_run(lacking)
+        return module
+
+    return framework
 
 
-@pytest.fixture
-def tf() -> Any:
-    return frameworks.load_tensorflow()
+# pytest finds fixtures among a plugin's globals.
+globals().update({f"_{name}_fixture": _framework_fixture(name) for name in ADAPTERS})

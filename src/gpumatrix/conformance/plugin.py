@@ -14,6 +14,7 @@ import pytest
 
 from . import scratch
 from .cases import Case, devices_for, obstacle_to, on_device
+from .frameworks import NAMES
 from .machine import Machine, survey
 from .marks import not_run
 
@@ -66,8 +67,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    # torch goes first for plain pytest's one process: TensorFlow before triton can crash it.
-    items.sort(key=lambda item: ("tensorflow" in case_of(item).frameworks, not case_of(item).gate))
+    # In the registry's order, for plain pytest's one process: TensorFlow before triton can crash it.
+    items.sort(key=lambda item: (max(map(NAMES.index, case_of(item).frameworks), default=0), not case_of(item).gate))
 
 
 @pytest.hookimpl(tryfirst=True)

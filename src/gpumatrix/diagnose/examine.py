@@ -1,39 +1,33 @@
-"""One environment in, its verdict and findings out. `run` and `doctor` both come through here."""
+"""One environment in, its verdict and faults out. `run` and `doctor` both come through here."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gpumatrix.conformance.catalogue import all_checks, area_of, suite_version
+from gpumatrix.conformance.catalogue import all_checks, area_of
 from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.conformance.probe.outcomes import CHECKS
 from gpumatrix.diagnose.faults import failed_checks
 from gpumatrix.diagnose.faults.fault import Fault
 from gpumatrix.diagnose.findings import find_faults
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.diagnose.harness import Harness, SuiteRun
-from gpumatrix.diagnose.local_paths import without_local_paths
-from gpumatrix.diagnose.remedy import Remedy
+from gpumatrix.diagnose.local_paths import cleaned, path_remover
 from gpumatrix.diagnose.requested import Requested
-from gpumatrix.diagnose.stack import builds_of, installed_versions
 from gpumatrix.diagnose.verdict import earned
 from gpumatrix.errors import InputError, MachineError
-from gpumatrix.model.finding import Finding
-from gpumatrix.model.result import Build, CheckResult, Gpu, Verdict
+from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS
+from gpumatrix.model.result import CheckResult, Gpu, KnownReleases, Verdict
 from gpumatrix.system.environment import Environment
-from gpumatrix.system.local import LocalEnvironment
 
 
 @dataclass(frozen=True)
 class Examination:
     verdict: Verdict
-    findings: tuple[Finding, ...]
+    faults: tuple[Fault, ...]
     checks: tuple[CheckResult, ...]
-    installed: dict[str, str]
-    gpus: tuple[Gpu, ...]
-    driver: str | None
-    suite_version: str
-    builds: dict[str, Build]
+    facts: Facts
+    machine: Target
 
 
 def examine(
@@ -41,6 +35,7 @@ def examine(
     requested: Requested,
     *,
     full: bool,
+    releases: KnownReleases,
     log: Callable[[str], None],
     check_timeout: float | None = None,
     imagined: Target | None = None,
@@ -48,11 +43,10 @@ def examine(
     """`imagined` is a machine to judge against in environment of the real one; the verdict is then a prediction."""
     harness = Harness(environment, check_timeout)
     log("probing the libraries and import orders")
-    facts = harness.probe(optimizers=full, is_row=requested.is_row)
+    facts = harness.probe(optimizers=full, requested=requested)
     target = imagined or _real_machine(facts, requested)
     _require_a_framework(facts, requested)
-    remedy = Remedy(facts, requested.is_row, _uv_command(environment))
-    faults = find_faults(facts, requested.expected, target, remedy)
+    faults = find_faults(facts, requested.expected, target, releases)
     checks = _decided_by(facts, requested)
 
     # Without the suite nothing is verified, however healthy the libraries look.
@@ -61,29 +55,26 @@ def examine(
         log("running the suite")
         suite = harness.run_suite(facts, _pointless(faults, requested))
         checks += suite.checks
-        faults += failed_checks.find(_unexplained(suite, faults), remedy, suite.repeat)
+        faults += failed_checks.find(_unexplained(suite, faults), suite.repeat)
         verdict = earned(facts, suite)
         if not imagined and suite.gpus:
             # CUDA_VISIBLE_DEVICES can hide from the suite some of what NVML lists.
             target = Target(suite.gpus, target.driver)
     if not faults:
         # No failed check may end in a clean verdict, even one that no rule foresaw.
-        faults += failed_checks.find(checks, remedy, "#")
+        faults += failed_checks.find(checks, None)
     if imagined:
         verdict = "predicted-broken" if faults else "predicted-ok"
     elif faults:
         verdict = "broken"
 
-    findings = tuple(fault.finding for fault in faults)
     if requested.is_row:
-        findings = without_local_paths(findings, facts, harness.suite, environment.scratch)
-        checks = without_local_paths(checks, facts, harness.suite, environment.scratch)
+        clean = path_remover(facts, harness.suite, environment.scratch)
+        faults = cleaned(faults, clean)
+        checks = tuple(check.model_copy(update={"detail": clean(check.detail)}) for check in checks)
         for check in checks:
             log(f"{check.outcome:8}{check.id} {check.device or ''}".rstrip())
-    installed = installed_versions(facts)
-    return Examination(
-        verdict, findings, checks, installed, target.gpus, target.driver, suite_version(), builds_of(facts)
-    )
+    return Examination(verdict, tuple(faults), checks, facts, target)
 
 
 def _real_machine(facts: Facts, requested: Requested) -> Target:
@@ -104,18 +95,9 @@ def _real_machine(facts: Facts, requested: Requested) -> Target:
 def _require_a_framework(facts: Facts, requested: Requested) -> None:
     if not facts["frameworks"] and not requested.frameworks:
         raise InputError(
-            f"{facts['python']['executable']} has neither torch nor TensorFlow",
+            f"{facts['python']['executable']} has neither {' nor '.join(TITLES[name] for name in FRAMEWORKS)}",
             "Activate the environment to check, or name its interpreter with --python.",
         )
-
-
-def _uv_command(environment: Environment) -> str:
-    """A fix must run as pasted, also where the only uv is the one that came with gpumatrix."""
-    if not isinstance(environment, LocalEnvironment) or shutil.which("uv"):
-        return "uv"
-    import uv
-
-    return uv.find_uv_bin()
 
 
 def _decided_by(facts: Facts, requested: Requested) -> tuple[CheckResult, ...]:
@@ -125,10 +107,10 @@ def _decided_by(facts: Facts, requested: Requested) -> tuple[CheckResult, ...]:
 
 def _pointless(faults: list[Fault], requested: Requested) -> dict[str, str]:
     """The parts of the suite to leave out, each with its reason."""
-    parts = {"torch-gpu": "the row asks for the CPU build"} if requested.cpu_build else {}
+    parts = {f"{WITH_BUILDS}-gpu": "the row asks for the CPU build"} if requested.cpu_build else {}
     for fault in faults:
         for part in fault.blocks - {"together"}:
-            parts.setdefault(part, f"see the finding {fault.finding.code}")
+            parts.setdefault(part, f"see the finding {fault.code}")
     return parts
 
 

@@ -1,23 +1,25 @@
-"""Facts in, findings out: root causes first."""
+"""Facts in, faults out: root causes first."""
 
 from gpumatrix.conformance.common.facts import Expected, Facts
 from gpumatrix.diagnose.faults import collisions, imports, machine, missing, shadowing, versions
 from gpumatrix.diagnose.faults.fault import Fault
 from gpumatrix.diagnose.hardware import Target
-from gpumatrix.diagnose.remedy import Remedy
+from gpumatrix.model.result import KnownReleases
 
 
-def find_faults(facts: Facts, expected: Expected, target: Target, remedy: Remedy) -> list[Fault]:
+def find_faults(facts: Facts, expected: Expected, target: Target, releases: KnownReleases) -> list[Fault]:
     return [
-        *imports.absent(facts, expected, remedy),
-        *collisions.find(facts, remedy),
-        *shadowing.find(facts, remedy),
-        *missing.find(facts, remedy),
-        *versions.wrong_numpy(facts, remedy),
-        *imports.broken_alone(facts, remedy),
-        *imports.wrong_order(facts, remedy),
-        *versions.old_cudnn(facts, remedy),
-        *versions.cpu_builds(facts, expected, remedy),
-        *versions.not_the_rows(facts, expected, remedy),
-        *machine.find(facts, target, remedy),
+        *imports.absent(facts, expected),
+        *collisions.find(facts),
+        *shadowing.find(facts),
+        *versions.stray_plugins(facts),
+        *missing.find(facts),
+        *versions.wrong_numpy(facts),
+        *imports.broken_alone(facts),
+        *imports.wrong_order(facts),
+        *versions.old_cudnn(facts),
+        *versions.refused_libraries(facts),
+        *versions.cpu_builds(facts, expected),
+        *versions.not_the_rows(facts, expected),
+        *machine.find(facts, target, releases),
     ]

@@ -26,14 +26,6 @@ class Target:
         return bool(self.gpus or self.driver)
 
 
-@dataclass(frozen=True)
-class KnownRelease:
-    version: str
-    cuda: str
-    cubins: Sequence[str]
-    ptx: Sequence[str] = ()
-
-
 @cache
 def _data() -> dict[str, Any]:
     return parse_toml(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -147,11 +139,6 @@ def first_cudnn_without(capability: str) -> str:
     return str(min((key for key in table if numbers(table[key]) > numbers(capability)), key=numbers))
 
 
-def suitable_build(framework: str, target: Target) -> KnownRelease | None:
-    capabilities = [gpu.compute_capability for gpu in target.gpus if gpu.compute_capability]
-    for build in (KnownRelease(**entry) for entry in _data()["builds"][framework]):
-        routes = {route(build.cubins, build.ptx, capability) for capability in capabilities}
-        floor = driver_floor(build.cuda, for_ptx="ptx" in routes)
-        if None not in routes and not (target.driver and floor and not driver_reaches(target.driver, floor)):
-            return build
-    return None
+def parse_target(gpu: str | None, driver: str | None) -> Target:
+    """From `--gpu` and `--driver`."""
+    return Target(() if gpu is None else (parse_gpu(gpu),), None if driver is None else parse_driver(driver))

@@ -1,7 +1,6 @@
 """Runs the probe and the suite in an environment, and reads back what they wrote."""
 
 import json
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
@@ -11,7 +10,9 @@ from gpumatrix.conformance.common.facts import Facts
 from gpumatrix.conformance.probe.outcomes import CHECKS
 from gpumatrix.conformance.probe.rules import machine_fault
 from gpumatrix.diagnose.lent_pytest import lend_pytest, needs_pytest
+from gpumatrix.diagnose.requested import Requested
 from gpumatrix.errors import InputError, MachineError
+from gpumatrix.model.fix import RunCommand
 from gpumatrix.model.result import CheckResult, Gpu
 from gpumatrix.system.environment import Environment
 from gpumatrix.system.processes import Completed
@@ -28,16 +29,18 @@ class SuiteRun:
     checks: tuple[CheckResult, ...]
     needs: tuple[tuple[str, ...], ...]  # for each of the checks
     gpus: tuple[Gpu, ...]
-    repeat: str  # the command that runs one check again, less its id
+    repeat: RunCommand  # the command that runs one check again, less its id
 
 
 class Harness:
+    """The suite's folder, copied into an environment."""
+
     def __init__(self, environment: Environment, check_timeout: float | None) -> None:
         self._environment = environment
         self._limit = ["--timeout", str(check_timeout)] if check_timeout else []
         self.suite = environment.copy_in(SUITE_FOLDER)
 
-    def probe(self, *, optimizers: bool, is_row: bool) -> Facts:
+    def probe(self, *, optimizers: bool, requested: Requested) -> Facts:
         out = f"{self._environment.scratch}/facts.json"
         done = self._environment.python(
             [
@@ -47,13 +50,14 @@ class Harness:
                 out,
                 *self._limit,
                 *(["--optimizers"] if optimizers else []),
+                *(f"--asked={name}" for name in requested.frameworks),
             ],
             timeout=PROBE_SECONDS,
             env={"GPUMATRIX_BYTECODE": f"{self._environment.scratch}/bytecode"},
         )
         facts = self._document(out)
         if facts is None:
-            if is_row or done.exit_code in KILLED or "[Errno 28]" in done.output:
+            if requested.is_row or done.exit_code in KILLED or "[Errno 28]" in done.output:
                 raise MachineError(f"the probe {_ending(done)}", FREE_RESOURCES)
             raise InputError(
                 f"that interpreter could not run the probe, which {_ending(done)}",
@@ -88,7 +92,7 @@ class Harness:
             checks=tuple(CheckResult(**entry) for entry in entries),
             needs=needs,
             gpus=tuple(Gpu(**gpu) for gpu in result["gpus"]),
-            repeat="".join(f"{name}={shlex.quote(value)} " for name, value in env.items()) + shlex.join(command),
+            repeat=RunCommand(tuple(command), env),
         )
 
     def _document(self, path: str) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from gpumatrix.conformance.common.facts import Facts
 from gpumatrix.conformance.common.names import normalised, wheel_family
+from gpumatrix.frameworks import FRAMEWORKS
 
 
 def needs_of(facts: Facts, wheel: str | None, extras: frozenset[str] = frozenset()) -> list[Requirement]:
@@ -47,7 +48,8 @@ def _applying(text: str, python: str, platform: str, machine: str, extras: froze
 
 def cuda_needs(facts: Facts, framework: str) -> dict[str, Requirement]:
     """The NVIDIA wheels that a framework asks for, by family."""
-    needs = needs_of(facts, facts["frameworks"][framework]["wheel"], frozenset({"and-cuda"}))
+    wheel, extra = FRAMEWORKS[framework].cuda_requirer(facts["frameworks"][framework]["wheel"], facts["wheels"])
+    needs = needs_of(facts, wheel, frozenset({extra or ""}))
     return {family: need for need in needs if (family := wheel_family(need.name))}
 
 

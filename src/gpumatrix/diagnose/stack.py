@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from gpumatrix.conformance.common.facts import Facts, Framework, unknown_framework
+from gpumatrix.conformance.common.facts import Facts, FrameworkFacts, unknown_framework
 from gpumatrix.conformance.common.names import numbers, wheel_family
 from gpumatrix.conformance.probe import rules
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.result import Build
-from gpumatrix.model.row import SITE_PACKAGES
+from gpumatrix.model.row import DEFAULT_PYTHON, SITE_PACKAGES
 
 
 def installed_versions(facts: Facts) -> dict[str, str]:
@@ -33,7 +34,7 @@ def builds_of(facts: Facts) -> dict[str, Build]:
     }
 
 
-def framework_of(build: Build) -> Framework:
+def framework_of(build: Build) -> FrameworkFacts:
     framework = unknown_framework()
     framework.update(
         {
@@ -49,7 +50,7 @@ def framework_of(build: Build) -> Framework:
     return framework
 
 
-def uninstalled_facts(python: str, frameworks: Mapping[str, Framework]) -> Facts:
+def uninstalled_facts(python: str, frameworks: Mapping[str, FrameworkFacts]) -> Facts:
     """For an environment that exists only on paper."""
     return {
         "python": {
@@ -74,3 +75,10 @@ def uninstalled_facts(python: str, frameworks: Mapping[str, Framework]) -> Facts
         "xla_tools": {},
         "nvml": {"driver": None, "cuda": None, "gpus": []},
     }
+
+
+def facts_of_builds(builds: Mapping[str, Build], python: str = DEFAULT_PYTHON) -> Facts:
+    """Enough for the rules about GPUs and drivers."""
+    return uninstalled_facts(
+        python, {name: framework_of(build) for name, build in builds.items() if name in FRAMEWORKS}
+    )

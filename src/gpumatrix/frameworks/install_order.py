@@ -1,13 +1,15 @@
 """Sorts a lock's wheels into groups, in an order that lets rows share the heavy ones.
 
 An image shares a layer only if it also shares all the layers under it. So the wheels that vary least between
-rows come first, and whatever only TensorFlow needs comes after torch.
+rows come first, and then each framework's in the registry's order.
 """
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from itertools import groupby
 
 from gpumatrix.conformance.common.names import wheel_family
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.frameworks.nvidia import TOOLKIT_LIBRARIES
 from gpumatrix.model.lock import Wheel
 
@@ -27,13 +29,12 @@ def estimated_size(wheels: Sequence[Wheel]) -> int:
 
 
 def _rank(wheel: Wheel) -> int:
-    library = wheel_family(wheel.name)
-    if library in TOOLKIT_LIBRARIES:
+    family = wheel_family(wheel.name)
+    if family in TOOLKIT_LIBRARIES:
         return 0
-    if library in ("cudnn", "cusparselt"):
+    if family in ("cudnn", "cusparselt"):
         return 1
-    if library in ("nccl", "nvshmem") or wheel.name in ("torch", "triton"):
-        return 2
-    if library == "cuda-nvcc" or wheel.name in ("tensorflow", "libclang"):
-        return 3
-    return 4 if wheel.size >= _LARGE else 5
+    for rank, (name, framework) in enumerate(FRAMEWORKS.items(), 2):
+        if any(fnmatchcase(wheel.name, pattern) for pattern in (name, *framework.large_wheels)):
+            return rank
+    return 2 + len(FRAMEWORKS) + (wheel.size < _LARGE)

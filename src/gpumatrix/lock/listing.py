@@ -7,6 +7,7 @@ from typing import Annotated
 from packaging.version import Version
 from pydantic import BaseModel, Field
 
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.lock.uv import Resolver
 from gpumatrix.matrix.load import load_matrix
 from gpumatrix.matrix.ranges import Releases, VersionRange
@@ -62,6 +63,8 @@ def list_releases(resolver: Resolver, axis: str, version_range: VersionRange) ->
     else:
         packages = ["cuda-toolkit" if axis == "cuda" else axis]
     found = {release for package in packages for release in _newest_of_each_minor(resolver, package, version_range)}
+    if axis in FRAMEWORKS and FRAMEWORKS[axis].is_pure_python:
+        found = {release for release in found if resolver.resolves(f"{axis}=={release}")}
     releases = sorted(set(map(minor_release, found)) if axis in ("cuda", "cudnn") else found, key=Version)
     return releases if version_range.limits else releases[-1:]
 

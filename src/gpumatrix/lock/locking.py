@@ -9,12 +9,13 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 
 from gpumatrix.errors import MachineError
-from gpumatrix.lock.conflicts import conflict_words, explain_conflict
+from gpumatrix.frameworks import AXES
 from gpumatrix.lock.pins import check_packages_exist, find_frameworks, solve_row
 from gpumatrix.lock.releases import Conflict
-from gpumatrix.lock.uv import Answers, Pins, Resolver, Unsatisfiable
+from gpumatrix.lock.uv import Answers, Pins, Resolver
+from gpumatrix.lock.uv_messages import Unsatisfiable
 from gpumatrix.model.lock import Lock, RemoteWheel, Wheel
-from gpumatrix.model.row import AXES, Indexes, Row
+from gpumatrix.model.row import Indexes, Row
 from gpumatrix.system.download import download, remote_size
 
 
@@ -71,9 +72,17 @@ def _solve(resolver: Resolver, row: Row, kept: Pins) -> tuple[Resolver, Pins, st
     except Unsatisfiable as error:
         if row.project_packages:  # the stack is judged by itself, whatever the project needs
             resolver, pins, _ = _solve(resolver, replace(row, project_packages=()), kept)
-            return resolver, pins, conflict_words(releases, str(error))
-        check_packages_exist(resolver, row, str(error))
-        raise explain_conflict(resolver, row, releases, str(error)) from error
+            return resolver, pins, _reason(releases, error)
+        check_packages_exist(resolver, row, error)
+        raise Conflict(_reason(releases, error), error.explanation) from error
+
+
+def _reason(releases: Pins, error: Unsatisfiable) -> str:
+    if clash := error.clash:
+        return " but ".join(
+            f"{pin.package} {releases.get(pin.package, pin.release)} needs {pin.requirement}" for pin in clash
+        )
+    return error.first_reason
 
 
 def _best(wheels: Sequence[RemoteWheel]) -> RemoteWheel:

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gpumatrix.conformance.common.names import wheel_family
+from gpumatrix.frameworks import FRAMEWORKS, requirement_for
 from gpumatrix.frameworks.nvidia import TOOLKIT_LIBRARIES, library_version
 from gpumatrix.lock.releases import Conflict, find_release, no_such_release
 from gpumatrix.lock.uv import Pins, Resolver
-from gpumatrix.model.row import Row, requirement_for
-from gpumatrix.model.versions import has_prefix, major, minor_release
+from gpumatrix.model.row import Row
+from gpumatrix.model.versions import has_prefix, major
 
 
 @dataclass(frozen=True)
 class Libraries:
+    """NVIDIA's wheels to install whatever the frameworks pin, and those to leave out."""
+
     forced: Pins
     dropped: frozenset[str]
 
@@ -29,23 +32,22 @@ def choose_libraries(resolver: Resolver, row: Row, own_pins: Mapping[str, Pins])
     if row.cuda:
         toolkit = _toolkit(resolver, row, row.cuda, own_pins)
         asked_for = {wheel_family(package) for pins in own_pins.values() for package in pins}
-        needed = TOOLKIT_LIBRARIES | asked_for | ({"cuda-nvcc"} if row.tensorflow else set())
+        needed = TOOLKIT_LIBRARIES | asked_for | {part for name in own_pins for part in FRAMEWORKS[name].toolkit_extras}
         forced = {package: version for package, version in toolkit.items() if wheel_family(package) in needed}
         same_major = [pins for name, pins in own_pins.items() if cuda_of.get(name) == major(row.cuda)]
         kept = {*forced, *(package for pins in same_major for package in pins)}
         dropped = {package for pins in own_pins.values() for package in pins if wheel_family(package)} - kept
         dropped.add("cuda-toolkit")
-        # NCCL and its kin are no part of the toolkit. torch links against them, so its pins stand.
-        if cuda_of.get("torch") == major(row.cuda):
-            for package, version in own_pins["torch"].items():
-                if wheel_family(package) not in (None, "cudnn"):
-                    forced.setdefault(package, version)
+        # NCCL and its kin are no part of the toolkit, so the pins of a framework that is linked with them stand.
+        for name, pins in own_pins.items():
+            if FRAMEWORKS[name].links_its_pins and cuda_of.get(name) == major(row.cuda):
+                forced = {**_but_for_cudnn(pins), **forced}
     cuda_majors = [major(row.cuda)] if row.cuda else sorted(set(cuda_of.values()))
     if row.cudnn:
         if not cuda_majors:
             raise Conflict(
                 "the frameworks bring no CUDA wheels, so nothing says which CUDA this cuDNN is for",
-                "Add to the row the CUDA that they were built for, such as: cuda: 11.8",
+                "a row's `cuda` would say it, as in `cuda: 11.8`",
             )
         for cuda in cuda_majors:
             forced[f"nvidia-cudnn-cu{cuda}"] = _cudnn(resolver, row, row.cudnn, cuda)
@@ -71,6 +73,11 @@ def _toolkit(resolver: Resolver, row: Row, cuda: str, own_pins: Mapping[str, Pin
         pins = next(fitting, {})
         if not pins:
             raise no_such_release(resolver, "cuda-toolkit", cuda, label="CUDA", where=row.where("cuda"))
+    return _but_for_cudnn(pins)
+
+
+def _but_for_cudnn(pins: Pins) -> Pins:
+    """NVIDIA's wheels among these."""
     return {package: version for package, version in pins.items() if wheel_family(package) not in (None, "cudnn")}
 
 
@@ -81,10 +88,8 @@ def _cudnn(resolver: Resolver, row: Row, cudnn: str, cuda: str) -> str:
     # NVIDIA builds each cuDNN for neighbouring CUDA majors, the first of them with wheels being 11.
     for other in range(max(11, int(cuda) - 2), int(cuda) + 2):
         if resolver.version_of(requirement_for(f"nvidia-cudnn-cu{other}", cudnn)):
-            nearest = resolver.version_of(f"{package}>{cudnn}", lowest=True) or resolver.version_of(package)
             raise Conflict(
                 f"cuDNN {cudnn} has no build for CUDA {cuda}",
-                f"Set in the row: cudnn: {minor_release(nearest)}" if nearest else "Remove cudnn from the row.",
                 f"cuDNN {cudnn} is built for CUDA {other}",
             )
     return find_release(resolver, package, cudnn, label=f"cuDNN (for CUDA {cuda})", where=row.where("cudnn"))

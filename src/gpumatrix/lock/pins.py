@@ -1,6 +1,5 @@
 """From a row to the exact version of every package in it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,49 +7,47 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpumatrix.errors import InputError, MachineError
+from gpumatrix.frameworks import BUILD_INDEX, FRAMEWORKS, WITH_BUILDS
 from gpumatrix.frameworks.nvidia import library_version
 from gpumatrix.lock import nvidia
 from gpumatrix.lock.releases import Conflict, find_release
 from gpumatrix.lock.uv import Pins, Resolver
-from gpumatrix.model.row import Row
+from gpumatrix.lock.uv_messages import Unsatisfiable
+from gpumatrix.model.row import NEVER, Row
 from gpumatrix.model.versions import cuda_of_build, major, minor_release, python_minors
 
 _SUITE_NEEDS = ("numpy", "pytest")
-# An override whose marker is never true takes a package out.
-NEVER = "sys_platform == 'never'"
-
-
-def framework_requirement(framework: str, release: str) -> str:
-    return f"tensorflow[and-cuda]=={release}" if framework == "tensorflow" else f"{framework}=={release}"
 
 
 def find_frameworks(resolver: Resolver, row: Row) -> tuple[Resolver, Pins]:
-    """The exact release of each framework, and a resolver that takes torch from the right index."""
+    """The exact release of each framework, and a resolver that takes the right builds."""
     if row.cuda:
         nvidia.check_cuda_exists(resolver, row, row.cuda)
     releases = {
         name: find_release(resolver, name, version, label=name, where=row.where(name))
         for name, version in row.frameworks.items()
     }
-    if "torch" in releases and (build := _other_torch_build(resolver, row, releases["torch"])):
-        published = releases["torch"]
+    if (published := releases.get(WITH_BUILDS)) and (build := _other_build(resolver, row, published)):
         resolver = replace(resolver, torch_build=build)
-        if not (built := resolver.version_of(f"torch=={published}+{build}")):
+        if not (built := resolver.version_of(f"{WITH_BUILDS}=={published}+{build}")):
             raise Conflict(
-                f"PyTorch has no {build} build of torch {published} for Python {row.python}",
-                "Remove cuda and the build label from the row to take torch's default build, "
-                "or name a CUDA that this release was built for.",
+                f"{BUILD_INDEX.owner} has no {build} build of {WITH_BUILDS} {published} for Python {row.python}"
             )
-        releases["torch"] = built
+        releases[WITH_BUILDS] = built
     return resolver, releases
 
 
 def solve_row(resolver: Resolver, row: Row, releases: Pins, prefer: Mapping[str, str]) -> Pins:
     """Raises Unsatisfiable where the pins disagree."""
-    requirements = [framework_requirement(name, release) for name, release in releases.items()]
+    asked = {
+        name: FRAMEWORKS[name].requirement(release, _cuda_major(resolver, row, name, releases))
+        for name, release in releases.items()
+    }
+    requirements = list(asked.values())
     overrides = list(row.overrides)
     if row.cuda or row.cudnn:
-        libraries = nvidia.choose_libraries(resolver, row, own_pins(resolver, row, releases))
+        own_pins = {name: resolver.solve([text], overrides=row.overrides) for name, text in asked.items()}
+        libraries = nvidia.choose_libraries(resolver, row, own_pins)
         by_user = {canonicalize_name(Requirement(text).name) for text in row.overrides}
         forced = [f"{name}=={version}" for name, version in libraries.forced.items() if name not in by_user]
         requirements += forced
@@ -59,14 +56,7 @@ def solve_row(resolver: Resolver, row: Row, releases: Pins, prefer: Mapping[str,
     return resolver.solve(requirements, overrides=overrides, prefer=prefer)
 
 
-def own_pins(resolver: Resolver, row: Row, releases: Pins) -> dict[str, Pins]:
-    return {
-        name: resolver.solve([framework_requirement(name, release)], overrides=row.overrides)
-        for name, release in releases.items()
-    }
-
-
-def check_packages_exist(resolver: Resolver, row: Row, explanation: str) -> None:
+def check_packages_exist(resolver: Resolver, row: Row, error: Unsatisfiable) -> None:
     """A misspelt package or a gap in a mirror is not a conflict of the row's."""
     pythons = [row.python, *(f"3.{minor}" for minor in python_minors())]
     for key, requirements in (("packages", row.packages), ("overrides", row.overrides)):
@@ -82,20 +72,43 @@ def check_packages_exist(resolver: Resolver, row: Row, explanation: str) -> None
                 else "Check the name. A row takes wheels only, not source packages.",
                 where=row.where(key),
             )
-    if absent := re.search(r"(\S+) was not found in the (?:package registry|provided package)", explanation):
+    if absent := error.absent_package:
         raise MachineError(
-            f"the package index lacks {absent[1]}, which this row needs",
+            f"the package index lacks {absent}, which this row needs",
             "Check that the index's address is right and that it mirrors this package.",
         )
 
 
-def _other_torch_build(resolver: Resolver, row: Row, release: str) -> str | None:
-    """The build to take from PyTorch's index, or None where the default index's build serves."""
+def _cuda_major(resolver: Resolver, row: Row, name: str, releases: Pins) -> str | None:
+    """For a framework that serves several: the row's, else that of the frameworks beside it, else its default."""
+    framework = FRAMEWORKS[name]
+    if not framework.cuda_majors:
+        return None
+
+    def pins_of(other: str, cuda: str | None = None) -> Pins:
+        return resolver.solve([FRAMEWORKS[other].requirement(releases[other], cuda)], overrides=row.overrides)
+
+    def is_offered(cuda: str) -> bool:
+        # uv only warns of an extra that a release lacks.
+        return framework.cuda_major_in(pins_of(name, cuda)) == cuda
+
+    if row.cuda:
+        if not is_offered(major(row.cuda)):
+            raise Conflict(f"{name} {releases[name]} has no build for CUDA {major(row.cuda)}")
+        return major(row.cuda)
+    beside = (
+        library_version(pins_of(other), "cuda-runtime") for other in releases if not FRAMEWORKS[other].cuda_majors
+    )
+    return next(filter(is_offered, [*map(major, filter(None, beside)), *framework.cuda_majors]), None)
+
+
+def _other_build(resolver: Resolver, row: Row, release: str) -> str | None:
+    """The build to take from the framework's own index, or None where the default index's build serves."""
     if row.torch_build == "cpu":
         return "cpu"
     if not row.cuda:
         return None
-    pins = resolver.solve([f"torch=={release}"], overrides=row.overrides)
+    pins = resolver.solve([FRAMEWORKS[WITH_BUILDS].requirement(release)], overrides=row.overrides)
     runtime = library_version(pins, "cuda-runtime")
     if row.torch_build:
         is_default = runtime and minor_release(runtime) == cuda_of_build(row.torch_build)
@@ -104,7 +117,8 @@ def _other_torch_build(resolver: Resolver, row: Row, release: str) -> str | None
         return None
     if "." not in row.cuda:
         raise InputError(
-            f"torch {release} is published for another CUDA, and PyTorch's own builds go by minor version",
+            f"{WITH_BUILDS} {release} is published for another CUDA,"
+            f" and {BUILD_INDEX.owner}'s own builds go by minor version",
             f"Name the minor version too, as in `cuda: {row.cuda}.8`.",
             where=row.where("cuda"),
         )

@@ -3,17 +3,18 @@
 from dataclasses import replace
 
 from gpumatrix.errors import InputError, MachineError
+from gpumatrix.frameworks import requirement_for
 from gpumatrix.lock.uv import Resolver
 from gpumatrix.model.finding import Finding
-from gpumatrix.model.row import requirement_for
 from gpumatrix.model.versions import python_minors
 
 
 class Conflict(Exception):
-    """The row's versions all exist, and cannot be installed together."""
+    """The row's versions all exist, and cannot be installed together. Finding the cure is `repair`'s job."""
 
-    def __init__(self, message: str, fix: str, *evidence: str) -> None:
+    def __init__(self, message: str, *evidence: str) -> None:
         super().__init__(message)
+        fix = "`gpumatrix repair` looks for a change that makes the row work"
         self.finding = Finding(code="pin-conflict", message=message, fix=fix, evidence=evidence)
 
 
@@ -24,10 +25,8 @@ def find_release(resolver: Resolver, package: str, version: str, *, label: str, 
     # uv sees only what has a wheel for one Python, so the other Pythons tell "not for this one" from "never".
     pythons = [f"3.{minor}" for minor in python_minors()]
     if served := [python for python in pythons if replace(resolver, python=python).version_of(requirement)]:
-        nearest = min(served, key=lambda python: abs(pythons.index(python) - pythons.index(resolver.python)))
         raise Conflict(
             f"{label} {version} has no wheel for Python {resolver.python}",
-            f"Set in the row: python: {nearest}",
             f"{label} {version} has wheels for Python {', '.join(served)}",
         )
     raise no_such_release(resolver, package, version, label=label, where=where)

@@ -15,6 +15,8 @@ from uv import find_uv_bin
 
 from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError
+from gpumatrix.frameworks import BUILD_INDEX, WITH_BUILDS
+from gpumatrix.lock.uv_messages import Unsatisfiable, unsatisfiable
 from gpumatrix.model.lock import PLATFORM, RemoteWheel
 from gpumatrix.model.row import Indexes
 from gpumatrix.system import index_settings as settings
@@ -37,13 +39,7 @@ _STEERING_VARIABLES = (
     "UV_RESOLUTION",
     "UV_TORCH_BACKEND",
 )
-_INDEX_TROUBLE = re.compile(r"could not be queried|\b40[13] |network was disabled|missing an upload date")
-_NOT_CACHED = re.compile(r"downloaded|cache|network|only \S+ (?:is|are) available|no versions?\b|not found")
 _LOCATIONS = "pylock.toml"
-
-
-class Unsatisfiable(Exception):
-    """The index answered, and nothing on it fits. The text is uv's explanation."""
 
 
 class Answers(Once[str]):
@@ -56,6 +52,8 @@ class Answers(Once[str]):
 
 @dataclass(frozen=True)
 class Resolver:
+    """uv, set up for one Python, one day and one build from the frameworks' own index."""
+
     python: str
     indexes: Indexes
     as_of: date | None = None
@@ -78,6 +76,13 @@ class Resolver:
             return next(iter(_pins(self._compile([requirement], "pins.txt", flags)).values()), None)
         except Unsatisfiable:
             return None
+
+    def resolves(self, requirement: str) -> bool:
+        """Whether it and all that it needs have wheels for this Python."""
+        try:
+            return bool(self.solve([requirement]))
+        except Unsatisfiable:
+            return False
 
     def locate(self, pins: Mapping[str, str]) -> list[RemoteWheel]:
         """Every wheel of these releases that suits the Python and the platform."""
@@ -116,7 +121,7 @@ class Resolver:
             try:
                 answer = ask([*flags, "--offline"])
             except Unsatisfiable as error:
-                if not is_exact and _named_in(error) <= fresh and not _NOT_CACHED.search(str(error)):
+                if not is_exact and error.packages <= fresh and not error.may_be_for_lack_of_network:
                     raise
             except MachineError:
                 pass
@@ -126,7 +131,7 @@ class Resolver:
         try:
             answer = ask(flags)
         except Unsatisfiable as error:
-            fresh.update(_named_in(error))
+            fresh.update(error.packages)
             raise
         fresh.update(_pins(answer))
         return answer
@@ -152,34 +157,33 @@ class Resolver:
             if done.exit_code == 0:
                 return (folder / output).read_text(encoding="utf-8")
         said = " ".join(settings.redact(done.output).split())
-        _, is_unsatisfiable, explanation = said.partition("No solution found when resolving dependencies")
-        if is_unsatisfiable and not _INDEX_TROUBLE.search(said):
-            raise Unsatisfiable(explanation.strip(": ").removeprefix("cause: "))
+        if error := unsatisfiable(said):
+            raise error
+        advice = NETWORK_ADVICE
         if self.torch_build:
-            advice = f"{NETWORK_ADVICE} This row takes torch's {self.torch_build} build from PyTorch's index; "
-            advice += "GPUMATRIX_TORCH_INDEX names a mirror of it."
-            raise MachineError(f"the package index failed: {said}", advice)
-        raise MachineError(f"the package index failed: {said}", NETWORK_ADVICE)
+            advice += f" This row takes {WITH_BUILDS}'s {self.torch_build} build from {BUILD_INDEX.owner}'s index;"
+            advice += " GPUMATRIX_TORCH_INDEX names a mirror of it."
+        raise MachineError(f"the package index failed: {said}", advice)
 
-    def _torch_mirror(self) -> str | None:
+    def _builds_mirror(self) -> str | None:
         return settings.torch_index(self.indexes.torch, self.torch_build) if self.torch_build else None
 
     def _project(self, requirements: Sequence[str]) -> str:
         text = f'[project]\nname = "gpumatrix-row"\nversion = "0"\ndependencies = {json.dumps(requirements)}\n'
-        if mirror := self._torch_mirror():
-            text += f'[[tool.uv.index]]\nname = "torch"\nurl = {json.dumps(mirror)}\nexplicit = true\n'
-            text += "[tool.uv.sources]\n" + "".join(f'{name} = {{index = "torch"}}\n' for name in _TORCH_FAMILY)
+        if mirror := self._builds_mirror():
+            text += f'[[tool.uv.index]]\nname = "builds"\nurl = {json.dumps(mirror)}\nexplicit = true\n'
+            text += "[tool.uv.sources]\n" + "".join(f'{name} = {{index = "builds"}}\n' for name in BUILD_INDEX.packages)
         return text
 
     def _flags(self) -> list[str]:
         flags = ["--quiet", "--color", "never", "--no-header", "--no-annotate", "--only-binary", ":all:"]
         flags += ["--python", sys.executable, "--python-version", self.python, "--python-platform", PLATFORM]
-        if self.torch_build and not self._torch_mirror():
+        if self.torch_build and not self._builds_mirror():
             flags += ["--torch-backend", self.torch_build]
         if self.as_of:
             flags += ["--exclude-newer", f"{self.as_of}T23:59:59Z"]
-            if self.torch_build:  # PyTorch's index gives no upload dates
-                flags += [f"--exclude-newer-package={name}=false" for name in (*_TORCH_FAMILY, "triton")]
+            if self.torch_build:
+                flags += [f"--exclude-newer-package={name}=false" for name in BUILD_INDEX.undated]
         return flags
 
     def _env(self) -> dict[str, str]:
@@ -188,13 +192,6 @@ class Resolver:
             for name, value in uv_environment(self.indexes.default).items()
             if name not in _STEERING_VARIABLES
         }
-
-
-_TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
-
-
-def _named_in(error: Unsatisfiable) -> set[str]:
-    return set(re.findall(r"(?<![\w.-])([a-z][a-z0-9-]*)(?:\[[\w,-]+\])?(?:\{[^}]*\})?[=<>!~]", str(error)))
 
 
 def _pins(text: str) -> Pins:

@@ -7,20 +7,17 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 
 from gpumatrix.errors import suggest
+from gpumatrix.frameworks import AXES, FRAMEWORKS
 from gpumatrix.matrix.ranges import VersionRange, parse_range
 from gpumatrix.matrix.tree import Items, Node, Pairs, Text, is_blank, is_nothing
 from gpumatrix.matrix.versions import read_version
 from gpumatrix.model.finding import FINDING_CODES
-from gpumatrix.model.row import AXES
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 IMAGE_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._/:@-]{0,400}"
 EXPECTABLE = ("broken", "conflict", *(code for code in FINDING_CODES if code != "machine-error"))
 OTHER_SPELLINGS = {
-    "tf": "tensorflow",
-    "tensor_flow": "tensorflow",
-    "pytorch": "torch",
-    "py_torch": "torch",
+    **{spelling: name for name, framework in FRAMEWORKS.items() for spelling in framework.spellings},
     "py": "python",
     "cu_dnn": "cudnn",
     "base": "base_image",

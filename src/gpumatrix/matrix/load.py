@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from gpumatrix.errors import InputError
+from gpumatrix.frameworks import AXES, FRAMEWORKS
 from gpumatrix.matrix.keys import ROW_KEYS, entries, listed, one_line, read_value
 from gpumatrix.matrix.naming import Entry, derived_name, named
 from gpumatrix.matrix.project import read_project
 from gpumatrix.matrix.ranges import Releases, VersionRange, concrete
 from gpumatrix.matrix.tree import Node, Pairs, is_nothing, read_tree
-from gpumatrix.model.row import AXES, Indexes, Matrix, Row
-from gpumatrix.model.versions import cuda_of_build, has_prefix
+from gpumatrix.model.row import Indexes, Matrix, Row
+from gpumatrix.model.versions import cuda_of_build, has_prefix, major
 
 MAX_ROWS = 50_000
 
@@ -97,21 +98,25 @@ def _some(found: list[Entry], node: Node) -> list[Entry]:
 def _row(settings: _Settings, node: Node) -> Row:
     values = {key: given.value for key, given in settings.items() if given.value}
     places = {"": node.where, **{key: given.where for key, given in settings.items()}}
-    version, _, build = values.get("torch", "").partition("+")
-    if build:
-        values.update(torch=version, torch_build=build)
-        if build != "cpu":
-            cuda = values.setdefault("cuda", cuda_of_build(build))
-            if cuda.split(".")[0] != cuda_of_build(build).split(".")[0]:
-                raise InputError(
-                    f"torch's {build} build cannot run on CUDA {cuda}",
-                    f"Write `torch: {version}`, which takes the build for the row's CUDA.",
-                    where=places["torch"],
-                )
-    row = Row(**{"name": "", **values}, places=places)
-    if not row.frameworks:
-        raise node.error("this row has neither torch nor tensorflow", "Add one, such as `torch: 2.8.0`.")
-    return row
+    frameworks = {}
+    for name in (name for name in FRAMEWORKS if name in values):
+        frameworks[name], _, build = values.pop(name).partition("+")
+        if build:
+            values["torch_build"] = build
+        if build not in ("", "cpu") and major(values.setdefault("cuda", cuda_of_build(build))) != major(
+            cuda_of_build(build)
+        ):
+            raise InputError(
+                f"{name}'s {build} build cannot run on CUDA {values['cuda']}",
+                f"Write `{name}: {frameworks[name]}`, which takes the build for the row's CUDA.",
+                where=places[name],
+            )
+    if not frameworks:
+        first = next(iter(FRAMEWORKS.values()))
+        raise node.error(
+            f"this row has neither {' nor '.join(FRAMEWORKS)}", f"Add one, such as `{first.name}: {first.example}`."
+        )
+    return Row(**{"name": "", **values}, frameworks=frameworks, places=places)
 
 
 def _expand(grid: Node, defaults: _Settings, rows_so_far: int, releases: Releases) -> Iterator[Entry]:
@@ -129,9 +134,11 @@ def _expand(grid: Node, defaults: _Settings, rows_so_far: int, releases: Release
     rows: list[Entry] = []
     for combination in itertools.product(*axes.values()):
         own = {**common, **dict(zip(axes, combination, strict=True))}
-        # With `none` in both frameworks' lists, one combination has nothing to test.
-        if not all(axis in axes and own[axis].value is None for axis in ("torch", "tensorflow")):
-            rows += _entries({**defaults, **own}, grid, releases)
+        settings = {**defaults, **own}
+        # With `none` in each framework's list, one combination has nothing to test.
+        is_empty = not any(settings[name].value for name in FRAMEWORKS if name in settings)
+        if not (is_empty and len(FRAMEWORKS.keys() & axes) > 1):
+            rows += _entries(settings, grid, releases)
             _check_count(rows_so_far + len(rows), grid)
     excluded: set[Row] = set()
     for node, exclusion in exclusions:
@@ -159,9 +166,9 @@ def _exclusion(node: Node) -> dict[str, list[str | VersionRange | None]]:
 def _is_excluded(row: Row, exclusion: dict[str, list[str | VersionRange | None]]) -> bool:
     def matches(axis: str, wanted: str | VersionRange | None) -> bool:
         if isinstance(wanted, VersionRange):
-            return wanted.holds(getattr(row, axis))
+            return wanted.holds(row.versions.get(axis))
         version, _, build = (wanted or "").partition("+")
-        return has_prefix(getattr(row, axis), version or None) and build in ("", row.torch_build)
+        return has_prefix(row.versions.get(axis), version or None) and build in ("", row.torch_build)
 
     return all(any(matches(axis, wanted) for wanted in choices) for axis, choices in exclusion.items())
 

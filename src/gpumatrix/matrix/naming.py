@@ -6,9 +6,15 @@ from typing import NamedTuple
 
 from gpumatrix.digests import digest_of
 from gpumatrix.errors import InputError
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.row import Row
 
-_SHORT_NAMES = {"python": "py", "torch": "torch", "tensorflow": "tf", "cuda": "cuda", "cudnn": "cudnn"}
+_SHORT_NAMES = {
+    "python": "py",
+    **{name: each.short_name for name, each in FRAMEWORKS.items()},
+    "cuda": "cuda",
+    "cudnn": "cudnn",
+}
 
 
 class Entry(NamedTuple):
@@ -17,7 +23,7 @@ class Entry(NamedTuple):
 
 
 def derived_name(row: Row) -> str:
-    parts = [f"{short}{version}" for axis, short in _SHORT_NAMES.items() if (version := getattr(row, axis))]
+    parts = [f"{short}{version}" for axis, short in _SHORT_NAMES.items() if (version := row.versions.get(axis))]
     return "-".join([*parts, "cpu"] if row.torch_build == "cpu" else parts)
 
 

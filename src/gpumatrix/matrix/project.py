@@ -6,15 +6,14 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from gpumatrix.errors import suggest
+from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.matrix.declared import allowed_pythons, parse_requirement, read_declared, requirements_of
 from gpumatrix.matrix.keys import entries, listed, one_line
 from gpumatrix.matrix.tree import Node, Pairs, Text
-from gpumatrix.model.row import FRAMEWORKS, Project
+from gpumatrix.model.row import Project
 
 PROJECT_KEYS = ("path", "extras", "tests", "command", "timeout")
 _DEFAULT_TIMEOUT = "1800"
-# Distributions that would overwrite the row's own TensorFlow.
-_TENSORFLOW_VARIANTS = ("tensorflow-cpu", "tensorflow-gpu")
 
 
 def read_project(node: Node, folder: Path) -> Project:
@@ -54,7 +53,7 @@ def read_project(node: Node, folder: Path) -> Project:
     packages: list[str] = []
     for requirement in requirements + building:
         name = canonicalize_name(requirement.name)
-        requirement.name = "tensorflow" if name in _TENSORFLOW_VARIANTS else name
+        requirement.name = provided_by(name) or name  # a variant would overwrite the row's own framework
         (frameworks if requirement.name in FRAMEWORKS else packages).append(str(requirement))
     return Project(
         path=path,

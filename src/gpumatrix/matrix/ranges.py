@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from gpumatrix.model.row import DEFAULT_PYTHON, FRAMEWORKS, requirement_for
+from gpumatrix.frameworks import FRAMEWORKS, requirement_for
+from gpumatrix.model.row import DEFAULT_PYTHON
 from gpumatrix.model.versions import python_minors
 
 LATEST = "latest"

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from gpumatrix.conformance.frameworks import TITLES
+from gpumatrix.frameworks import AXES, FRAMEWORKS
 from gpumatrix.matrix.keys import EXPECTABLE, IMAGE_PATTERN, NAME_PATTERN, OTHER_SPELLINGS
-from gpumatrix.model.row import AXES, DEFAULT_PYTHON, SITE_PACKAGES
+from gpumatrix.model.row import DEFAULT_PYTHON, SITE_PACKAGES
 
 Schema = dict[str, Any]
 
@@ -14,8 +16,11 @@ _MEANINGS = {
     "python": f"Python's minor version; {DEFAULT_PYTHON} by default.",
     "cuda": "The CUDA libraries to install, over the frameworks' own pins.",
     "cudnn": "The cuDNN to install, over the frameworks' own pins.",
-    "torch": "A torch release or its first parts, with a build such as +cu126 or +cpu if wanted.",
-    "tensorflow": "A TensorFlow release or its first parts.",
+    **{
+        name: f"A {TITLES[name]} release or its first parts"
+        + (", with a build such as +cu126 or +cpu if wanted." if framework.build_index else ".")
+        for name, framework in FRAMEWORKS.items()
+    },
     "packages": "More requirements.",
     "overrides": "Requirements that replace what other packages ask for.",
     "env": f"Environment variables. {SITE_PACKAGES} stands for the row's site-packages folder.",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.errors import InputError
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.row import Row
 
 
@@ -38,6 +39,7 @@ def split(rows: Sequence[Row], count: int) -> list[list[Row]]:
 
 
 def _layers(row: Row) -> tuple[tuple[int, ...] | str, ...]:
-    # Without a `cuda`, torch's pins decide the toolkit, and failing torch TensorFlow's do.
-    versions = (row.cuda, row.torch, row.cudnn, row.tensorflow)
+    # Without a `cuda`, the pins of the first framework that a row has decide the toolkit.
+    first, *others = map(row.frameworks.get, FRAMEWORKS)
+    versions = (row.cuda, first, row.cudnn, *others)
     return numbers(row.python), row.base_image or "", *(numbers(version or "") for version in versions)

@@ -4,15 +4,15 @@ import re
 
 from packaging.version import InvalidVersion, Version
 
+from gpumatrix.frameworks import EXAMPLES, WITH_BUILDS
 from gpumatrix.matrix.tree import Text
 from gpumatrix.model.versions import cuda_of_build, python_minors
 
 _LABEL = re.compile(r"^(?:={1,2}|v|python|py|cp|cudnn|cuda|cu)[ -]?")
-_EXAMPLES = {"python": "3.11", "cuda": "12.8", "cudnn": "9.10", "torch": "2.8.0", "tensorflow": "2.20.0"}
 
 
 def read_version(axis: str, node: Text) -> str:
-    """For torch, the result keeps a build label such as `+cu128`."""
+    """The result keeps a build label such as `+cu128`, for the framework that has such builds."""
     text = re.sub(r"\.[x*]$", "", _LABEL.sub("", node.text.strip().lower()))
     if axis == "python":
         return _python(text, node)
@@ -25,12 +25,12 @@ def read_version(axis: str, node: Text) -> str:
     if version is None or version.epoch or (axis in ("cuda", "cudnn") and str(version) != version.base_version):
         raise node.error(
             f"{node.text!r} is not a {axis} version",
-            f"Write one release or its first parts, such as `{axis}: {_EXAMPLES[axis]}`.",
+            f"Write one release or its first parts, such as `{axis}: {EXAMPLES[axis]}`.",
         )
-    if version.local and not (axis == "torch" and re.fullmatch(r"cpu|cu\d{3}", version.local)):
+    if version.local and not (axis == WITH_BUILDS and re.fullmatch(r"cpu|cu\d{3}", version.local)):
         raise node.error(
             f"+{version.local} is not a {axis} build that gpumatrix can test",
-            f"Write `{axis}: {version.public}`; only torch takes a build, such as +cu128 or +cpu.",
+            f"Write `{axis}: {version.public}`; only {WITH_BUILDS} takes a build, such as +cu128 or +cpu.",
         )
     return str(version)
 

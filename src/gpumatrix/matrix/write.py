@@ -2,15 +2,15 @@
 
 import json
 
+from gpumatrix.frameworks import WITH_BUILDS
 from gpumatrix.model.row import Row
 
 
 def row_keys(row: Row) -> dict[str, object]:
-    torch = f"{row.torch}+{row.torch_build}" if row.torch_build else row.torch
     keys = {
         "name": row.name,
         **row.versions,
-        "torch": torch,
+        **({WITH_BUILDS: f"{row.frameworks.get(WITH_BUILDS)}+{row.torch_build}"} if row.torch_build else {}),
         "packages": list(row.packages),
         "overrides": list(row.overrides),
         "env": dict(row.env),
@@ -23,6 +23,17 @@ def row_keys(row: Row) -> dict[str, object]:
 def key_line(key: str, value: object) -> str:
     """JSON is YAML, and leaves nothing in a value open to interpretation."""
     return f"{key}: {json.dumps(value, ensure_ascii=False)}"
+
+
+def changed_keys(before: Row, after: Row) -> list[str]:
+    """The lines that turn one row into the other, whatever their names."""
+    old, new = row_keys(before), row_keys(after)
+    changed = [key_line(key, value) for key, value in new.items() if key != "name" and old.get(key) != value]
+    return [*changed, *dropped_keys(before, after)]
+
+
+def dropped_keys(before: Row, after: Row) -> list[str]:
+    return [f"{key}: none" for key in row_keys(before) if key not in row_keys(after)]
 
 
 def row_yaml(row: Row) -> str:

@@ -21,7 +21,10 @@ FINDING_CODES: dict[str, str] = {
     "import-crash": "Importing a framework fails, crashes or hangs, alone or in one order with another.",
     "numpy-abi": "A framework was compiled for another major version of NumPy.",
     "cpu-only-build": "A framework was built without CUDA.",
-    "version-mismatch": "The CUDA runtime or cuDNN that loads is not the version that the row names.",
+    "version-mismatch": (
+        "A library that loads is not the version that the row names or that a framework takes,"
+        " or a framework's CUDA plug-in is of another release."
+    ),
     "gpu-unsupported": "A framework or its cuDNN has no code for the GPU's architecture.",
     "driver-too-old": "The NVIDIA driver is older than the CUDA build or the GPU needs.",
     "check-failed": "A conformance check failed, crashed or timed out, and no other finding explains it.",
@@ -49,7 +52,8 @@ SYMPTOMS: dict[str, tuple[str, ...]] = {
         "Numpy is not available",
         "Failed to initialize NumPy",
     ),
-    "cpu-only-build": ("not compiled with CUDA enabled",),
+    "cpu-only-build": ("not compiled with CUDA enabled", "CUDA-enabled jaxlib is not installed"),
+    "version-mismatch": ("not compatible with the installed jaxlib version",),
     "gpu-unsupported": ("no kernel image is available", "is not compatible with the current PyTorch"),
     "driver-too-old": ("driver version is insufficient", "driver on your system is too old"),
 }

@@ -1,5 +1,7 @@
 """The stored result format. Keys may be added; none is renamed or removed."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, timezone
 from typing import Annotated, Final, Literal
 
@@ -53,6 +55,20 @@ class Build(Stored):
     ptx: tuple[Architecture, ...] = ()
 
 
+@dataclass(frozen=True)
+class KnownRelease:
+    """A framework's release that works by itself on one Python, with what its row needs for that."""
+
+    python: str
+    version: str
+    build: Build
+    packages: tuple[str, ...] = ()
+    cudnn: str | None = None
+
+
+KnownReleases = Callable[[str], Sequence[KnownRelease]]  # from a framework's name, newest first
+
+
 class Locked(Stored):
     """Enough of a lock to install it, and to compare it with another."""
 
@@ -83,7 +99,7 @@ class ProjectResult(Stored):
 
 
 class RowResult(Stored):
-    """One row as judged on one machine. The five versions are those that the row asked for."""
+    """One row as judged on one machine. The versions are those that the row asked for."""
 
     name: str
     python: str | None = None
@@ -91,10 +107,11 @@ class RowResult(Stored):
     cudnn: str | None = None
     torch: str | None = None
     tensorflow: str | None = None
+    jax: str | None = None  # a framework with no field here is kept as an extra key
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
     checks: tuple[CheckResult, ...] = ()
-    # The exact versions present, under the same five names; two of one library are joined by " + ".
+    # The exact versions present, under the same names; two of one library are joined by " + ".
     installed: dict[str, str] = {}
     builds: dict[str, Build] = {}
     torch_build: str | None = None
@@ -116,12 +133,15 @@ class RowResult(Stored):
     measured_at: Moment | None = None
     seconds: float = 0.0
     reused: bool = False
-    stale: bool = False  # a merge found a result of the same name for a later lock
+    stale: bool = False  # see results.staleness
+
+    def asked_version(self, axis: str) -> str | None:
+        version = getattr(self, axis, None)
+        return version if isinstance(version, str) else None
 
     def exact_version(self, axis: str) -> str | None:
         """As installed, or else as asked for."""
-        asked: str | None = getattr(self, axis)
-        return self.installed.get(axis) or asked
+        return self.installed.get(axis) or self.asked_version(axis)
 
 
 class Results(Stored):

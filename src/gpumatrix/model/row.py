@@ -1,28 +1,30 @@
 """One combination to test, and a file's worth of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from packaging.version import Version
-
 from gpumatrix.errors import InputError, suggest
 
-AXES = ("python", "cuda", "cudnn", "torch", "tensorflow")
-FRAMEWORKS = ("torch", "tensorflow")
+# With the frameworks, these are the versions that a row can name.
+BASE_AXES = ("python", "cuda", "cudnn")
+DEFAULT_MATRIX = Path("matrix.yaml")
 DEFAULT_PYTHON = "3.11"
 SITE_PACKAGES = "{site-packages}"
+# An override with this marker, which is never true, takes a package out.
+NEVER = "sys_platform == 'never'"
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One combination, as a matrix file asks for it. A version may be a prefix, which its lock makes exact."""
+
     name: str
     python: str = DEFAULT_PYTHON
     cuda: str | None = None
     cudnn: str | None = None
-    torch: str | None = None
-    tensorflow: str | None = None
+    frameworks: Mapping[str, str] = field(default_factory=dict)  # versions by name, in the registry's order
     torch_build: str | None = None  # `cu126` or `cpu`, from a version such as `2.8.0+cu126`
     packages: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
@@ -34,13 +36,21 @@ class Row:
     # Where the row (under "") and each of its keys stand in the file.
     places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
-    @property
-    def frameworks(self) -> dict[str, str]:
-        return {name: version for name in FRAMEWORKS if (version := getattr(self, name))}
+    def __hash__(self) -> int:
+        return hash((self.name, frozenset(self.versions.items())))
 
     @property
-    def versions(self) -> dict[str, str | None]:
-        return {axis: getattr(self, axis) for axis in AXES}
+    def versions(self) -> dict[str, str]:
+        """Those that it names, by their keys."""
+        return {**{axis: version for axis in BASE_AXES if (version := getattr(self, axis))}, **self.frameworks}
+
+    def with_versions(self, versions: Mapping[str, str]) -> "Row":
+        """With other versions for some of its keys."""
+        every = {**self.versions, **versions}
+        frameworks = {name: version for name, version in every.items() if name not in BASE_AXES}
+        return replace(
+            self, python=every["python"], cuda=every.get("cuda"), cudnn=every.get("cudnn"), frameworks=frameworks
+        )
 
     @property
     def resolver_input(self) -> dict[str, str | list[str]]:
@@ -63,12 +73,16 @@ class Row:
 
 @dataclass(frozen=True)
 class Indexes:
+    """The package indexes that a matrix file names."""
+
     default: str | None = None
     torch: str | None = None
 
 
 @dataclass(frozen=True)
 class Project:
+    """A user's own package, to install and test in each row."""
+
     path: Path
     is_package: bool
     command: str
@@ -105,10 +119,3 @@ class Matrix:
 
     def _nothing_matches(self, cause: str, word: str, known: Sequence[str]) -> InputError:
         return InputError(cause, suggest(word, known, "`gpumatrix plan` lists the rows."), where=str(self.file))
-
-
-def requirement_for(package: str, version: str) -> str:
-    """A framework's three-part version is exact. Anything shorter, and NVIDIA's versions, are prefixes."""
-    parsed = Version(version)
-    is_exact = version != parsed.base_version or (package in ("torch", "tensorflow") and len(parsed.release) > 2)
-    return f"{package}=={version}" if is_exact else f"{package}=={version}.*"

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from gpumatrix.conformance.frameworks import TITLES
+from gpumatrix.frameworks import AXES
 from gpumatrix.model.result import RowResult
-from gpumatrix.model.row import AXES
 from gpumatrix.results.verdicts import UNJUDGED, is_surprise, project_fails
 
-HEADINGS = ("Row", "Python", "CUDA", "cuDNN", "torch", "TensorFlow", "Verdict")
+HEADINGS = ("Row", *(TITLES[axis] for axis in AXES), "Verdict")
 
 
 def printable(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gpumatrix.frameworks import AXES
 from gpumatrix.report import cells
 from gpumatrix.report.markdown import escape
 from gpumatrix.results.diff import Change, Kind
@@ -41,7 +42,7 @@ def explanation(change: Change) -> list[str]:
 
 
 def change_json(change: Change) -> dict[str, Any]:
-    keys = {"name", "python", "cuda", "cudnn", "torch", "tensorflow", "verdict", "findings", "gpus", "driver"}
+    keys = {"name", *AXES, "verdict", "findings", "gpus", "driver"}
     return {
         **change.result.model_dump(mode="json", include=keys),
         "change": change.kind,

@@ -6,16 +6,17 @@ from datetime import date
 from typing import NamedTuple
 
 from gpumatrix.backends.docker.dockerfile import render_dockerfile
-from gpumatrix.lock.pins import framework_requirement
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.matrix.keys import IMAGE_PATTERN, NAME_PATTERN
 from gpumatrix.matrix.write import row_yaml
 from gpumatrix.model.result import RowResult
-from gpumatrix.model.row import FRAMEWORKS, SITE_PACKAGES
+from gpumatrix.model.row import SITE_PACKAGES
+from gpumatrix.report.fixes import KEPT_LIBRARY_PATH
 from gpumatrix.results.rows import row_of
 from gpumatrix.results.verdicts import PREDICTED
 
 _FIND_SITE_PACKAGES = """site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"""
-_KEPT = {"LD_LIBRARY_PATH": '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'}
+_KEPT = {"LD_LIBRARY_PATH": KEPT_LIBRARY_PATH}
 _ONLY_FOR_THE_SUITE = ("pytest", "pluggy", "iniconfig")
 
 
@@ -36,7 +37,11 @@ def install_command(result: RowResult) -> str | None:
         # No installer would choose versions that the frameworks' own pins forbid, so each is named.
         wanted = ["--no-deps", *(f"{name}=={pins[name]}" for name in pins if name not in _ONLY_FOR_THE_SUITE)]
     else:
-        wanted = [framework_requirement(name, pins[name]) for name in FRAMEWORKS if name in pins]
+        wanted = [
+            each.requirement(pins[name], each.cuda_major_in(pins))
+            for name, each in FRAMEWORKS.items()
+            if name in pins and result.exact_version(name)
+        ]
         wanted += [text for text in result.packages if not text.startswith("-")]
         wanted += [] if any(re.match(r"numpy\b", text) for text in wanted) else ["numpy"]
     exports = [_FIND_SITE_PACKAGES] if any(SITE_PACKAGES in value for value in result.env.values()) else []
@@ -66,7 +71,7 @@ def dockerfile(result: RowResult) -> str | None:
     if not result.lock or not result.lock.requirements:
         return None
     row = row_of(result)
-    texts = [*filter(None, row.versions.values()), *result.env.values(), result.lock_digest or ""]
+    texts = [*row.versions.values(), *result.env.values(), result.lock_digest or ""]
     is_plain = re.fullmatch(NAME_PATTERN, row.name) and re.fullmatch(r"3\.\d+", row.python)
     is_plain = is_plain and re.fullmatch(IMAGE_PATTERN, row.base_image or "default")
     if not is_plain or not all(map(str.isprintable, texts)) or not all(map(str.isidentifier, result.env)):

@@ -3,7 +3,8 @@
 from itertools import groupby
 
 from gpumatrix.conformance.catalogue import CheckInfo, all_checks
-from gpumatrix.conformance.probe.outcomes import CHECKS, NAMES
+from gpumatrix.conformance.frameworks import TITLES
+from gpumatrix.conformance.probe.outcomes import CHECKS
 from gpumatrix.model.finding import FINDING_CODES
 
 NEEDS = {"gpu": "a GPU", "two-gpus": "two GPUs", "compiler": "a C compiler", "numpy": "NumPy"}
@@ -35,7 +36,7 @@ def reference_page() -> str:
 
 
 def _row(check: CheckInfo) -> str:
-    needs = [NAMES[name] for name in check.frameworks] + [NEEDS.get(need, f"`{need}`") for need in check.needs]
+    needs = [TITLES[name] for name in check.frameworks] + [NEEDS.get(need, f"`{need}`") for need in check.needs]
     meaning = check.meaning.replace("|", "\\|")
     return f"| `{check.id}`{' *' * (check.id in CHECKS)} | {meaning} | {', '.join(needs) or 'nothing'} |"
 

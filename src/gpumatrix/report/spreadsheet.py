@@ -4,21 +4,24 @@ import csv
 import io
 from collections.abc import Sequence
 
+from gpumatrix.frameworks import AXES
 from gpumatrix.model.result import RowResult
-from gpumatrix.model.row import AXES
 from gpumatrix.report import cells
+
+# Columns never move, so the frameworks that came after format 1 stand last.
+_FIRST, _LAST = AXES[:5], AXES[5:]
 
 
 def csv_report(results: Sequence[RowResult]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
     writer.writerow(
-        ["name", *AXES, "verdict", "stale", "codes", "messages", "fixes", "gpus", "driver", "date", "project"]
+        ["name", *_FIRST, "verdict", "stale", "codes", "messages", "fixes", "gpus", "driver", "date", "project", *_LAST]
     )
     for result in results:
         fields = [
             result.name,
-            *map(result.exact_version, AXES),
+            *map(result.exact_version, _FIRST),
             result.verdict,
             "stale" if result.stale else "",
             *("; ".join(getattr(finding, part) for finding in result.findings) for part in ("code", "message", "fix")),
@@ -26,6 +29,7 @@ def csv_report(results: Sequence[RowResult]) -> str:
             result.driver,
             result.measured_at and str(result.measured_at.date()),
             result.project and result.project.outcome,
+            *map(result.exact_version, _LAST),
         ]
         writer.writerow([_inert(field or "") for field in fields])
     return text.getvalue()

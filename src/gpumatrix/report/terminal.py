@@ -6,8 +6,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from gpumatrix.diagnose.serving import reach, served
+from gpumatrix.diagnose.serving import gpu_support, served
+from gpumatrix.frameworks import AXES
 from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import Row
 from gpumatrix.report import cells
 from gpumatrix.results.verdicts import WORKING, is_surprise, project_fails
 
@@ -31,18 +33,23 @@ def print_table(console: Console, headings: Sequence[str], rows: Sequence[Sequen
     console.out("\n".join(lines))
 
 
+def print_plan(console: Console, rows: Sequence[Row]) -> None:
+    lines = [[row.name, *(row.versions.get(axis, "-") for axis in AXES), " ".join(row.expect)] for row in rows]
+    print_table(console, (*cells.HEADINGS[:-1], "Expect"), lines)
+
+
 def verdict_style(result: RowResult) -> str:
     if is_surprise(result):
         return "bold red"
     return "green" if result.verdict in WORKING else "yellow"
 
 
-def print_reach(console: Console, results: Sequence[RowResult]) -> None:
+def print_gpu_support(console: Console, results: Sequence[RowResult]) -> None:
     """The GPUs and drivers that each working row can serve."""
     lines = []
     for result in results:
         if result.verdict in WORKING and (capabilities := served(result.builds)):
-            lines.append([result.name, reach(result.builds, None).oldest_driver or "-", " ".join(capabilities)])
+            lines.append([result.name, gpu_support(result.builds, None).oldest_driver or "-", " ".join(capabilities)])
     if lines:
         console.print()
         print_table(console, ("Row", "Oldest driver", "Compute capabilities"), lines)

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from gpumatrix.digests import digest_of
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.finding import MACHINE_CODES
 from gpumatrix.model.result import Gpu, RowResult
-from gpumatrix.model.row import FRAMEWORKS
 from gpumatrix.results.rows import version_of
+from gpumatrix.results.staleness import marked
 from gpumatrix.results.verdicts import MEASURED, PREDICTED, UNJUDGED, WORKING
 
 
@@ -48,22 +49,30 @@ def recipe(result: RowResult) -> str:
 
 
 class Measurements:
+    """What was measured, looked up by the prediction that it would override."""
+
     def __init__(self, results: Iterable[RowResult], gpus: Collection[Gpu] = ()) -> None:
         self._gpus = gpus
         self._by_recipe: dict[str, list[RowResult]] = defaultdict(list)
         for result in results:
             if result.verdict in MEASURED and applies_to(result, gpus):
-                self._by_recipe[recipe(result)].append(result.model_copy(update={"stale": False}))
+                self._by_recipe[recipe(result)].append(result)
+
+    @property
+    def digest(self) -> str:
+        return digest_of({key: [[r.lock_digest, r.verdict] for r in alike] for key, alike in self._by_recipe.items()})
 
     def overriding(self, prediction: RowResult) -> RowResult | None:
         """A measurement of the same lock; or else a fault of another lock, where the prediction sees none."""
         python = version_of(prediction, "python")
-        alike = [result for result in self._alike(prediction) if version_of(result, "python") == python]
-        if same := [result for result in alike if result.lock_digest == prediction.lock_digest]:
+        alike = [
+            marked(result, prediction) for result in self._alike(prediction) if version_of(result, "python") == python
+        ]
+        if same := [result for result in alike if result.lock_digest and not result.stale]:
             return weightiest_first(same, self._gpus)[0]
         latest = next(iter(weightiest_first(alike, self._gpus)), None)
         if latest and latest.verdict == "broken" and prediction.verdict in WORKING:
-            return latest.model_copy(update={"stale": True})
+            return latest
         return None
 
     def doubt(self, prediction: RowResult) -> RowResult | None:

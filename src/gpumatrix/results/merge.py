@@ -1,10 +1,11 @@
 """Combines results from several runs and machines. The order of the inputs does not matter."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date
 
 from gpumatrix.model.result import Results, RowResult
+from gpumatrix.results.staleness import marked, setup_of
 from gpumatrix.results.verdicts import PREDICTED, UNJUDGED
 
 
@@ -25,32 +26,24 @@ def machine_of(result: RowResult) -> tuple[str, str]:
     return ", ".join(sorted(gpu.name for gpu in result.gpus)), result.driver or ""
 
 
-def _content(result: RowResult) -> str:
-    """With no lock, as from `doctor`, the versions found tell environments apart."""
-    if not result.lock_digest:
-        return str(sorted(result.installed.items()))
-    return f"{result.lock_digest} {sorted(result.env.items())} {result.row_base_image}"
-
-
-def _evidence(results: list[RowResult]) -> Iterator[RowResult]:
+def _evidence(results: list[RowResult]) -> list[RowResult]:
     rivals: dict[tuple[str, str, str], list[RowResult]] = defaultdict(list)
     for result in results:
-        rivals[(_content(result), *machine_of(result))].append(result)
+        rivals[(setup_of(result), *machine_of(result))].append(result)
     best = [max(found, key=_rank) if len(found) > 1 else found[0] for _, found in sorted(rivals.items())]
     kept = [result for result in best if not any(_overrides(other, result) for other in best)]
-    locks = [(_lock_day(result), _when(result), _content(result)) for result in kept if result.lock_digest]
-    present_lock = max(locks)[-1] if locks else None
-    for result in kept:
-        stale = bool(result.lock_digest) and _content(result) != present_lock
-        yield result if stale == result.stale else result.model_copy(update={"stale": stale})
+    present = max(
+        kept, key=lambda result: (bool(result.lock_digest), _lock_day(result), _when(result), setup_of(result))
+    )
+    return [marked(result, present) for result in kept]
 
 
 def _overrides(other: RowResult, result: RowResult) -> bool:
     """Across machines: a verdict displaces an error, and a measurement a prediction that names no machine."""
     if result.verdict in UNJUDGED:
-        return other.verdict not in UNJUDGED and (not result.lock_digest or _content(result) == _content(other))
+        return other.verdict not in UNJUDGED and (not result.lock_digest or setup_of(result) == setup_of(other))
     is_general_prediction = result.verdict in PREDICTED and machine_of(result) == ("", "")
-    return is_general_prediction and _standing(other) > _standing(result) and _content(other) == _content(result)
+    return is_general_prediction and _standing(other) > _standing(result) and setup_of(other) == setup_of(result)
 
 
 def _standing(result: RowResult) -> int:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpumatrix.errors import MachineError
+from gpumatrix.frameworks import FRAMEWORKS, all_versions
 from gpumatrix.model.finding import Finding
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.result import RowResult, Verdict, now
@@ -15,7 +16,7 @@ def row_result(row: Row, lock: Lock | None, verdict: Verdict, **measured: Any) -
     return RowResult.model_validate(
         {
             "name": row.name,
-            **row.versions,
+            **all_versions(row),
             "verdict": verdict,
             "torch_build": row.torch_build,
             "packages": row.packages,
@@ -32,11 +33,15 @@ def row_result(row: Row, lock: Lock | None, verdict: Verdict, **measured: Any) -
 
 
 def version_of(result: RowResult, axis: str) -> str | None:
-    """The exact version, but Python's minor one, and torch's without its build."""
+    """The exact version, but Python's minor one, and a framework's without its build."""
     version = result.exact_version(axis)
     if version and axis == "python":
         return ".".join(version.split(".")[:2])
-    return version.partition("+")[0] if version and axis == "torch" else version
+    return version.partition("+")[0] if version and axis in FRAMEWORKS else version
+
+
+def frameworks_of(result: RowResult) -> tuple[str, ...]:
+    return tuple(name for name in FRAMEWORKS if result.exact_version(name))
 
 
 def row_of(result: RowResult) -> Row:
@@ -45,20 +50,13 @@ def row_of(result: RowResult) -> Row:
         python=version_of(result, "python") or DEFAULT_PYTHON,
         cuda=result.cuda,
         cudnn=result.cudnn,
-        torch=result.torch,
-        tensorflow=result.tensorflow,
+        frameworks={name: version for name in FRAMEWORKS if (version := result.asked_version(name))},
         torch_build=result.torch_build,
         packages=result.packages,
         overrides=result.overrides,
         env=tuple(sorted(result.env.items())),
         base_image=result.row_base_image,
     )
-
-
-def is_current(result: RowResult, row: Row, lock: Lock | None) -> bool:
-    """Whether it is a result of the row as it now stands."""
-    setting = lock.digest if lock else None, dict(row.env), row.base_image
-    return (result.lock_digest, result.env, result.row_base_image) == setting
 
 
 def error_result(row: Row, lock: Lock | None, error: MachineError) -> RowResult:

@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 
-from gpumatrix.conformance.common.facts import Facts, Framework, WheelFile, unknown_framework
-from gpumatrix.conformance.common.names import FAMILIES, file_name, folder_of, library_family, numbers, wheel_family
+from gpumatrix.conformance.common.facts import Facts, FrameworkFacts, WheelFile, unknown_framework
+from gpumatrix.conformance.common.names import file_name, folder_of, library_family, numbers, wheel_family
 from gpumatrix.conformance.probe.wheels import find_collisions
 from gpumatrix.diagnose.requirements import cuda_needs
 from gpumatrix.diagnose.stack import framework_of, uninstalled_facts
+from gpumatrix.frameworks import FRAMEWORKS
+from gpumatrix.frameworks.framework import Framework
 from gpumatrix.frameworks.install_order import grouped
 from gpumatrix.model.lock import Wheel
 from gpumatrix.model.row import SITE_PACKAGES, Row
-from gpumatrix.wheels.reader import WheelFacts
-
-# torch is linked with these, and opens the rest of its pins late or never.
-_LINKED_BY_TORCH = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "cusparseLt", "cupti", "nccl")
+from gpumatrix.model.wheel_facts import WheelFacts
 
 
 def expected_facts(row: Row, wheels: Mapping[Wheel, WheelFacts]) -> Facts:
@@ -28,42 +27,35 @@ def expected_facts(row: Row, wheels: Mapping[Wheel, WheelFacts]) -> Facts:
             if ".so" in path and library_family(path):
                 facts["libraries"].append({"wheel": wheel.name, "path": f"{SITE_PACKAGES}/{path}", "present": True})
     facts["collisions"] = find_collisions(claims.items())
-    for wheel in sorted(wheels, key=lambda wheel: wheel.name != "torch"):
-        _add_framework(facts, wheel, wheels[wheel])
+    by_name = {wheel.name: wheels[wheel] for wheel in sorted(wheels, key=lambda wheel: wheel.name)}
+    for name, framework in FRAMEWORKS.items():
+        described = [read for wheel, read in by_name.items() if framework.is_described_by(wheel)]
+        if name in by_name and (described or name in row.frameworks):
+            _add_framework(facts, framework, described[-1] if described else by_name[name])
+            if facts["frameworks"][name]["cuda_build"]:
+                framework.predict_more(facts, {wheel: read.contents for wheel, read in by_name.items()})
     return facts
 
 
-def _add_framework(facts: Facts, wheel: Wheel, read: WheelFacts) -> None:
-    held, binaries = read.contents.framework, read.binaries
-    if held is None or binaries is None:
+def _add_framework(facts: Facts, framework: Framework, read: WheelFacts) -> None:
+    name, held, binaries = framework.name, read.contents.framework, read.binaries
+    found = facts["frameworks"][name] = framework_of(held.build) if held and held.build else unknown_framework()
+    found.update({"wheel": name, "version": facts["wheels"][name]["version"], "cuda_build": bool(held and held.build)})
+    if not held or not binaries:
         return
-    framework = facts["frameworks"][held.name] = framework_of(held.build) if held.build else unknown_framework()
-    framework.update({"wheel": wheel.name, "version": wheel.version, "cuda_build": held.build is not None})
     if binaries.numpy_1_only and "numpy" in facts["wheels"] and numbers(facts["wheels"]["numpy"]["version"]) >= (2,):
-        framework["numpy_error"] = "its extension was compiled for NumPy 1"
-    if held.build is None:
+        found["numpy_error"] = "its extension was compiled for NumPy 1"
+    if not held.build:
         return
-    if held.name == "torch":
-        # torch falls back on looking through every wheel's folder.
-        _load(facts, framework, [*held.opens, *_linked_by_torch(facts)], facts["libraries"])
-    else:
+    in_reach = facts["libraries"]
+    if not framework.finds_every_wheel:
         folders = [*facts["python"]["library_path"], *(f"{SITE_PACKAGES}/{part}" for part in binaries.search_path)]
-        framework["search_path"] = [folder.rstrip("/") for folder in folders]
-        in_reach = [file for file in facts["libraries"] if folder_of(file["path"]) in framework["search_path"]]
-        _load(facts, framework, held.opens, in_reach)
+        found["search_path"] = [folder.rstrip("/") for folder in folders]
+        in_reach = [file for file in in_reach if folder_of(file["path"]) in found["search_path"]]
+    _load(facts, found, framework.libraries_opened(held, cuda_needs(facts, name)), in_reach)
 
 
-def _linked_by_torch(facts: Facts) -> list[str]:
-    """Without a suffix where any release will do, as far as can be told."""
-    needs = cuda_needs(facts, "torch")
-    cuda = facts["frameworks"]["torch"]["cuda"] or ""
-    major = cuda.partition(".")[0]
-    # Until CUDA 12, CUPTI's file was named by the minor version too.
-    suffixes = {"cudart": f".{major}", "cublas": f".{major}", "cupti": f".{cuda if numbers(cuda) < (12,) else major}"}
-    return [f"lib{stem}.so{suffixes.get(stem, '')}" for stem in _LINKED_BY_TORCH if FAMILIES[stem] in needs]
-
-
-def _load(facts: Facts, framework: Framework, names: list[str], in_reach: list[WheelFile]) -> None:
+def _load(facts: Facts, framework: FrameworkFacts, names: list[str], in_reach: list[WheelFile]) -> None:
     missing = {}
     for name in names:
         copies = [file for file in in_reach if f"{file_name(file['path'])}.".startswith(f"{name}.")]

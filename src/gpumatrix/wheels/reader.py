@@ -9,26 +9,23 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from gpumatrix.errors import MachineError
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.lock import Wheel
+from gpumatrix.model.wheel_facts import WheelFacts
 from gpumatrix.system.cache import WHEEL_FACTS, cache_root
 from gpumatrix.system.download import download
 from gpumatrix.system.files import write_atomically
 from gpumatrix.system.once import Once
 from gpumatrix.system.remote_zip import NoRanges, RemoteFile
-from gpumatrix.wheels.binaries import Binaries, read_binaries, shipped
-from gpumatrix.wheels.contents import WheelContents, read_contents
+from gpumatrix.wheels.binaries import shipped
+from gpumatrix.wheels.contents import read_contents
 from gpumatrix.wheels.store import check_hash
 
 # Raise it when the same wheel starts to give other facts.
-_READING = 1
-
-
-class WheelFacts(BaseModel):
-    contents: WheelContents
-    binaries: Binaries | None = None
+_READING = 2
 
 
 @dataclass
@@ -56,7 +53,7 @@ class WheelReader:
                 contents = read_contents(archive, wheel.name)
                 binaries = self._shipped.get(wheel.sha256)
                 if contents.framework and not binaries:
-                    binaries = read_binaries(archive, wheel.name, wheel.file)
+                    binaries = FRAMEWORKS[contents.framework.name].read_binaries(archive, wheel.file)
         except (zipfile.BadZipFile, zlib.error, NoRanges, SyntaxError, ValueError, TypeError, EOFError) as error:
             raise MachineError(
                 f"{wheel.file} cannot be read as a wheel: {error}",

@@ -1,4 +1,4 @@
-"""Faults for the checks that need both frameworks, or neither."""
+"""Faults for the checks that need two frameworks, or none."""
 
 from dataclasses import replace
 
@@ -12,6 +12,13 @@ def cuda_sees_a_stranger(machine):
 FAULTS = {
     "coexistence.shared-memory": Fault(too_large("tensorflow.ones"), "changed elements of TensorFlow's"),
     "coexistence.dlpack": Fault(too_large("torch.utils.dlpack.from_dlpack"), "in torch: got [5.0"),
+    "coexistence.jax-torch-shared-memory": Fault(too_large("torch.nn.functional.conv2d"), "torch's convolution"),
+    "coexistence.jax-tensorflow-shared-memory": Fault(
+        after("conformance.checks.test_jax_coexistence.put", lambda held: held.at[5].set(0)),
+        "changed elements of JAX's",
+    ),
+    "coexistence.jax-torch-dlpack": Fault(too_large("jax.numpy.from_dlpack"), "in torch: got [6.25"),
+    "coexistence.jax-tensorflow-dlpack": Fault(too_large("tensorflow.experimental.dlpack.from_dlpack"), "got [6.0"),
     "detection.nvml-agrees": Fault(after("__main__.pretend_machine", cuda_sees_a_stranger), "GPU-stranger"),
     "neighbours.opencv-device-count": Fault(returns("cv2.cuda.getCudaEnabledDeviceCount", 1), "got 1"),
 }

@@ -59,7 +59,7 @@ def together(*plants):
 
 def unimportable(package):
     def plant(patch):
-        sys.modules["conformance.support.frameworks"].load_tensorflow.cache_clear()
+        sys.modules["conformance.frameworks.tensorflow"]._import_once.cache_clear()
         patch.setitem(sys.modules, package, None)
 
     return plant

@@ -23,21 +23,21 @@ def pretend_machine():
     return suite("machine").Machine("570.1", "12.8", (gpu,), (gpu,), (gpu.uuid,))
 
 
-def logical_cpus_for_gpus(patch):
-    real = suite("support.frameworks").tensorflow_name
-    stand_ins = {"cuda:0": "cpu:1", "cuda:1": "cpu:0"}
+def logical_cpus_for_gpus(patch, framework):
+    naming = {"tensorflow": "tensorflow_name", "jax": "jax_device"}[framework]
+    real, stand_ins = getattr(suite(f"frameworks.{framework}"), naming), {"cuda:0": "cpu:1", "cuda:1": "cpu:0"}
     for name, module in list(sys.modules.items()):
-        if name.startswith("conformance.") and hasattr(module, "tensorflow_name"):
-            patch.setattr(module, "tensorflow_name", lambda device: real(stand_ins.get(device, device)))
-    returns("tensorflow.config.experimental.get_memory_info", {"current": 0})(patch)
+        if name.startswith("conformance.") and hasattr(module, naming):
+            patch.setattr(module, naming, lambda *given: real(*given[:-1], stand_ins.get(given[-1], given[-1])))
+    if framework == "tensorflow":
+        returns("tensorflow.config.experimental.get_memory_info", {"current": 0})(patch)
 
 
 def attempt(check, device, *plants):
     """How the check ended: None if it passed."""
     body = getattr(suite(f"checks.{check.module}"), check.function)
     makers = {
-        "torch": suite("support.frameworks").load_torch,
-        "tf": suite("support.frameworks").load_tensorflow,
+        **{adapter.fixture: adapter.load for adapter in suite("frameworks").ADAPTERS.values()},
         "np": lambda: importlib.import_module("numpy"),
         "device": lambda: device,
         "note": lambda: print,
@@ -47,7 +47,7 @@ def attempt(check, device, *plants):
         if device == GPU and "torch" in check.frameworks:
             stack.enter_context(importlib.import_module("pretend_gpu").installed(patch, pretend_machine().gpus[0]))
         elif device == GPU:
-            logical_cpus_for_gpus(patch)
+            logical_cpus_for_gpus(patch, *check.frameworks)
         for plant in filter(None, plants):
             plant(patch)
         try:

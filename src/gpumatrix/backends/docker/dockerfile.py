@@ -49,7 +49,7 @@ def image_variables(row: Row) -> dict[str, str]:
 
 
 def image_labels(row: Row, lock: Dated) -> dict[str, str]:
-    versions = ", ".join(f"{axis} {version}" for axis, version in row.versions.items() if version)
+    versions = ", ".join(f"{axis} {version}" for axis, version in row.versions.items())
     return {
         "org.opencontainers.image.title": row.name,
         "org.opencontainers.image.description": f"gpumatrix row: {versions}",

@@ -13,6 +13,8 @@ import jinja2
 
 from gpumatrix import __version__
 from gpumatrix.errors import InputError
+from gpumatrix.lock.listing import open_matrix
+from gpumatrix.system.files import write_new_files
 
 GITHUB_JOBS = 256
 GITLAB_JOBS = 200
@@ -40,7 +42,16 @@ class Pipeline:
     with_atlas: bool
 
 
-def pipeline_files(service: str, pipeline: Pipeline) -> dict[Path, str]:
+def write_pipeline(service: str, pipeline: Pipeline, *, overwrite: bool) -> list[Path]:
+    open_matrix(Path(pipeline.matrix))  # a mistake in it is cheaper to learn of here than on a runner
+    files = _pipeline_files(service, pipeline)
+    write_new_files(files, overwrite=overwrite)
+    for file in (file for file in files if file.suffix == ".sh"):
+        file.chmod(0o755)
+    return list(files)
+
+
+def _pipeline_files(service: str, pipeline: Pipeline) -> dict[Path, str]:
     _check(service, pipeline)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),

@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 
-from gpumatrix.conformance.probe.outcomes import CHECKS, NAMES
+from gpumatrix.conformance.frameworks import TITLES
+from gpumatrix.conformance.probe.outcomes import CHECKS
 from gpumatrix.model.result import RowResult
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def summarise(row: RowResult, *, imagined: bool, full: bool) -> str:
-    versions = ", ".join(f"{NAMES.get(name, name.title())} {version}" for name, version in row.installed.items())
+    versions = ", ".join(f"{TITLES.get(name, name.title())} {version}" for name, version in row.installed.items())
     lines = [f"{row.name}: {versions}", _machine(row, imagined), ""]
     for finding in row.findings:
         lines.append(f"{finding.code}: {finding.message}")

@@ -1,38 +1,34 @@
 """From a row to its predicted result."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import date
 from functools import partial
 
-from pydantic import ValidationError
-
-from gpumatrix import __version__
+from gpumatrix.commands.prediction.daily import DailyCache
 from gpumatrix.diagnose.faults.fault import Fault
 from gpumatrix.diagnose.findings import find_faults
 from gpumatrix.diagnose.hardware import Target
-from gpumatrix.diagnose.local_paths import without_local_paths
-from gpumatrix.diagnose.remedy import Remedy
+from gpumatrix.diagnose.local_paths import cleaned, path_remover
 from gpumatrix.diagnose.requested import Requested
 from gpumatrix.diagnose.stack import builds_of, installed_versions
-from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError
 from gpumatrix.lock.files import current_lock
 from gpumatrix.lock.locking import locate_wheels, lock_row
 from gpumatrix.lock.uv import Answers, Resolver
 from gpumatrix.model.lock import Lock, RemoteWheel, Wheel
 from gpumatrix.model.result import RowResult
-from gpumatrix.model.row import Indexes, Matrix, Row
+from gpumatrix.model.row import Matrix, Row
+from gpumatrix.model.wheel_facts import WheelFacts
+from gpumatrix.report.fixes import finding_of
+from gpumatrix.results.atlas import known_releases
 from gpumatrix.results.rows import error_result, row_result
-from gpumatrix.system import index_settings as settings
-from gpumatrix.system.cache import INDEX_METADATA, cache_root
-from gpumatrix.system.files import write_atomically
 from gpumatrix.system.once import Once
 from gpumatrix.system.workers import as_they_finish
 from gpumatrix.wheels.expected import expected_facts
-from gpumatrix.wheels.reader import WheelFacts, WheelReader
+from gpumatrix.wheels.reader import WheelReader
 from gpumatrix.wheels.store import address_among
 
 UNSEEN = (
@@ -51,48 +47,39 @@ class Prediction:
 
 
 class Predictor:
+    """Judges rows from their wheels. Without `whole_wheels`, an index that serves no ranges is an error."""
+
     def __init__(
-        self, matrix: Matrix, target: Target | None = None, *, refresh: bool = False, whole_wheels: bool = True
+        self,
+        matrix: Matrix,
+        target: Target | None = None,
+        *,
+        refresh: bool = False,
+        whole_wheels: bool = True,
+        as_of: date | None = None,
     ) -> None:
         self.reader = WheelReader(whole_wheels=whole_wheels)
         self.target = target or Target()
         self._matrix = matrix
-        self._refresh = refresh
+        self.daily = DailyCache(matrix.indexes, as_of, refresh=refresh)
+        self._as_of = as_of
         self._answers = Answers()
-        self._locks: Once[Lock] = Once()
         self._pool = ThreadPoolExecutor(_WHEELS_AT_ONCE)
 
     def resolver(self, python: str, torch_build: str | None = None) -> Resolver:
-        return Resolver(python, self._matrix.indexes, torch_build=torch_build, answers=self._answers)
-
-    def results(self, rows: Sequence[Row]) -> Generator[RowResult, None, None]:
-        """As they finish. A fault of the machine is its row's `error`."""
-
-        def result(row: Row) -> RowResult:
-            try:
-                return self.predict(row).result
-            except MachineError as error:
-                return error_result(row, None, error)
-
-        with closing(as_they_finish(result, rows, ROWS_AT_ONCE)) as finished:
-            yield from finished
+        return Resolver(python, self._matrix.indexes, self._as_of, torch_build=torch_build, answers=self._answers)
 
     def predict(self, row: Row) -> Prediction:
         lock = self._lock(row)
         if lock.conflict:
             return Prediction(row_result(row, lock, "conflict", findings=(lock.conflict,)), lock)
         facts = expected_facts(row, self._read(row, lock))
-        faults = find_faults(facts, Requested.of_row(row).expected, self.target, Remedy(facts, is_row=True))
-        findings = [fault.finding for fault in faults]
+        faults = find_faults(facts, Requested.of_row(row).expected, self.target, known_releases)
         result = row_result(
             row,
             lock,
             "predicted-broken" if faults else "predicted-ok",
-            # Evidence reads as in a measured result, while a fix keeps its {site-packages}.
-            findings=[
-                short.model_copy(update={"fix": finding.fix})
-                for finding, short in zip(findings, without_local_paths(findings, facts, "-", "-"), strict=True)
-            ],
+            findings=list(map(finding_of, cleaned(faults, path_remover(facts)))),
             installed={**installed_versions(facts), "python": row.python},
             builds=builds_of(facts),
             gpus=self.target.gpus,
@@ -115,23 +102,18 @@ class Predictor:
         """The committed one, or one that is made for the day and kept in the cache."""
         if committed := current_lock(self._matrix, row):
             return committed
-        key = digest_of(__version__, row.resolver_input, _index_identity(self._matrix.indexes))
-        return self._locks.get(key, partial(self._todays_lock, row, key))
-
-    def _todays_lock(self, row: Row, key: str) -> Lock:
-        file = cache_root() / INDEX_METADATA / "locks" / f"{key}.json"
-        with suppress(OSError, ValidationError):
-            lock = Lock.model_validate_json(file.read_bytes())
-            if lock.as_of == datetime.now(timezone.utc).date() and not self._refresh:
-                return lock
-        lock = lock_row(row, self._matrix.indexes, answers=self._answers)
-        write_atomically(file, lock.model_dump_json(), durable=False)
-        return lock
+        make = partial(lock_row, row, self._matrix.indexes, as_of=self._as_of, answers=self._answers)
+        return self.daily.get(Lock, row.resolver_input, make)
 
 
-def _index_identity(indexes: Indexes) -> list[str | None]:
-    return [
-        settings.default_index(indexes.default),
-        settings.torch_index(indexes.torch, ""),
-        *settings.index_variables(),
-    ]
+def results_of(judge: Callable[[Row], Prediction], rows: Sequence[Row]) -> Generator[RowResult, None, None]:
+    """As they finish. A fault of the machine is its row's `error`."""
+
+    def result(row: Row) -> RowResult:
+        try:
+            return judge(row).result
+        except MachineError as error:
+            return error_result(row, None, error)
+
+    with closing(as_they_finish(result, rows, ROWS_AT_ONCE)) as finished:
+        yield from finished

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from gpumatrix.commands.prediction.predictor import Prediction, Predictor
 from gpumatrix.conformance.common.names import numbers
-from gpumatrix.diagnose.faults.fault import RowChange
 from gpumatrix.errors import InputError, MachineError
-from gpumatrix.lock.conflicts import needless_extra
+from gpumatrix.frameworks import BUILD_INDEX, FRAMEWORKS, WITH_BUILDS, requirement_for
 from gpumatrix.lock.listing import list_releases
+from gpumatrix.lock.uv_messages import Unsatisfiable
 from gpumatrix.matrix.ranges import VersionRange
+from gpumatrix.model.fix import Fix, RowEdit
 from gpumatrix.model.result import Build
-from gpumatrix.model.row import Row, requirement_for
+from gpumatrix.model.row import NEVER, Row
 from gpumatrix.model.versions import major, minor_release, pythons_nearest
 from gpumatrix.results.evidence import Measurements
 from gpumatrix.results.verdicts import PREDICTED, WORKING
@@ -20,17 +21,20 @@ from gpumatrix.system.once import Once
 
 # Each change can uncover one more fault.
 _MOST_CHANGES = 4
-# In minor releases, of both frameworks together.
+# In minor releases, of all frameworks together.
 _FARTHEST = 16
+# Three frameworks have a thousand neighbours within that.
+_MOST_NEIGHBOURS = 200
 _EVERY_RELEASE = VersionRange(">=1")
-# Earlier releases do not bring their CUDA libraries as wheels.
-_WORTH_OFFERING = {"torch": VersionRange(">=1.13"), "tensorflow": VersionRange(">=2.14")}
 
 
 class Search:
+    """The one source of cures, for `repair` and for the fix in a conflict's lock."""
+
     def __init__(self, predictor: Predictor, measured: Measurements) -> None:
         self.untried: str | None = None
         self.target = predictor.target
+        self.evidence = measured.digest  # names the measurements that steer it
         self._predictor = predictor
         self._measured = measured
         self._judged: Once[Prediction] = Once()
@@ -53,9 +57,11 @@ class Search:
                 yield cure
 
     def _installable(self, row: Row) -> Row:
-        findings = self.judge(Row("", row.python, tensorflow=row.tensorflow)).result.findings if row.tensorflow else ()
-        dropping = filter(None, (needless_extra(line) for finding in findings for line in finding.evidence))
-        return replace(row, overrides=tuple(dict.fromkeys([*row.overrides, *dropping])))
+        """Without the packages of a CUDA extra that have no wheel and are not needed."""
+        with_extras = (name for name in row.frameworks if FRAMEWORKS[name].cuda_extra)
+        findings = [finding for name in with_extras for finding in self.judge(_alone(row, name)).result.findings]
+        needless = (Unsatisfiable(line).needless_package for finding in findings for line in finding.evidence)
+        return RowEdit(overrides=tuple(f"{package}; {NEVER}" for package in needless if package)).applied_to(row)
 
     def _mended(self, row: Row) -> tuple[Row, Prediction] | None:
         for _ in range(_MOST_CHANGES):
@@ -66,11 +72,11 @@ class Search:
             if prediction.result.verdict in WORKING:
                 is_doubtful = prediction.result.verdict in PREDICTED and self._measured.doubt(prediction.result)
                 return None if is_doubtful else (row, prediction)
-            changes = [fault.change for fault in prediction.faults]
-            if not changes or not all(changes):
+            edits = [_sure_edit(fault.fix) for fault in prediction.faults]
+            if not edits or not all(edits):
                 return None
-            for change in filter(None, changes):
-                row = _changed(row, change)
+            for edit in filter(None, edits):
+                row = edit.applied_to(row)
         return None
 
     def _starts(self, row: Row, *, is_own: bool) -> Iterator[Row]:
@@ -84,7 +90,7 @@ class Search:
         for key in ("packages", "overrides"):
             for dropped in getattr(row, key):
                 yield replace(row, **{key: tuple(kept for kept in getattr(row, key) if kept != dropped)})  # type: ignore[arg-type]
-        for built in self._other_torch_builds(free):
+        for built in self._other_builds(free):
             yield from (built, *self._on_shared_libraries(built))
         if not self._has_wheels(row) and (other := next(filter(self._has_wheels, _other_pythons(row)), None)):
             yield from self._starts(other, is_own=True)
@@ -95,53 +101,63 @@ class Search:
             yield from (replace(row, cudnn=cudnn), replace(row, cuda=cuda), replace(row, cuda=cuda, cudnn=cudnn))
 
     def _shared(self, row: Row) -> tuple[str, str] | None:
-        """The oldest CUDA and cuDNN that serve both frameworks, since those serve the most GPUs."""
-        torch, tensorflow = self._build(row, "torch"), self._build(row, "tensorflow")
-        if not torch or not tensorflow:
+        """The oldest CUDA and cuDNN that serve every framework, since those serve the most GPUs."""
+        builds = self._builds(row)
+        if len(builds) < len(row.frameworks):
             return None
+        cudnns = [
+            (FRAMEWORKS[name].links_its_pins and build.cudnn_loaded) or build.cudnn_compiled
+            for name, build in builds.items()
+        ]
         shared = []
-        for pair in (
-            (torch.cuda, tensorflow.cuda),
-            (torch.cudnn_loaded or torch.cudnn_compiled, tensorflow.cudnn_compiled),
-        ):
-            versions = [version for version in pair if version]
+        for given in ([build.cuda for build in builds.values()], cudnns):
+            versions = [version for version in given if version]
             if len(set(map(major, versions))) != 1:
                 return None
             shared.append(minor_release(max(versions, key=numbers)))
         return shared[0], shared[1]
 
-    def _build(self, row: Row, framework: str) -> Build | None:
-        if framework == "torch":
-            alone = Row("", row.python, torch=row.torch, torch_build=row.torch_build, cuda=row.cuda)
-        else:
-            alone = self._installable(Row("", row.python, tensorflow=row.tensorflow))
-        return self.judge(alone).result.builds.get(framework)
+    def _builds(self, row: Row) -> dict[str, Build]:
+        """What each framework is by itself. One that serves several CUDA majors follows the others."""
+        builds: dict[str, Build] = {}
+        for name in sorted(row.frameworks, key=lambda name: bool(FRAMEWORKS[name].cuda_majors)):
+            alone = self._installable(_alone(row, name))
+            if name == WITH_BUILDS:
+                alone = replace(alone, torch_build=row.torch_build, cuda=row.cuda)
+            elif others := {major(build.cuda or "") for build in builds.values()} & {*FRAMEWORKS[name].cuda_majors[1:]}:
+                alone = replace(alone, cuda=max(others))
+            if build := self.judge(alone).result.builds.get(name):
+                builds[name] = build
+        return builds
 
-    def _other_torch_builds(self, row: Row) -> Iterator[Row]:
-        own = self._build(row, "torch") if row.torch else None
-        partner = self._build(row, "tensorflow") if own and row.tensorflow else None
+    def _other_builds(self, row: Row) -> Iterator[Row]:
+        builds = self._builds(row) if WITH_BUILDS in row.frameworks else {}
+        own = builds.pop(WITH_BUILDS, None)
         if not own or not own.cuda or self.untried:
             return
+        served = [FRAMEWORKS[name].cuda_majors or [major(build.cuda or "")] for name, build in builds.items()]
         for cuda in reversed(list_releases(self._predictor.resolver(row.python), "cuda", _EVERY_RELEASE)):
-            if cuda == minor_release(own.cuda) or (partner and major(partner.cuda or "") != major(cuda)):
+            if cuda == minor_release(own.cuda) or not all(major(cuda) in majors for majors in served):
                 continue
             build = "cu" + cuda.replace(".", "")
             try:
-                exists = self._predictor.resolver(row.python, build).version_of(f"torch=={own.version}+{build}")
+                exists = self._predictor.resolver(row.python, build).version_of(f"{WITH_BUILDS}=={own.version}+{build}")
             except MachineError:
-                self.untried = "PyTorch's index did not answer, so other builds of torch were not tried."
+                self.untried = (
+                    f"{BUILD_INDEX.owner}'s index did not answer, so other builds of {WITH_BUILDS} were not tried."
+                )
                 return
             if exists:
                 yield replace(row, torch_build=build, cuda=cuda)
 
     def _has_wheels(self, row: Row) -> bool:
         resolver = self._predictor.resolver(row.python)
-        return all(resolver.version_of(requirement_for(name, version)) for name, version in row.frameworks.items())
+        return all(resolver.resolves(requirement_for(name, version)) for name, version in row.frameworks.items())
 
     def _neighbours(self, row: Row) -> Iterator[Row]:
         resolver = self._predictor.resolver(row.python)
         choices = [
-            _by_distance(version, list_releases(resolver, name, _WORTH_OFFERING[name]))
+            _by_distance(version, list_releases(resolver, name, VersionRange(f">={FRAMEWORKS[name].oldest}")))
             for name, version in row.frameworks.items()
         ]
 
@@ -150,10 +166,14 @@ class Search:
             distances = [distance for distance, _ in combination]
             return sum(distances), sum(map(bool, distances)), [-n for _, v in combination for n in numbers(v)]
 
-        for combination in sorted(itertools.product(*choices), key=rank):
+        for combination in sorted(itertools.product(*choices), key=rank)[: _MOST_NEIGHBOURS + 1]:
             if 0 < rank(combination)[0] <= _FARTHEST:
                 versions = dict(zip(row.frameworks, (version for _, version in combination), strict=True))
-                yield replace(row, torch=versions.get("torch"), tensorflow=versions.get("tensorflow"))
+                yield row.with_versions(versions)
+
+
+def _alone(row: Row, framework: str) -> Row:
+    return Row("", row.python, frameworks={framework: row.frameworks[framework]})
 
 
 def _by_distance(version: str, releases: list[str]) -> list[tuple[int, str]]:
@@ -171,10 +191,8 @@ def _other_pythons(row: Row) -> list[Row]:
     return [replace(row, python=python) for python in pythons_nearest(row.python)]
 
 
-def _changed(row: Row, change: RowChange) -> Row:
-    return replace(
-        row,
-        packages=tuple(dict.fromkeys(row.packages + change.packages)),
-        env=tuple(sorted({**dict(row.env), **change.env}.items())),
-        cudnn=change.cudnn or row.cudnn,
-    )
+def _sure_edit(fix: Fix) -> RowEdit | None:
+    """One that leaves the frameworks as they are, since other releases are tried in their own turn."""
+    if not isinstance(fix.edit, RowEdit) or fix.needs_gpu_to_confirm or FRAMEWORKS.keys() & fix.edit.versions:
+        return None
+    return fix.edit

@@ -7,22 +7,32 @@ from dataclasses import dataclass, replace
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.diagnose import serving
+from gpumatrix.diagnose.faults import machine
 from gpumatrix.diagnose.hardware import Target
+from gpumatrix.diagnose.stack import facts_of_builds
+from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.matrix.ranges import VersionRange
 from gpumatrix.model.finding import Finding
 from gpumatrix.model.result import RowResult
-from gpumatrix.model.row import FRAMEWORKS
+from gpumatrix.model.row import DEFAULT_PYTHON
 from gpumatrix.model.versions import has_prefix
+from gpumatrix.report.fixes import finding_of
+from gpumatrix.results.atlas import known_releases
 from gpumatrix.results.evidence import Measurements, applies_to, recipe, weightiest_first
-from gpumatrix.results.rows import version_of
+from gpumatrix.results.rows import frameworks_of, version_of
 from gpumatrix.results.verdicts import WORKING
 
 Limits = Mapping[str, str | VersionRange]
 Kind = tuple[str, ...]  # the frameworks in a row
 
+# Each alone, and the first two together. Any other mix is offered when it is asked for.
+_USUAL_KINDS = [*((name,) for name in FRAMEWORKS), tuple(FRAMEWORKS)[:2]]
+
 
 @dataclass(frozen=True)
 class Option:
+    """A known result, and what keeps it from the machine in question."""
+
     result: RowResult
     obstacles: tuple[Finding, ...]
     only_by_ptx: bool
@@ -43,6 +53,8 @@ class Option:
 
 @dataclass(frozen=True)
 class Advice:
+    """The answer for one kind of row."""
+
     kind: Kind
     offered: tuple[Option, ...]
     refused: tuple[Option, ...]  # those newer than all that are offered, newest first
@@ -50,11 +62,9 @@ class Advice:
 
 def advise(results: Sequence[RowResult], target: Target, limits: Limits, count: int) -> list[Advice]:
     named = tuple(name for name in FRAMEWORKS if name in limits)
-    by_kind: dict[Kind, list[RowResult]] = {
-        kind: [] for kind in ([named] if named else [("torch",), ("tensorflow",), FRAMEWORKS])
-    }
+    by_kind: dict[Kind, list[RowResult]] = {kind: [] for kind in ([named] if named else _USUAL_KINDS)}
     for result in _best_evidence(results, target):
-        kind = tuple(name for name in FRAMEWORKS if version_of(result, name))
+        kind = frameworks_of(result)
         if kind in by_kind and all(_within(result, axis, limit) for axis, limit in limits.items()):
             by_kind[kind].append(result)
     return [
@@ -86,14 +96,16 @@ def _best_evidence(results: Sequence[RowResult], target: Target) -> Iterator[Row
 
 
 def _option(result: RowResult, target: Target) -> Option:
-    obstacles = (*serving.obstacles(result.builds, target), *result.findings)
-    if result.verdict in WORKING and len(result.builds) < sum(bool(version_of(result, name)) for name in FRAMEWORKS):
+    facts = facts_of_builds(result.builds, version_of(result, "python") or DEFAULT_PYTHON)
+    obstacles = (*map(finding_of, machine.find(facts, target, known_releases)), *result.findings)
+    if result.verdict in WORKING and len(result.builds) < len(frameworks_of(result)):
         obstacles += (Finding(code="cpu-only-build", message=f"{result.name} has no code for any GPU.", fix=""),)
     option = Option(result, obstacles, only_by_ptx=False)
     if option.obstacles:
         return option
     return replace(
-        option, only_by_ptx=any(serving.reach(result.builds, gpu.compute_capability).only_by_ptx for gpu in target.gpus)
+        option,
+        only_by_ptx=any(serving.gpu_support(result.builds, gpu.compute_capability).only_by_ptx for gpu in target.gpus),
     )
 
 

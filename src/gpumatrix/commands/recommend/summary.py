@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from gpumatrix.commands.recommend.choose import Advice, Option
-from gpumatrix.conformance.probe.outcomes import NAMES
+from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.model.finding import MACHINE_CODES, Finding
 from gpumatrix.report.cells import machine_words
 from gpumatrix.report.commands import install_command
@@ -19,7 +19,7 @@ _EVIDENCE = {
 
 
 def describe(advice: Advice) -> str:
-    lines = [" with ".join(NAMES[name] for name in advice.kind) + (" alone" if len(advice.kind) == 1 else "")]
+    lines = [" with ".join(TITLES[name] for name in advice.kind) + (" alone" if len(advice.kind) == 1 else "")]
     for option in advice.offered:
         lines += _offer(advice, option)
     if not advice.offered:
@@ -31,13 +31,13 @@ def describe(advice: Advice) -> str:
 
 
 def _title(advice: Advice, option: Option) -> str:
-    return " + ".join(f"{NAMES[name]} {version}" for name, version in zip(advice.kind, option.versions, strict=True))
+    return " + ".join(f"{TITLES[name]} {version}" for name, version in zip(advice.kind, option.versions, strict=True))
 
 
 def _offer(advice: Advice, option: Option) -> list[str]:
     result = option.result
     libraries = [
-        f"{NAMES[axis]} {'.'.join(version.split('.')[:2])}"
+        f"{TITLES[axis]} {'.'.join(version.split('.')[:2])}"
         for axis in ("cuda", "cudnn")
         if (version := version_of(result, axis))
     ]

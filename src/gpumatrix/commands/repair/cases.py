@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
+from gpumatrix.commands.prediction.conflicts import with_cure
 from gpumatrix.commands.prediction.predictor import ROWS_AT_ONCE, Prediction
 from gpumatrix.commands.prediction.search import Search
 from gpumatrix.errors import ExitStatus, MachineError
-from gpumatrix.matrix.write import key_line, row_keys, row_yaml
+from gpumatrix.matrix.write import changed_keys, dropped_keys, row_yaml
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.result import Repair, RowResult
 from gpumatrix.model.row import Row
@@ -21,6 +22,8 @@ _LONGEST_NAME = 100
 
 @dataclass(frozen=True)
 class Cure:
+    """A repaired row, and how it was judged."""
+
     row: Row
     lock: Lock
     result: RowResult
@@ -28,6 +31,8 @@ class Cure:
 
 @dataclass
 class Case:
+    """A row, how it was judged `before`, and the cure that is now on offer."""
+
     row: Row
     before: RowResult
     for_gpu: str | None = None
@@ -44,7 +49,7 @@ class Case:
     def matrix_row(self) -> str:
         """With `none` for what the repair takes out, which the file's defaults might otherwise put back."""
         row = self.cure.row if self.cure else self.row
-        return "\n  ".join([row_yaml(row), *_dropped(self.row, row)])
+        return "\n  ".join([row_yaml(row), *dropped_keys(self.row, row)])
 
     @property
     def status(self) -> ExitStatus:
@@ -61,7 +66,7 @@ class Case:
             )
             repair = Repair(
                 of=self.row.name,
-                changes=_changes(self.row, row),
+                changes=tuple(changed_keys(self.row, row)),
                 keeps_versions=row.frameworks == self.row.frameworks,
                 for_gpu=self.for_gpu,
             )
@@ -70,6 +75,8 @@ class Case:
 
 
 def open_cases(rows: Sequence[Row], search: Search) -> list[Case]:
+    """Each with its first cure, if it needs one."""
+
     def open_case(row: Row) -> Case:
         try:
             before = search.judge(row, as_locked=True).result.model_copy(
@@ -83,6 +90,11 @@ def open_cases(rows: Sequence[Row], search: Search) -> list[Case]:
             )
             if before.verdict not in WORKING:
                 case.advance()
+            if before.verdict == "conflict":
+                conflicts = [
+                    with_cure(finding, row, case.cure.row if case.cure else None) for finding in before.findings
+                ]
+                case.before = before.model_copy(update={"findings": tuple(conflicts)})
         except MachineError as error:
             return Case(row, error_result(row, None, error))
         return case
@@ -90,13 +102,3 @@ def open_cases(rows: Sequence[Row], search: Search) -> list[Case]:
     with closing(as_they_finish(open_case, rows, ROWS_AT_ONCE)) as finished:
         cases = {case.row.name: case for case in finished}
     return [cases[row.name] for row in rows]
-
-
-def _changes(before: Row, after: Row) -> tuple[str, ...]:
-    old, new = row_keys(replace(before, name="")), row_keys(replace(after, name=""))
-    changed = [key_line(key, value) for key, value in new.items() if old.get(key) != value]
-    return (*changed, *_dropped(before, after))
-
-
-def _dropped(before: Row, after: Row) -> list[str]:
-    return [f"{key}: none" for key in row_keys(before) if key not in row_keys(after)]

@@ -2,6 +2,7 @@
 
 import textwrap
 
+from gpumatrix.commands.prediction.conflicts import NO_REPAIR
 from gpumatrix.commands.repair.cases import Case
 from gpumatrix.model.result import RowResult
 from gpumatrix.report.commands import install_command
@@ -17,7 +18,7 @@ def describe(case: Case) -> str:
     if case.before.verdict in UNJUDGED:
         return "\n".join([*lines, *(f"  {finding.fix}" for finding in case.before.findings)])
     if not case.cure:
-        return "\n".join([*lines, "  No repair was found, for these versions or for those near them."])
+        return "\n".join([*lines, f"  {NO_REPAIR}"])
     result = case.cure.result
     if result.repair and not result.repair.keeps_versions:
         lines.append("  No change was found that keeps these versions. The nearest that work follow.")

@@ -3,29 +3,24 @@
 import time
 import uuid
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
-import gpumatrix
 from gpumatrix.backends.hardware import Allocation, free_allocation
 from gpumatrix.backends.protocol import Job, Runtime
+from gpumatrix.commands.judging import judge_version, result_fields
 from gpumatrix.commands.project.snapshot import Snapshot
 from gpumatrix.commands.project.testing import ProjectTests, obstacle
 from gpumatrix.commands.run.builder import Builder
-from gpumatrix.conformance.catalogue import all_checks, suite_version
+from gpumatrix.conformance.catalogue import all_checks
 from gpumatrix.diagnose.examine import examine
 from gpumatrix.diagnose.requested import Requested
 from gpumatrix.digests import digest_of
 from gpumatrix.model.result import RowResult, now
 from gpumatrix.report.progress import Progress
+from gpumatrix.results.atlas import known_releases
 from gpumatrix.results.cache import recall, remember
 from gpumatrix.results.rows import row_result
 from gpumatrix.system.environment import Environment
-from gpumatrix.system.files import file_sha256
 from gpumatrix.system.processes import Say
-
-# With the suite, every file that decides a verdict or the words of a finding.
-JUDGING = ("diagnose/**/*", "frameworks/**/*", "model/**/*")
 
 
 @dataclass(frozen=True)
@@ -37,6 +32,8 @@ class CheckSettings:
 
 
 class Measurer:
+    """Builds and checks rows, each on an allocation of GPUs that no other row holds."""
+
     def __init__(
         self,
         builder: Builder,
@@ -95,11 +92,13 @@ class Measurer:
         self._progress.stage(job.row.name, "checking")
         started = time.monotonic()
         wanted = Requested.of_row(job.row, tuple(device.uuid for device in allocation))
-        found = examine(environment, wanted, full=True, log=log, check_timeout=self._settings.check_timeout)
+        found = examine(
+            environment, wanted, full=True, releases=known_releases, log=log, check_timeout=self._settings.check_timeout
+        )
         return row_result(
             job.row,
             job.lock,
-            **vars(found),
+            **result_fields(found),
             backend=self._backend.name,
             base_image=runtime and runtime.image,
             base_image_id=runtime and runtime.image_id,
@@ -121,7 +120,7 @@ class Measurer:
             job.row.env,
             self._backend.name,
             runtime and runtime.identity,
-            _judge_version(),
+            judge_version(),
             vars(self._settings),
             [device.gpu.model_dump() for device in allocation],
             self._driver,
@@ -132,11 +131,3 @@ def _remember(key: str, result: RowResult) -> None:
     # Running out of time may say more about the machine's load than about the row.
     if not any(part and part.outcome == "timeout" for part in (*result.checks, result.project)):
         remember(key, result)
-
-
-@cache
-def _judge_version() -> str:
-    """Changes with the suite, and with the rules that turn its facts into findings."""
-    rules = sorted(file for name in JUDGING for file in Path(gpumatrix.__file__).parent.glob(name))
-    hashes = [file_sha256(file) for file in rules if file.is_file() and file.suffix != ".pyc"]
-    return digest_of(gpumatrix.__version__, suite_version(), hashes)

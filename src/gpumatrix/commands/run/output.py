@@ -12,7 +12,8 @@ from gpumatrix.model.row import Matrix, Row
 from gpumatrix.report.cells import verdict_words
 from gpumatrix.report.folder import write_reports
 from gpumatrix.results.merge import by_name, machine_of
-from gpumatrix.results.rows import is_current
+from gpumatrix.results.rows import row_result
+from gpumatrix.results.staleness import marked
 from gpumatrix.results.store import RESULTS_FILE, stored_results
 from gpumatrix.system.files import NewerFormatError
 from gpumatrix.system.index_settings import redact
@@ -46,9 +47,11 @@ class Output:
             write_reports(self._folder, Results(rows=tuple(rows)))
 
     def _updated(self, row: Row, fresh: RowResult | None, earlier: list[RowResult]) -> list[RowResult]:
-        lock = current_lock(self._matrix, row) if earlier else None
-        marked = (r.model_copy(update={"expect": row.expect, "stale": not is_current(r, row, lock)}) for r in earlier)
-        kept = [result for result in marked if result.gpus or not result.stale]
+        if not earlier:
+            return [fresh] if fresh else []
+        present = row_result(row, current_lock(self._matrix, row), "untested")
+        updated = (marked(result, present).model_copy(update={"expect": row.expect}) for result in earlier)
+        kept = [result for result in updated if result.gpus or not result.stale]
         if fresh is None or (fresh.verdict == "untested" and any(not result.stale for result in kept)):
             return kept
         return [fresh, *(result for result in kept if result.gpus and machine_of(result) != machine_of(fresh))]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from gpumatrix.backends.hardware import Hardware
-from gpumatrix.commands.prediction.predictor import Predictor
+from gpumatrix.commands.prediction.predictor import Predictor, results_of
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.model.finding import MACHINE_CODES
 from gpumatrix.model.result import RowResult
@@ -16,7 +16,7 @@ def refusals(matrix: Matrix, rows: Sequence[Row], hardware: Hardware) -> Iterato
     if not hardware.devices:
         return
     target = Target(tuple(device.gpu for device in hardware.devices), hardware.driver)
-    with closing(Predictor(matrix, target, whole_wheels=False).results(rows)) as predicted:
+    with closing(results_of(Predictor(matrix, target, whole_wheels=False).predict, rows)) as predicted:
         for result in predicted:
             if any(finding.code in MACHINE_CODES for finding in result.findings):
                 yield result

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any, Callable
 
+from ..frameworks.tensorflow import tensorflow_name
 from ..marks import check
 from ..support.conversions import BFLOAT16_SAMPLES, DTYPES, every_conversion, to_bfloat16
 from ..support.expect import expect_close, expect_equal, expect_on, expect_raises
-from ..support.frameworks import tensorflow_name
 
 LOGITS = [[2.0, 0.5, -1.0], [0.0, 1.0, 3.0]]
 CLASSES = [0, 1]

@@ -6,10 +6,11 @@ from typing import Any, Callable
 
 import pytest
 
+from ..frameworks.tensorflow import tensorflow_name
+from ..frameworks.torch import half_precisions
 from ..marks import check
 from ..support import references
 from ..support.expect import expect_close, expect_equal, expect_on
-from ..support.frameworks import half_precisions, tensorflow_name
 
 
 @check("casts.torch-half-matmul", needs=("numpy",), frameworks=("torch",))

@@ -7,9 +7,9 @@ from typing import Any
 
 import pytest
 
+from ..frameworks.tensorflow import tensorflow_name
 from ..marks import check
 from ..support.expect import expect_equal, expect_on, expect_raises
-from ..support.frameworks import tensorflow_name
 
 
 @check("casts.torch-numpy-sharing", needs=("numpy",), frameworks=("torch",))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..frameworks.tensorflow import tensorflow_name
 from ..marks import check
 from ..support import references
 from ..support.expect import expect_equal, expect_on
-from ..support.frameworks import tensorflow_name
-from ..support.operations import compare_tensorflow, compare_torch, tensorflow_convolution, torch_convolution
+from ..support.operations import compare, convolution
 
 # 64 MB of float32 each.
 HELD_ELEMENTS = 2**24
@@ -23,8 +23,8 @@ def test_shared_memory(torch: Any, tf: Any, np: Any, device: str) -> None:
     reference = references.convolution(np)
 
     for _ in range(2):
-        compare_torch(torch, device, "conv2d beside TensorFlow", torch_convolution(torch), reference)
-        compare_tensorflow(tf, device, "tf.nn.conv2d beside torch", tensorflow_convolution(tf), reference)
+        compare(torch, device, "conv2d beside TensorFlow", convolution(torch), reference)
+        compare(tf, device, "tf.nn.conv2d beside torch", convolution(tf), reference)
     expect_on("TensorFlow's ones", held_by_tensorflow, device)
     expect_equal("changed elements of TensorFlow's ones", int((held_by_tensorflow.numpy() != 1).sum()), 0)
     expect_equal("changed elements of torch's ones", int((held_by_torch != 1).sum()), 0)

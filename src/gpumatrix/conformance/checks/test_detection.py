@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Callable, Sequence
+from typing import Any, Callable
 from unittest import mock
 
 import pytest
 
+from ..frameworks import ADAPTERS
+from ..frameworks.tensorflow import tensorflow_name
 from ..machine import Machine
 from ..marks import check, not_run
-from ..support import frameworks, peers
+from ..support.detection import compare_cuda, compare_gpus, expect_hidden
 from ..support.expect import expect_equal, expect_on, mismatch
-from ..support.frameworks import tensorflow_name
-
-HIDING_SETTINGS = {"empty": "", "out of range": "99"}
 
 
 @check("detection.nvml-agrees", needs=("gpu",))
@@ -33,13 +32,13 @@ def test_nvml_agrees(machine: Machine) -> None:
 @check("detection.torch-imports", frameworks=("torch",), gate=True)
 def test_torch_imports(note: Callable[[str], None]) -> None:
     """torch can be imported."""
-    note(f"torch {frameworks.load_torch().__version__}")
+    note(f"torch {ADAPTERS['torch'].load().__version__}")
 
 
 @check("detection.torch-driver-cuda", needs=("gpu",), frameworks=("torch",), gate=True)
 def test_torch_driver_cuda(torch: Any, machine: Machine, note: Callable[[str], None]) -> None:
     """The driver supports the major version of the CUDA toolkit that torch was built with."""
-    note(_compare_cuda("torch.version.cuda", torch.version.cuda, machine))
+    note(compare_cuda("torch.version.cuda", torch.version.cuda, machine))
 
 
 @check("detection.torch-sees-gpus", needs=("gpu",), frameworks=("torch",), gate=True)
@@ -49,7 +48,7 @@ def test_torch_sees_gpus(torch: Any, machine: Machine) -> None:
     # Until CUDA is initialised, torch counts through NVML.
     torch.cuda.init()
     found = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
-    _compare_gpus("torch.cuda's devices", [(gpu.name, f"{gpu.major}.{gpu.minor}") for gpu in found], machine)
+    compare_gpus("torch.cuda's devices", [(gpu.name, f"{gpu.major}.{gpu.minor}") for gpu in found], machine)
 
 
 @check("detection.torch-kernel", frameworks=("torch",), gate=True)
@@ -61,7 +60,7 @@ def test_torch_kernel(torch: Any, device: str) -> None:
 @check("detection.torch-hidden-gpus", needs=("gpu",), frameworks=("torch",))
 def test_torch_hidden_gpus() -> None:
     """torch sees no GPU when CUDA_VISIBLE_DEVICES is empty or out of range."""
-    _expect_hidden("torch")
+    expect_hidden("torch")
 
 
 @check("detection.torch-hidden-too-late", needs=("gpu",), frameworks=("torch",))
@@ -75,14 +74,14 @@ def test_torch_hidden_too_late(torch: Any, device: str) -> None:
 @check("detection.tensorflow-imports", frameworks=("tensorflow",), gate=True)
 def test_tensorflow_imports(note: Callable[[str], None]) -> None:
     """TensorFlow can be imported."""
-    note(f"TensorFlow {frameworks.load_tensorflow().__version__}")
+    note(f"TensorFlow {ADAPTERS['tensorflow'].load().__version__}")
 
 
 @check("detection.tensorflow-driver-cuda", needs=("gpu",), frameworks=("tensorflow",), gate=True)
 def test_tensorflow_driver_cuda(tf: Any, machine: Machine, note: Callable[[str], None]) -> None:
     """The driver supports the major version of the CUDA toolkit that TensorFlow was built with."""
     toolkit = tf.sysconfig.get_build_info().get("cuda_version")
-    note(_compare_cuda("TensorFlow's cuda_version", toolkit, machine))
+    note(compare_cuda("TensorFlow's cuda_version", toolkit, machine))
 
 
 @check("detection.tensorflow-sees-gpus", needs=("gpu",), frameworks=("tensorflow",), gate=True)
@@ -90,7 +89,7 @@ def test_tensorflow_sees_gpus(tf: Any, machine: Machine) -> None:
     """TensorFlow sees the same GPUs as the driver, by count, name and compute capability."""
     details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
     found = [(gpu["device_name"], "{}.{}".format(*gpu["compute_capability"])) for gpu in details]
-    _compare_gpus("tf.config.list_physical_devices('GPU')", found, machine)
+    compare_gpus("tf.config.list_physical_devices('GPU')", found, machine)
 
 
 @check("detection.tensorflow-kernel", frameworks=("tensorflow",), gate=True)
@@ -102,7 +101,7 @@ def test_tensorflow_kernel(tf: Any, device: str) -> None:
 @check("detection.tensorflow-hidden-gpus", needs=("gpu",), frameworks=("tensorflow",))
 def test_tensorflow_hidden_gpus() -> None:
     """TensorFlow sees no GPU when CUDA_VISIBLE_DEVICES is empty or out of range."""
-    _expect_hidden("tensorflow")
+    expect_hidden("tensorflow")
 
 
 @check("detection.tensorflow-hidden-too-late", needs=("gpu",), frameworks=("tensorflow",))
@@ -111,19 +110,6 @@ def test_tensorflow_hidden_too_late(tf: Any, device: str) -> None:
     _run_tensorflow_kernel(tf, device)
     with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
         _run_tensorflow_kernel(tf, device)
-
-
-def _compare_cuda(call: str, toolkit: str | None, machine: Machine) -> str:
-    if not toolkit or not machine.driver_cuda:
-        pytest.skip(f"{call} is {toolkit!r} and the driver's CUDA is {machine.driver_cuda!r}")
-    # Within one major version, a newer toolkit runs on an older driver.
-    if int(toolkit.split(".")[0]) > int(machine.driver_cuda.split(".")[0]):
-        mismatch(call, toolkit, f"a major version that the driver supports (up to CUDA {machine.driver_cuda})")
-    return f"built with CUDA toolkit {toolkit}; the driver supports up to CUDA {machine.driver_cuda}"
-
-
-def _compare_gpus(call: str, found: Sequence[tuple[str, str]], machine: Machine) -> None:
-    expect_equal(call, list(found), [(gpu.name, gpu.compute_capability) for gpu in machine.gpus])
 
 
 def _run_torch_kernel(torch: Any, device: str) -> None:
@@ -137,10 +123,3 @@ def _run_tensorflow_kernel(tf: Any, device: str) -> None:
         result = tf.add(tf.constant([0.0, 1.0, 2.0, 3.0]), 1.5)
     expect_on("tf.add(range(4), 1.5)", result, device)
     expect_equal("tf.add(range(4), 1.5)", result.numpy().tolist(), [1.5, 2.5, 3.5, 4.5])
-
-
-def _expect_hidden(framework: str) -> None:
-    for label, setting in HIDING_SETTINGS.items():
-        with peers.running("print_gpu_count", framework, CUDA_VISIBLE_DEVICES=setting) as peer:
-            count = peer.answer()
-        expect_equal(f"{framework}'s GPU count with CUDA_VISIBLE_DEVICES {label} ({setting!r})", count, 0)

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..frameworks.tensorflow import tensorflow_name
 from ..marks import check
 from ..support import references
 from ..support.expect import expect_close, expect_on
-from ..support.frameworks import tensorflow_name
-from ..support.operations import compare_tensorflow, tensorflow_convolution
+from ..support.operations import compare, convolution
 
 
 @check("libraries.tensorflow-matmul", needs=("numpy",), frameworks=("tensorflow",))
 def test_tensorflow_matmul(tf: Any, np: Any, device: str) -> None:
     """TensorFlow multiplies matrices correctly, forward and backward (cuBLAS on a GPU)."""
-    compare_tensorflow(tf, device, "tf.matmul", tf.matmul, references.matmul(np))
+    compare(tf, device, "tf.matmul", tf.matmul, references.matmul(np))
 
 
 @check("libraries.tensorflow-convolution", needs=("numpy",), frameworks=("tensorflow",))
 def test_tensorflow_convolution(tf: Any, np: Any, device: str) -> None:
     """TensorFlow convolves correctly, forward and backward (cuDNN on a GPU)."""
-    compare_tensorflow(tf, device, "tf.nn.conv2d", tensorflow_convolution(tf), references.convolution(np))
+    compare(tf, device, "tf.nn.conv2d", convolution(tf), references.convolution(np))
 
 
 @check("libraries.tensorflow-fft", needs=("numpy",), frameworks=("tensorflow",))
@@ -32,13 +32,13 @@ def test_tensorflow_fft(tf: Any, np: Any, device: str) -> None:
         expect_on("tf.signal.fft", spectrum, device)
         return tf.stack([tf.math.real(spectrum), tf.math.imag(spectrum)])
 
-    compare_tensorflow(tf, device, "tf.signal.fft", transform, references.fft(np))
+    compare(tf, device, "tf.signal.fft", transform, references.fft(np))
 
 
 @check("libraries.tensorflow-solver", needs=("numpy",), frameworks=("tensorflow",))
 def test_tensorflow_solver(tf: Any, np: Any, device: str) -> None:
     """TensorFlow solves linear systems correctly, forward and backward (cuSOLVER on a GPU)."""
-    compare_tensorflow(tf, device, "tf.linalg.solve", tf.linalg.solve, references.solve(np))
+    compare(tf, device, "tf.linalg.solve", tf.linalg.solve, references.solve(np))
 
 
 @check("libraries.keras-rnn", needs=("keras", "numpy"), frameworks=("tensorflow",))
@@ -53,7 +53,7 @@ def test_keras_rnn(tf: Any, np: Any, device: str) -> None:
         layer.build(reference.inputs[0].shape)
         layer.set_weights([weight.astype("float32") for weight in references.lstm_weights(np)])
     # cuDNN keeps what its backward pass needs only when training.
-    compare_tensorflow(tf, device, "keras.layers.LSTM", lambda x: layer(x, training=True), reference)
+    compare(tf, device, "keras.layers.LSTM", lambda x: layer(x, training=True), reference)
 
 
 @check("libraries.keras-training-step", needs=("keras", "numpy"), frameworks=("tensorflow",))
@@ -73,4 +73,4 @@ def test_keras_training_step(tf: Any, np: Any, device: str) -> None:
 def test_tensorflow_xla(tf: Any, np: Any, device: str) -> None:
     """XLA compiles a function and its gradient correctly (with ptxas and libdevice on a GPU)."""
     compiled = tf.function(lambda a, b: tf.sin(a @ b) + tf.exp(a @ b / 8), jit_compile=True, autograph=False)
-    compare_tensorflow(tf, device, "tf.function(jit_compile=True)", compiled, references.fused(np))
+    compare(tf, device, "tf.function(jit_compile=True)", compiled, references.fused(np))

@@ -11,7 +11,7 @@ import pytest
 from ..marks import check, not_run
 from ..support import references
 from ..support.expect import expect_close
-from ..support.operations import compare_torch, torch_convolution
+from ..support.operations import compare, convolution
 
 TRITON_FLOOR = (7, 0)
 
@@ -19,13 +19,13 @@ TRITON_FLOOR = (7, 0)
 @check("libraries.torch-matmul", needs=("numpy",), frameworks=("torch",))
 def test_torch_matmul(torch: Any, np: Any, device: str) -> None:
     """torch multiplies matrices correctly, forward and backward (cuBLAS on a GPU)."""
-    compare_torch(torch, device, "torch.matmul", torch.matmul, references.matmul(np))
+    compare(torch, device, "torch.matmul", torch.matmul, references.matmul(np))
 
 
 @check("libraries.torch-convolution", needs=("numpy",), frameworks=("torch",))
 def test_torch_convolution(torch: Any, np: Any, device: str) -> None:
     """torch convolves correctly, forward and backward (cuDNN on a GPU)."""
-    compare_torch(torch, device, "conv2d", torch_convolution(torch), references.convolution(np))
+    compare(torch, device, "conv2d", convolution(torch), references.convolution(np))
 
 
 @check("libraries.torch-fft", needs=("numpy",), frameworks=("torch",))
@@ -37,14 +37,14 @@ def test_torch_fft(torch: Any, np: Any, device: str) -> None:
         return torch.stack([spectrum.real, spectrum.imag])
 
     with _skipping_gaps_in_mps(device):
-        compare_torch(torch, device, "torch.fft.fft", transform, references.fft(np))
+        compare(torch, device, "torch.fft.fft", transform, references.fft(np))
 
 
 @check("libraries.torch-solver", needs=("numpy",), frameworks=("torch",))
 def test_torch_solver(torch: Any, np: Any, device: str) -> None:
     """torch solves linear systems correctly, forward and backward (cuSOLVER on a GPU)."""
     with _skipping_gaps_in_mps(device):
-        compare_torch(torch, device, "torch.linalg.solve", torch.linalg.solve, references.solve(np))
+        compare(torch, device, "torch.linalg.solve", torch.linalg.solve, references.solve(np))
 
 
 @check("libraries.torch-rnn", needs=("numpy",), frameworks=("torch",))
@@ -55,7 +55,7 @@ def test_torch_rnn(torch: Any, np: Any, device: str) -> None:
     weights = {"weight_ih": kernel.T, "weight_hh": recurrent.T, "bias_ih": bias, "bias_hh": 0 * bias}
     layer.load_state_dict({f"{name}_l0": torch.tensor(value.tolist()) for name, value in weights.items()})
     layer.to(device)
-    compare_torch(torch, device, "torch.nn.LSTM", lambda x: layer(x)[0], references.lstm(np))
+    compare(torch, device, "torch.nn.LSTM", lambda x: layer(x)[0], references.lstm(np))
 
 
 @check("libraries.torch-training-step", frameworks=("torch",))
@@ -93,7 +93,7 @@ def _compare_compiled(torch: Any, np: Any, device: str, backend: str) -> None:
             raise
         pytest.skip(str(error))
     try:
-        compare_torch(torch, device, f"torch.compile(backend={backend!r})", compiled, references.fused(np))
+        compare(torch, device, f"torch.compile(backend={backend!r})", compiled, references.fused(np))
     finally:
         torch._dynamo.reset()
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import time
 from typing import Any, Callable
 
+from ..frameworks.adapter import away_from_host
+from ..frameworks.tensorflow import tensorflow_name
 from ..marks import check
 from ..support.expect import expect_equal, expect_on, expect_raises, mismatch
-from ..support.frameworks import away_from_host, tensorflow_name
 
 WIDTH = 1024
 # 2**50 bytes, more than a process can address: the request fails without taking memory from anyone.

@@ -7,11 +7,12 @@ from typing import Any, Callable
 
 import pytest
 
+from ..frameworks.adapter import away_from_host
+from ..frameworks.tensorflow import tensorflow_name
 from ..marks import check
 from ..support import peers
 from ..support.expect import expect_close, expect_equal, expect_on
-from ..support.frameworks import away_from_host, tensorflow_name
-from ..support.peer_jobs import distributed_gradient, rank_input
+from .torch_ranks import distributed_gradient, rank_input
 
 MEAN_INPUT = [(first + second) / 2 for first, second in zip(rank_input(0), rank_input(1))]
 
@@ -60,7 +61,9 @@ def _expect_two_ranks_agree(torch: Any, backend: str, our_device: str, their_dev
     _require_backend(torch, backend)
     with tempfile.TemporaryDirectory() as folder:
         rendezvous = f"{folder}/rendezvous"
-        with peers.running("print_second_rank_gradient", backend, rendezvous, their_device) as peer:
+        with peers.running(
+            "checks.torch_ranks", "print_second_rank_gradient", backend, rendezvous, their_device
+        ) as peer:
             try:
                 ours = distributed_gradient(torch, backend, rendezvous, our_device, rank=0, ranks=2)
             finally:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from ..frameworks.adapter import away_from_host
+from ..frameworks.tensorflow import tensorflow_name
 from ..marks import check
+from ..support.conversions import AWKWARD_FLOATS
 from ..support.expect import expect_equal, expect_on, expect_raises
-from ..support.frameworks import away_from_host, tensorflow_name
-
-# The values that a lossy copy loses first: negative zero, a subnormal, infinity and the last bit.
-AWKWARD_FLOATS = [-0.0, 1e-40, float("inf"), 1 + 2**-23, -1 / 3]
 
 
 def _destination(device: str) -> str:

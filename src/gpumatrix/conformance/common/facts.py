@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
-FRAMEWORKS = ("torch", "tensorflow")
-
 
 class Wheel(TypedDict):
     name: str  # normalised
@@ -52,7 +50,7 @@ class Loader(TypedDict):
     missing: dict[str, str]  # library -> the dynamic linker's words
 
 
-class Framework(TypedDict):
+class FrameworkFacts(TypedDict):
     wheel: str | None
     version: str | None
     cuda_build: bool | None  # None until the framework has answered
@@ -65,6 +63,8 @@ class Framework(TypedDict):
     loader: Loader | None
     search_path: list[str]
     numpy_error: str | None
+    stray_plugins: dict[str, str]  # wheel -> the release that the framework would take in its place
+    refusal: str | None  # the words with which it turns down CUDA libraries that do load
     failure: Failure | None  # with no other framework in the process
     works_with_wheels_first: bool  # it failed, but not once the rivals were out of its way
 
@@ -113,7 +113,7 @@ class Facts(TypedDict):
     libraries: list[WheelFile]  # every CUDA library, and any other shared library that is absent
     collisions: list[Collision]
     rivals: list[Rival]
-    frameworks: dict[str, Framework]
+    frameworks: dict[str, FrameworkFacts]
     runs: list[Run]  # the orders that programs use
     retries: list[Run]  # tried after a failure: a module alone, and other orders
     xla_tools: dict[str, Tool]
@@ -129,7 +129,7 @@ class Expected(TypedDict, total=False):
     cpu_build: bool
 
 
-def unknown_framework() -> Framework:
+def unknown_framework() -> FrameworkFacts:
     return {
         "wheel": None,
         "version": None,
@@ -143,6 +143,8 @@ def unknown_framework() -> Framework:
         "loader": None,
         "search_path": [],
         "numpy_error": None,
+        "stray_plugins": {},
+        "refusal": None,
         "failure": None,
         "works_with_wheels_first": False,
     }

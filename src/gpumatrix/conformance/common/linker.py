@@ -5,16 +5,12 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-import struct
 from pathlib import Path
-from typing import BinaryIO, Iterable
+from typing import Iterable, Sequence
 
+from . import elf
 from .facts import Interpreter, Loaded, Rival, WheelFile
 from .names import file_name, folder_of, identity, library_family
-
-_ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
-_SHT_DYNAMIC = 6
-_DT_RPATH, _DT_RUNPATH = 15, 29
 
 
 def loaded_libraries() -> list[Loaded]:
@@ -35,34 +31,26 @@ def embedded_path(library: Path, origin: str | None = None) -> tuple[list[str], 
     home = origin or str(library.parent)
     try:
         with library.open("rb") as file:
-            texts = _path_entries(file)
-    except (OSError, ValueError, OverflowError, IndexError, struct.error):
+            texts = elf.path_entries(file)
+    except elf.DAMAGE:
         texts = {}
 
     def folders(tag: int) -> list[str]:
         entries = dict.fromkeys(filter(None, texts.get(tag, "").split(":")))
         return [os.path.normpath(e.replace("${ORIGIN}", home).replace("$ORIGIN", home)) for e in entries]
 
-    return ([] if _DT_RUNPATH in texts else folders(_DT_RPATH)), folders(_DT_RUNPATH)
+    return ([] if elf.DT_RUNPATH in texts else folders(elf.DT_RPATH)), folders(elf.DT_RUNPATH)
 
 
-def _path_entries(file: BinaryIO) -> dict[int, str]:
-    def read(offset: int, size: int) -> bytes:
-        file.seek(offset)
-        return file.read(min(size, 1 << 22))
+def search_path(library: Path) -> list[str]:
+    """The folders in which the dynamic linker looks on that library's behalf, before the system's own."""
+    before, after = embedded_path(library)
+    return [*before, *variable_entries("LD_LIBRARY_PATH"), *after]
 
-    header = read(0, 64)
-    if not header.startswith(_ELF64_LITTLE_ENDIAN):
-        return {}
-    table, count = struct.unpack_from("<Q12xH", header, 0x28)
-    sections = list(struct.iter_unpack("<4xI16xQQI20x", read(table, 64 * count)))
-    texts = {}
-    for kind, offset, size, link in sections:
-        if kind == _SHT_DYNAMIC:
-            for tag, value in struct.iter_unpack("<qQ", read(offset, size)):
-                if tag in (_DT_RPATH, _DT_RUNPATH):
-                    texts[tag] = os.fsdecode(read(sections[link][1] + value, 1 << 20).partition(b"\0")[0])
-    return texts
+
+def load_errors(names: Iterable[str], folders: Sequence[str] = ()) -> dict[str, str]:
+    """The dynamic linker's words for each of these libraries that does not load."""
+    return {name: error for name in names if (error := load_error(name, folders))}
 
 
 def load_error(name: str, folders: Iterable[str] = ()) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 # A library's stem -> its family, which is its wheel's name less `nvidia-` and `-cu12`.
 FAMILIES = {
@@ -76,3 +77,10 @@ def cudnn_version(encoded: int) -> str:
     """cuDNN 9 widened the major's place from thousands to ten thousands."""
     major, rest = divmod(encoded, 10000 if encoded >= 90000 else 1000)
     return f"{major}.{rest // 100}.{rest % 100}"
+
+
+def architectures(flags: list[str]) -> dict[str, Any]:
+    return {
+        "cubins": [flag[3:] for flag in flags if flag.startswith("sm_")],
+        "ptx": [flag[8:] for flag in flags if flag.startswith("compute_")],
+    }

@@ -49,12 +49,15 @@ def main() -> None:
     parser.add_argument("--out", required=True)
     parser.add_argument("--timeout", type=float, help="seconds for each child process")
     parser.add_argument("--optimizers", action="store_true", help="train with real optimizers, which is slower")
+    parser.add_argument("--asked", action="append", default=[], help="a framework to examine whatever its build")
     parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
         importlib.import_module(f"{PACKAGE}.probe.child").main(options.out, options.child, options.optimizers)
     gather = importlib.import_module(f"{PACKAGE}.probe.gather")
-    facts = gather.gather(timeout=options.timeout or gather.IMPORT_TIMEOUT, optimizers=options.optimizers)
+    facts = gather.gather(
+        timeout=options.timeout or gather.IMPORT_TIMEOUT, optimizers=options.optimizers, asked=options.asked
+    )
     Path(options.out).write_text(json.dumps(facts), encoding="utf-8")
 
 

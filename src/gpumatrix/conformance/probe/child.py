@@ -14,10 +14,7 @@ import warnings
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..common.facts import FRAMEWORKS
-from .inspection import inspect_tensorflow, inspect_torch
-
-INSPECTIONS = {"torch": inspect_torch, "tensorflow": inspect_tensorflow}
+from ..frameworks import ADAPTERS
 
 
 class Journal:
@@ -42,13 +39,13 @@ def main(journal_path: str, order: list[str], optimizers: bool) -> NoReturn:
         for name in order:
             journal.write(step="import", module=name)
             _import(name)
-            if name == order[0] and name in FRAMEWORKS:
+            if name == order[0] and name in ADAPTERS:
                 journal.write(step="inspect", module=name)
                 _inspect_in_fork(name, journal)
         for name in order:
-            if name in FRAMEWORKS:
+            if name in ADAPTERS:
                 journal.write(step="train", module=name)
-                TRAINING_STEPS[name](sys.modules[name], optimizers)
+                _expect_halved(ADAPTERS[name].train(sys.modules[name], optimizers))
         journal.write(done=True)
     except BaseException as error:
         journal.write(raised=_describe(error))
@@ -56,8 +53,8 @@ def main(journal_path: str, order: list[str], optimizers: bool) -> NoReturn:
 
 
 def _import(name: str) -> None:
-    # torch carries on when triton raises; it cannot when triton kills the process.
-    with contextlib.suppress(*(() if name in FRAMEWORKS else (Exception,))):
+    # A framework carries on when a late import raises; it cannot when that kills the process.
+    with contextlib.suppress(*(() if name in ADAPTERS else (Exception,))):
         importlib.import_module(name)
 
 
@@ -71,43 +68,17 @@ def _inspect_in_fork(name: str, journal: Journal) -> None:
         journal.write(inspected=-os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
         return
     try:
-        for answer in INSPECTIONS[name](sys.modules[name]):
+        for answer in ADAPTERS[name].inspect(sys.modules[name]):
             journal.write(answer=answer)
     except BaseException as error:
         journal.write(inspection_raised=_describe(error))
     _leave()
 
 
-def _train_torch(torch: Any, optimizer: bool) -> None:
-    weight = torch.ones(2, 2, requires_grad=True)
-    (weight @ weight).sum().backward()
-    if optimizer:
-        torch.optim.SGD([weight], lr=0.125).step()
-    else:
-        # The first optimizer costs seconds, all spent importing; its one native import is triton.
-        weight.data.sub_(0.125 * weight.grad)
-    _expect_halved(weight.tolist())
-
-
-def _train_tensorflow(tf: Any, optimizer: bool) -> None:
-    weight = tf.Variable([[1.0, 1.0], [1.0, 1.0]])
-    with tf.GradientTape() as tape:
-        loss = tf.reduce_sum(tf.matmul(weight, weight))
-    gradient = tape.gradient(loss, weight)
-    if optimizer:
-        tf.compat.v1.train.GradientDescentOptimizer(0.125).apply_gradients([(gradient, weight)])
-    else:
-        weight.assign_sub(0.125 * gradient)
-    _expect_halved(weight.numpy().tolist())
-
-
 def _expect_halved(weight: list[list[float]]) -> None:
     """The gradient of sum(W @ W) at a 2x2 W of ones is 4 everywhere."""
     if weight != [[0.5, 0.5], [0.5, 0.5]]:
         raise ArithmeticError(f"a step of gradient descent gave {weight}, expected 0.5 everywhere")
-
-
-TRAINING_STEPS = {"torch": _train_torch, "tensorflow": _train_tensorflow}
 
 
 def _describe(error: BaseException) -> dict[str, Any]:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import importlib.util
 import itertools
 import os
 import platform
 import sys
 import tempfile
 from pathlib import Path
-from typing import cast
+from typing import Collection, cast
 
-from ..common.facts import FRAMEWORKS, Driver, Facts, Framework, Interpreter, Run
+from ..common.facts import Driver, Facts, FrameworkFacts, Interpreter, Run
 from ..common.linker import find_rivals, owning_wheel, variable_entries, wheel_folders
+from ..frameworks import ADAPTERS, LATE_IMPORTS, in_use, origin_of
 from . import nvml
 from .imports import Launcher, failed_alone, usual_orders
 from .wheels import Installed, pinned_cudnn
@@ -21,8 +21,8 @@ from .xla_tools import find_xla_tools
 IMPORT_TIMEOUT = 300.0
 
 
-def gather(*, timeout: float = IMPORT_TIMEOUT, optimizers: bool = False) -> Facts:
-    origins = {name: origin for name in (*FRAMEWORKS, "triton") if (origin := _origin(name))}
+def gather(*, timeout: float = IMPORT_TIMEOUT, optimizers: bool = False, asked: Collection[str] = ()) -> Facts:
+    origins = {name: origin for name in (*in_use(asked), *LATE_IMPORTS) if (origin := origin_of(name))}
     with tempfile.TemporaryDirectory(prefix="gpumatrix-probe-") as folder:
         launcher = Launcher(Path(folder), timeout, optimizers)
         children = [launcher.start(order) for order in usual_orders(list(origins))]
@@ -39,26 +39,19 @@ def gather(*, timeout: float = IMPORT_TIMEOUT, optimizers: bool = False) -> Fact
             "frameworks": {},
             "runs": [],
             "retries": [],
-            "xla_tools": find_xla_tools(installed) if "tensorflow" in origins else {},
+            "xla_tools": find_xla_tools(installed)
+            if any(ADAPTERS[name].uses_xla for name in origins if name in ADAPTERS)
+            else {},
             "nvml": cast(Driver, nvml.query()),
         }
         for child in children:
             run, framework = child.finish(installed)
             facts["runs"].append(run)
-            if (name := run["order"][0]) in FRAMEWORKS:
+            if (name := run["order"][0]) in ADAPTERS:
                 facts["frameworks"][name] = _with_owners(framework, installed.owner(origins[name]), facts)
         _retry_failed_orders(facts, launcher, installed)
         _retry_without_rivals(facts, launcher, installed)
     return facts
-
-
-def _origin(name: str) -> str | None:
-    """None also for the bare folder that an uninstall leaves behind."""
-    try:
-        spec = importlib.util.find_spec(name)
-    except (ImportError, ValueError):
-        return None
-    return spec.origin if spec else None
 
 
 def _interpreter(installed: Installed, origins: list[str]) -> Interpreter:
@@ -77,11 +70,11 @@ def _interpreter(installed: Installed, origins: list[str]) -> Interpreter:
     }
 
 
-def _with_owners(framework: Framework, wheel: str | None, facts: Facts) -> Framework:
+def _with_owners(framework: FrameworkFacts, wheel: str | None, facts: Facts) -> FrameworkFacts:
     framework["wheel"] = wheel
     if wheel:
         framework["version"] = facts["wheels"][wheel]["version"]
-        # A TensorFlow that ships no cuDNN header knows only the major; its own pin has the minor.
+        # A release that ships no cuDNN header knows only the major; its own pin has the minor.
         pin = pinned_cudnn(facts["wheels"][wheel]["requires"])
         if pin and framework["cudnn_compiled"] == pin.partition(".")[0]:
             framework["cudnn_compiled"] = pin
@@ -133,5 +126,5 @@ def _retry_without_rivals(facts: Facts, launcher: Launcher, installed: Installed
             )
 
 
-def _troubles(framework: Framework) -> int:
+def _troubles(framework: FrameworkFacts) -> int:
     return bool(framework["failure"]) + len(framework["loader"]["missing"] if framework["loader"] else ())

@@ -13,20 +13,19 @@ import time
 from pathlib import Path
 from typing import Any, Literal, Mapping, Sequence
 
-from ..common.facts import FRAMEWORKS, Failure, Framework, Run, unknown_framework
+from ..common.facts import Failure, FrameworkFacts, Run, unknown_framework
+from ..frameworks import ADAPTERS
 from .wheels import Installed
 
 OUTPUT_KEPT = 6000
 CHILD_ENVIRONMENT = {
     # The probe leaves the GPUs to their jobs; the suite's other checks use them.
     "CUDA_VISIBLE_DEVICES": "",
-    # TensorFlow's loader names the libraries that it misses only in its log.
-    "TF_CPP_MIN_LOG_LEVEL": "0",
-    "TF_CPP_VMODULE": "dso_loader=1",
     # Idle thread pools spin, and slow the other child down.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONWARNINGS": "",
+    **{name: value for adapter in ADAPTERS.values() for name, value in adapter.probe_variables.items()},
 }
 
 
@@ -61,7 +60,7 @@ class Child:
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
 
-    def finish(self, installed: Installed) -> tuple[Run, Framework]:
+    def finish(self, installed: Installed) -> tuple[Run, FrameworkFacts]:
         """The run, and what its first module said about itself."""
         status = self._wait()
         entries = [json.loads(line) for line in self._journal.read_text().splitlines() if line.endswith("}")]
@@ -126,9 +125,9 @@ def failed_alone(run: Run) -> bool:
 
 
 def usual_orders(modules: Sequence[str]) -> list[list[str]]:
-    """With both frameworks triton comes last, where torch's first optimizer imports it."""
-    frameworks = [name for name in modules if name in FRAMEWORKS]
-    late = [name for name in modules if name not in FRAMEWORKS]
-    if len(frameworks) == 2:
-        return [[*frameworks, *late], [*reversed(frameworks), *late]]
+    """Each framework comes first once. Among several, late imports come last, as they do in a program."""
+    frameworks = [name for name in modules if name in ADAPTERS]
+    late = [name for name in modules if name not in ADAPTERS]
+    if len(frameworks) > 1:
+        return [[first, *(name for name in frameworks if name != first), *late] for first in frameworks]
     return [list(order) for order in itertools.permutations(modules)] if frameworks else []

@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import partial
 from typing import Callable, Literal, NamedTuple
 
-from ..common.facts import Expected, Facts, Failure, Framework
+from ..common.facts import Expected, Facts, Failure, FrameworkFacts
 from ..common.names import file_name
+from ..frameworks import ADAPTERS, INCIDENTAL, TITLES
 from . import rules
 
-NAMES = {"torch": "torch", "tensorflow": "TensorFlow", "cuda": "CUDA", "cudnn": "cuDNN"}
 _DOING = {
     "start": "starting Python for",
     "import": "importing",
@@ -34,21 +34,21 @@ def _unless(faults: list[str], otherwise: str = "") -> Outcome:
 def _unanswerable(facts: Facts, name: str) -> Outcome:
     framework = facts["frameworks"].get(name)
     if framework is None:
-        return Outcome("skip", f"{NAMES[name]} is not installed")
+        return Outcome("skip", f"{TITLES[name]} {INCIDENTAL if name in facts['wheels'] else 'is not installed'}")
     if framework["cuda_build"] is False:
-        return Outcome("skip", f"{NAMES[name]} is a CPU build")
+        return Outcome("skip", f"{TITLES[name]} is a CPU build")
     if framework["failure"]:
         return Outcome("not-run", describe(framework["failure"]))
-    return Outcome("not-run", f"{NAMES[name]} does not say which libraries it needs, or did not load them")
+    return Outcome("not-run", f"{TITLES[name]} does not say which libraries it needs, or did not load them")
 
 
-def _answering(facts: Facts) -> dict[str, Framework]:
+def _answering(facts: Facts) -> dict[str, FrameworkFacts]:
     return {name: found for name, found in facts["frameworks"].items() if found["cuda_build"] is not None}
 
 
 def cuda_build(facts: Facts, expected: Expected) -> Outcome:
-    faults = [f"{NAMES[name]} is not installed" for name in rules.absent_frameworks(facts, expected)]
-    faults += [f"{NAMES[name]} was built without CUDA" for name in rules.cpu_only_builds(facts, expected)]
+    faults = [f"{TITLES[name]} is not installed" for name in rules.absent_frameworks(facts, expected)]
+    faults += [f"{TITLES[name]} was built without CUDA" for name in rules.cpu_only_builds(facts, expected)]
     if faults or any(framework["cuda_build"] for framework in facts["frameworks"].values()):
         return _unless(faults)
     if _answering(facts):
@@ -60,6 +60,11 @@ def loader(name: str, facts: Facts, expected: Expected) -> Outcome:
     framework = facts["frameworks"].get(name)
     if framework and (missing := rules.missing_libraries(framework) or list(rules.loader_errors(framework))):
         return Outcome("fail", f"cannot load {', '.join(missing)}")
+    # Facts that an earlier release gathered lack these two keys.
+    if framework and (strays := framework.get("stray_plugins")):
+        return Outcome("fail", "; ".join(f"{wheel} is not release {wanted}" for wheel, wanted in strays.items()))
+    if framework and (refusal := framework.get("refusal")):
+        return Outcome("fail", refusal)
     if not framework or not framework["loader"]:
         return _unanswerable(facts, name)
     return Outcome("pass", "judged by its search path" if framework["loader"]["method"] != "own" else "")
@@ -92,9 +97,10 @@ def wheel_files(facts: Facts, expected: Expected) -> Outcome:
 
 
 def xla_tools(facts: Facts, expected: Expected) -> Outcome:
-    framework, tools = facts["frameworks"].get("tensorflow"), facts["xla_tools"]
-    if not framework or not framework["cuda_build"]:
-        return _unanswerable(facts, "tensorflow")
+    tools = facts["xla_tools"]
+    if not rules.xla_users(facts):
+        present = [name for name in facts["frameworks"] if ADAPTERS[name].uses_xla]
+        return _unanswerable(facts, present[0]) if present else Outcome("skip", "no framework here uses XLA")
     faults = [f"{tool['path']} {tool['error']}" for tool in tools.values() if tool["error"]]
     lacking = [name for name in ("ptxas", "libdevice") if name not in tools]
     # The machine that has the GPU often has a toolkit too, so their absence here is no fault.
@@ -108,7 +114,7 @@ def row_versions(facts: Facts, expected: Expected) -> Outcome:
     if not (expected.get("cuda") or expected.get("cudnn")):
         return Outcome("skip", "no CUDA or cuDNN version was asked for")
     faults = [
-        f"{NAMES[m.framework]} loaded {NAMES[m.library]} {m.found}, not {m.wanted}"
+        f"{TITLES[m.framework]} loaded {TITLES[m.library]} {m.found}, not {m.wanted}"
         for m in rules.version_mismatches(facts, expected)
     ]
     frameworks = facts["frameworks"].values()
@@ -121,7 +127,7 @@ def row_versions(facts: Facts, expected: Expected) -> Outcome:
 
 def numpy_abi(facts: Facts, expected: Expected) -> Outcome:
     troubles = {name: rules.numpy_trouble(framework) for name, framework in facts["frameworks"].items()}
-    faults = [f"{NAMES[name]}: {trouble}" for name, trouble in troubles.items() if trouble]
+    faults = [f"{TITLES[name]}: {trouble}" for name, trouble in troubles.items() if trouble]
     if faults or ("numpy" in facts["wheels"] and _answering(facts)):
         return _unless(faults)
     return Outcome("not-run", "needs NumPy and a framework that imports")
@@ -140,16 +146,13 @@ def import_order(first: str, facts: Facts, expected: Expected) -> Outcome:
 
 CHECKS: dict[str, Callable[[Facts, Expected], Outcome]] = {
     "detection.cuda-build": cuda_build,
-    "libraries.torch-loader": partial(loader, "torch"),
-    "libraries.tensorflow-loader": partial(loader, "tensorflow"),
-    "libraries.torch-cudnn-version": partial(cudnn, "torch"),
-    "libraries.tensorflow-cudnn-version": partial(cudnn, "tensorflow"),
+    **{f"libraries.{name}-loader": partial(loader, name) for name in ADAPTERS},
+    **{f"libraries.{name}-cudnn-version": partial(cudnn, name) for name in ADAPTERS},
     "libraries.loaded-files": loaded_files,
     "libraries.wheel-collisions": wheel_collisions,
     "libraries.wheel-files": wheel_files,
     "libraries.xla-tools": xla_tools,
     "libraries.row-versions": row_versions,
     "coexistence.numpy-abi": numpy_abi,
-    "coexistence.torch-first": partial(import_order, "torch"),
-    "coexistence.tensorflow-first": partial(import_order, "tensorflow"),
+    **{f"coexistence.{name}-first": partial(import_order, name) for name in ADAPTERS},
 }

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..common.facts import FRAMEWORKS, Expected, Facts, Framework, Loaded, Run, WheelFile
+from ..common.facts import Expected, Facts, FrameworkFacts, Loaded, Run, WheelFile
 from ..common.names import file_name, identity, library_family, numbers, stem, wheel_family
+from ..frameworks import ADAPTERS
 
 EXHAUSTED = re.compile(
     r"No space left on device|MemoryError|Cannot allocate memory|CUDA (?:error: )?out of memory"
@@ -27,7 +28,7 @@ class Mismatch(NamedTuple):
     loaded: Loaded | None
 
 
-def loader_errors(framework: Framework) -> dict[str, str]:
+def loader_errors(framework: FrameworkFacts) -> dict[str, str]:
     return framework["loader"]["missing"] if framework["loader"] else {}
 
 
@@ -35,7 +36,7 @@ def not_found_in(text: str) -> list[str]:
     return list(dict.fromkeys(_NOT_FOUND.findall(text)))
 
 
-def missing_libraries(framework: Framework) -> list[str]:
+def missing_libraries(framework: FrameworkFacts) -> list[str]:
     """Each by the name that was not found, which may be a dependency of the one asked for."""
     failure = framework["failure"]
     return not_found_in("\n".join([failure["error"] if failure else "", *loader_errors(framework).values()]))
@@ -59,25 +60,25 @@ def shadowing(facts: Facts, name: str) -> list[str]:
     return [f["path"] for f in framework["loaded"] if f["wheel"] is None and identity(f["path"]) in offered]
 
 
-def loaded_library(framework: Framework, library: str) -> Loaded | None:
-    """torch preloads every major that it finds; it calls the one that it was built for."""
+def loaded_library(framework: FrameworkFacts, library: str) -> Loaded | None:
+    """A framework may preload every major that it finds; it calls the one that it was built for."""
     own = (library, (framework["cuda"] or "").partition(".")[0])
     copies = [loaded for loaded in framework["loaded"] if stem(loaded["path"]) == library]
     return min(copies, key=lambda loaded: identity(loaded["path"]) != own, default=None)
 
 
 def cudnn_suffices(compiled: str, loaded: str) -> bool:
-    """Both frameworks' rule: the same major, a minor at least as new, and any patch."""
+    """Every framework's rule: the same major, a minor at least as new, and any patch."""
     wanted, found = numbers(compiled)[:2], numbers(loaded)[:2]
     return wanted[:1] == found[:1] and found >= wanted
 
 
-def cudnn_too_old(framework: Framework) -> bool:
+def cudnn_too_old(framework: FrameworkFacts) -> bool:
     compiled, loaded = framework["cudnn_compiled"], framework["cudnn_loaded"]
     return bool(compiled and loaded and not cudnn_suffices(compiled, loaded))
 
 
-def numpy_trouble(framework: Framework) -> str | None:
+def numpy_trouble(framework: FrameworkFacts) -> str | None:
     """The words with which a framework refused this NumPy."""
     failure = framework["failure"]
     if failure and failure["kind"] != "timeout" and not not_found_in(failure["error"]):
@@ -93,15 +94,19 @@ def cpu_only_builds(facts: Facts, expected: Expected) -> list[str]:
     return [
         name
         for name, framework in facts["frameworks"].items()
-        if framework["cuda_build"] is False and not (name == "torch" and expected.get("cpu_build"))
+        if framework["cuda_build"] is False and not (ADAPTERS[name].cpu_build_on_request and expected.get("cpu_build"))
     ]
+
+
+def xla_users(facts: Facts) -> list[str]:
+    return [name for name, found in facts["frameworks"].items() if ADAPTERS[name].uses_xla and found["cuda_build"]]
 
 
 def absent_frameworks(facts: Facts, expected: Expected) -> list[str]:
     return [name for name in expected.get("frameworks", ()) if name not in facts["frameworks"]]
 
 
-def loaded_cuda(facts: Facts, framework: Framework) -> str | None:
+def loaded_cuda(facts: Facts, framework: FrameworkFacts) -> str | None:
     """The CUDA runtime's version, which is not the one that the framework was built with."""
     runtime = loaded_library(framework, "cudart")
     if runtime is None:
@@ -132,7 +137,7 @@ def broken_companions(facts: Facts) -> list[Run]:
     return [
         run
         for run in facts["runs"] + facts["retries"]
-        if run["failure"] and run["failure"]["module"] == run["order"][0] not in FRAMEWORKS
+        if run["failure"] and run["failure"]["module"] == run["order"][0] not in ADAPTERS
     ]
 
 

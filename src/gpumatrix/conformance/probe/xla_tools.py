@@ -1,4 +1,4 @@
-"""Finds the two files from the CUDA compiler with which TensorFlow builds kernels at run time."""
+"""Finds the two files from the CUDA compiler with which XLA builds kernels at run time."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..common.names import wheel_family
 from .wheels import Installed
 
 TOOLKIT_PLACES = {"ptxas": "bin/ptxas", "libdevice": "nvvm/libdevice/libdevice.10.bc"}
+COMPILER_WHEELS = ("cuda-nvcc", "nvvm")  # from CUDA 13 on, libdevice is in the second
 BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
@@ -20,8 +21,8 @@ def find_xla_tools(installed: Installed) -> dict[str, Tool]:
     toolkits = [os.environ.get("CUDA_DIR", ""), "/usr/local/cuda", "/opt/cuda"]
     tools: dict[str, Tool] = {}
     for name, place in TOOLKIT_PLACES.items():
-        # triton has copies of its own, where TensorFlow does not look.
-        in_wheels = [f for f in installed.files(Path(place).name) if wheel_family(f["wheel"]) == "cuda-nvcc"]
+        # triton has copies of its own, where XLA does not look.
+        in_wheels = [f for f in installed.files(Path(place).name) if wheel_family(f["wheel"]) in COMPILER_WHEELS]
         candidates = [
             *_in_toolkits(chosen, place),
             *((file["path"], file["wheel"]) for file in in_wheels),

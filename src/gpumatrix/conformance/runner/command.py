@@ -13,8 +13,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .. import scratch
-from ..cases import FAILURES, FRAMEWORKS, is_installed
+from ..cases import FAILURES, is_installed
 from ..catalogue import CheckInfo, all_checks
+from ..frameworks import NAMES
 from ..machine import Machine, SurveyError, survey
 from ..probe.lifetime import die_with_parent
 from . import result_file
@@ -23,7 +24,7 @@ from .supervisor import MACHINE_FAULT, HarnessError, Supervisor
 
 # Long enough for the driver to compile a framework's PTX for a GPU newer than it.
 DEFAULT_TIMEOUT = 900.0
-EXCLUDABLE = [framework + suffix for framework in FRAMEWORKS for suffix in ("", "-gpu")]
+EXCLUDABLE = [framework + suffix for framework in NAMES for suffix in ("", "-gpu")]
 
 
 def main() -> int:
@@ -120,7 +121,7 @@ def _worker_variables(options: argparse.Namespace, folder: Path) -> dict[str, st
     for name, path in (("GPUMATRIX_FACTS", options.facts), ("GPUMATRIX_EXPECT", options.expect)):
         if path:
             variables[name] = str(path.resolve())
-    if all(_has_bytecode(framework) for framework in FRAMEWORKS if is_installed(framework)):
+    if all(_has_bytecode(framework) for framework in NAMES if is_installed(framework)):
         variables["PYTHONDONTWRITEBYTECODE"] = "1"
     else:
         # Compile each module once for all our processes, without writing into the environment.

@@ -16,6 +16,7 @@ from .. import children
 from ..cases import Case, devices_for, obstacle_to, on_device
 from ..catalogue import CheckInfo
 from ..machine import Machine
+from ..probe.outcomes import CHECKS
 from .journal import Entry, Journal
 
 RESTART_STATUS = 75
@@ -34,7 +35,7 @@ def worker_groups(checks: Sequence[CheckInfo]) -> list[list[CheckInfo]]:
     groups: dict[tuple[int, tuple[str, ...]], list[CheckInfo]] = {}
     for check in checks:
         # The environment's checks import no framework, and share facts that are slow to gather.
-        shares_facts = check.module == "test_environment"
+        shares_facts = check.id in CHECKS
         key = (-1, ()) if shares_facts else (len(check.frameworks), tuple(sorted(check.frameworks)))
         groups.setdefault(key, []).append(check)
     return [groups[key] for key in sorted(groups)]

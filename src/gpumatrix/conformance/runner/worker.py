@@ -6,6 +6,7 @@ import faulthandler
 import gc
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -28,7 +29,7 @@ pytest.register_assert_rewrite("conformance.plugin")
 from ..plugin import CIRCUMSTANCES, Circumstances, case_of  # noqa: E402
 
 # Running out of memory is the very fault that these look for.
-_ABOUT_MEMORY = ("memory.", "coexistence.shared-memory")
+_ABOUT_MEMORY = re.compile(r"memory\.|coexistence\..*shared-memory")
 
 
 class Recorder:
@@ -80,7 +81,7 @@ def _judge(check_id: str, error: BaseException) -> tuple[str, str]:
     if message and isinstance(error, (AssertionError, pytest.fail.Exception)):
         return "fail", message
     detail = f"{type(error).__name__}: {message}"
-    if EXHAUSTED.search(detail) and not check_id.startswith(_ABOUT_MEMORY):
+    if EXHAUSTED.search(detail) and not _ABOUT_MEMORY.match(check_id):
         return MACHINE_FAULT, f"{check_id} lacked memory, disk or a free GPU: {detail}"
     return "fail", detail
 

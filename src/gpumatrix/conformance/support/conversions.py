@@ -1,4 +1,4 @@
-"""What converting between dtypes must give, worked out without either framework."""
+"""What converting between dtypes must give, worked out without any framework."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float3
 # Fractions show the direction of rounding; 2049 and 2051 are ties in float16, and 2**24 + 1 in float32.
 SAMPLES = (0, 1, -1, 0.1, 0.5, -0.5, 1.5, 2.5, -2.7, 100.9, 127, -128, 255, 2049, 2051, 32767)
 WIDE_SAMPLES = (2**24 + 1, -(2**31), 2**31 - 1, 2**53 + 1)
+# The values that a lossy copy loses first: negative zero, a subnormal, infinity and the last bit.
+AWKWARD_FLOATS = [-0.0, 1e-40, float("inf"), 1 + 2**-23, -1 / 3]
 BFLOAT16_SAMPLES = [0.1, -2.7, 257.0, 259.0, 1.005859375, 3.0e38, 1.0e-30]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 from typing import Any, Callable, Iterator, NoReturn
 
-from .frameworks import tensorflow_name
+from ..frameworks import ADAPTERS
 
 # The largest error allowed, as a share of the largest expected magnitude.
 TOLERANCES = {"float32": 1e-4, "tf32": 5e-3, "float16": 1e-2, "bfloat16": 4e-2}
@@ -52,13 +52,11 @@ def expect_raises(call: str, action: Callable[[], Any], kind: type[Exception], *
         mismatch(call, _brief.repr(result), wanted)
 
 
-def expect_on(call: str, tensor: Any, device: str) -> None:
-    """A torch or TensorFlow tensor must be on `device`."""
-    if isinstance(tensor.device, str):
-        actual, expected = tensor.device[tensor.device.find("/device:") :], tensorflow_name(device)
-    else:
-        actual, expected = str(tensor.device), "mps:0" if device == "mps" else device
-    expect_equal(f"the device of {call}", actual, expected)
+def expect_on(call: str, array: Any, device: str) -> None:
+    """An array of any framework must be on `device`."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(array).__mro__}
+    (adapter,) = (adapter for adapter in ADAPTERS.values() if packages.intersection(adapter.array_modules))
+    expect_equal(f"the device of {call}", *adapter.placement(array, device))
 
 
 def _as_lists(value: Any) -> Any:

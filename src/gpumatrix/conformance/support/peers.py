@@ -32,11 +32,11 @@ class Peer:
 
 
 @contextlib.contextmanager
-def running(job: str, *arguments: str, **variables: str) -> Iterator[Peer]:
-    """Run a function of `peer_jobs` in a new interpreter, with extra environment variables."""
+def running(module: str, job: str, *arguments: str, **variables: str) -> Iterator[Peer]:
+    """Run a function of one of the suite's modules in a new interpreter, with extra environment variables."""
     with tempfile.TemporaryFile() as output:
         options = {"stdout": output, "stderr": subprocess.STDOUT, "env": {**os.environ, **variables}}
-        with children.start("support.peer_jobs", job, *arguments, **options) as process:
+        with children.start(module, job, *arguments, **options) as process:
             try:
                 yield Peer(job, process, output)
             finally:

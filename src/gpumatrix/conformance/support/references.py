@@ -53,7 +53,7 @@ def fused(np: Any) -> Reference:
 
 
 def lstm_weights(np: Any) -> list[Any]:
-    """The input weights, recurrent weights and bias, with gates in the order both frameworks use."""
+    """The input weights, recurrent weights and bias, with gates in the order that torch and Keras use."""
     return [part / 2 for part in _random(np, (4, 4 * HIDDEN), (HIDDEN, 4 * HIDDEN), (4 * HIDDEN,))]
 
 

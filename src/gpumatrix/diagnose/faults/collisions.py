@@ -4,9 +4,20 @@ from collections.abc import Iterator
 
 from gpumatrix.conformance.common.facts import Collision, Facts
 from gpumatrix.conformance.common.names import FAMILIES, identity, stem, wheel_family
+from gpumatrix.conformance.frameworks import TITLES
+from gpumatrix.diagnose.faults.cures import (
+    move_out,
+    reinstall,
+)
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
-from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
 from gpumatrix.diagnose.requirements import cuda_needs, needs_of, pinned
+from gpumatrix.frameworks import FRAMEWORKS
+from gpumatrix.model.fix import (
+    Fix,
+    RowEdit,
+    Uninstall,
+)
+from gpumatrix.model.row import NEVER
 
 
 def colliding_wheels(facts: Facts) -> set[str]:
@@ -17,7 +28,7 @@ def colliding_families(facts: Facts) -> set[str]:
     return set(filter(None, map(wheel_family, colliding_wheels(facts))))
 
 
-def find(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+def find(facts: Facts) -> Iterator[Fault]:
     for group in _by_cause(facts["collisions"]):
         wheels = sorted({wheel for collision in group for wheel in collision["wheels"]})
         dropped = sorted({min(c["wheels"], key=lambda wheel: _worth(facts, wheel)) for c in group})
@@ -28,12 +39,14 @@ def find(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
         if from_nvidia:
             message += " They come from two CUDA majors, which are safest in separate environments."
         evidence = [_shared_paths(facts, collision) for collision in group] + _who_needs(facts, wheels)
-        if "tensorflow" in facts["frameworks"] and "torch" in facts["frameworks"] and _lost(facts, dropped, kept):
-            fix = _separate_frameworks(facts, remedy, dropped, kept)
+        if len(facts["frameworks"]) > 1 and _lost(facts, dropped, kept):
+            fix = _separate_frameworks(facts, dropped, kept)
         else:
-            never = row_list("overrides", (f"{wheel}; sys_platform == 'never'" for wheel in dropped))
             # Uninstalling either wheel deletes the shared files, so the other must be put back.
-            fix = remedy.choose(remedy.uninstall(dropped), remedy.reinstall(kept), row=add_to_row(never))
+            steps = Uninstall(tuple(dropped)), reinstall(facts, kept)
+            fix = Fix(
+                steps, RowEdit(overrides=tuple(f"{wheel}; {NEVER}" for wheel in dropped)), needs_gpu_to_confirm=True
+            )
         yield fault("file-collision", message, fix, evidence, on_gpu(facts["frameworks"] if from_nvidia else ()))
 
 
@@ -50,12 +63,11 @@ def _by_cause(collisions: list[Collision]) -> list[list[Collision]]:
 
 
 def _worth(facts: Facts, wheel: str) -> tuple[bool, bool, bool, int, str]:
-    """torch is linked with its own pins, while TensorFlow opens whatever has the right name."""
-    torch = facts["frameworks"].get("torch")
-    for_torch = torch is not None and any(need.name == wheel for need in needs_of(facts, torch["wheel"]))
-    for_framework = any(need.name == wheel for name in facts["frameworks"] for need in cuda_needs(facts, name).values())
+    """A framework that is linked with its pins cannot do without them, while others open whatever has the name."""
+    askers = _askers(facts, [wheel])
+    is_linked = any(FRAMEWORKS[name].links_its_pins for name in askers)
     # Among variants the longer name is the deliberate choice: -headless, -gpu, -contrib.
-    return for_torch, for_framework, not wheel.endswith("-cpu"), len(wheel), wheel
+    return is_linked, bool(askers), not wheel.endswith("-cpu"), len(wheel), wheel
 
 
 def _lost(facts: Facts, dropped: list[str], kept: list[str]) -> bool:
@@ -68,14 +80,21 @@ def _lost(facts: Facts, dropped: list[str], kept: list[str]) -> bool:
     return bool(held(dropped) - held(kept))
 
 
-def _separate_frameworks(facts: Facts, remedy: Remedy, dropped: list[str], kept: list[str]) -> str:
-    tensorflow = facts["frameworks"]["tensorflow"]
-    return remedy.choose(
-        remedy.new_environment("tensorflow-env", f"tensorflow[and-cuda]=={tensorflow['version']}"),
-        remedy.uninstall([tensorflow["wheel"] or "tensorflow", *dropped]),
-        remedy.reinstall(kept),
-        row="Give torch and TensorFlow a row each, or choose releases that are built for one CUDA major",
-    )
+def _askers(facts: Facts, wheels: list[str]) -> list[str]:
+    """The frameworks that ask for any of these wheels."""
+    return [
+        name
+        for name, found in facts["frameworks"].items()
+        if any(need.name in wheels for need in (*needs_of(facts, found["wheel"]), *cuda_needs(facts, name).values()))
+    ]
+
+
+def _separate_frameworks(facts: Facts, dropped: list[str], kept: list[str]) -> Fix:
+    leaving = _askers(facts, dropped) or list(facts["frameworks"])[-1:]
+    steps = [step for name in leaving for step in move_out(facts, name, *(dropped if name == leaving[-1] else ()))]
+    titles = listed(TITLES[name] for name in facts["frameworks"])
+    advice = f"Give {titles} a row each, or choose releases that are built for one CUDA major"
+    return Fix((*steps, reinstall(facts, kept)), advice=advice)
 
 
 def _shared_paths(facts: Facts, collision: Collision) -> str:

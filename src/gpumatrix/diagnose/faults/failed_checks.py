@@ -2,18 +2,25 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from gpumatrix.diagnose.faults.cures import (
+    install_package,
+)
 from gpumatrix.diagnose.faults.fault import Fault, fault
-from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
+from gpumatrix.model.fix import (
+    Fix,
+    RunCommand,
+)
 from gpumatrix.model.result import CheckResult
 
 FAILURES = ("fail", "crash", "timeout")
 EVIDENCE_LINES = 8
-# torch and TensorFlow use these without requiring them, and uv's environments start without them.
+# Frameworks use these without requiring them, and uv's environments start without them.
 UNDECLARED = {"setuptools": "setuptools", "pkg_resources": "setuptools<81", "distutils": "setuptools"}
 
 
-def find(checks: Iterable[CheckResult], remedy: Remedy, repeat: str) -> Iterator[Fault]:
+def find(checks: Iterable[CheckResult], repeat: RunCommand | None) -> Iterator[Fault]:
     """`repeat` is the command that runs the suite there, lacking only the check's id."""
     causes: dict[str, list[CheckResult]] = {}
     for check in checks:
@@ -25,7 +32,7 @@ def find(checks: Iterable[CheckResult], remedy: Remedy, repeat: str) -> Iterator
         if len(failed) > EVIDENCE_LINES:
             evidence.append(f"and {len(failed) - EVIDENCE_LINES} more")
         subject = _label(first) + (f" and {others} more" if others else "")
-        yield fault("check-failed", f"{subject} failed: {_first_line(first)}", _fix(first, remedy, repeat), evidence)
+        yield fault("check-failed", f"{subject} failed: {_first_line(first)}", _fix(first, repeat), evidence)
 
 
 def _cause(check: CheckResult) -> str:
@@ -44,12 +51,12 @@ def _label(check: CheckResult) -> str:
     return f"{check.id} on {check.device}" if check.device else check.id
 
 
-def _fix(check: CheckResult, remedy: Remedy, repeat: str) -> str:
+def _fix(check: CheckResult, repeat: RunCommand | None) -> Fix:
     module = re.search(r"No module named '(\w+)'", check.detail)
     if module and module[1] in UNDECLARED:
-        package = [UNDECLARED[module[1]]]
-        return remedy.choose(remedy.install(package), row=add_to_row(row_list("packages", package)))
-    return remedy.choose(
-        f"{repeat} {check.id}  # no cure is known; this repeats the check alone",
-        row="Choose other versions for the row, or add to it: expect: check-failed",
+        return install_package(UNDECLARED[module[1]])
+    return Fix(
+        (replace(repeat, words=(*repeat.words, check.id)),) if repeat else (),
+        advice="Choose other versions for the row, or add to it: expect: check-failed",
+        remark="no cure is known; this repeats the check alone",
     )

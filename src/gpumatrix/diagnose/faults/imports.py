@@ -1,32 +1,43 @@
 """Frameworks that do not import, alone or in some order."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
 from gpumatrix.conformance.common.facts import Expected, Facts, Failure
 from gpumatrix.conformance.common.names import library_family, normalised, symbol_family, wheel_family
+from gpumatrix.conformance.frameworks import ADAPTERS, LATE_IMPORTS, TITLES
 from gpumatrix.conformance.probe import rules
-from gpumatrix.conformance.probe.outcomes import NAMES, describe
+from gpumatrix.conformance.probe.outcomes import describe
 from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_wheels
+from gpumatrix.diagnose.faults.cures import (
+    install_package,
+    move_out,
+    reinstall,
+)
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
-from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
 from gpumatrix.diagnose.requirements import cuda_needs, is_met, needs_of, pinned
+from gpumatrix.model.fix import (
+    Fix,
+    ImportAtStart,
+    Install,
+    RowEdit,
+    Uninstall,
+)
 
 _DAMAGED = re.compile(r"(lib[\w.+-]+): (?:invalid ELF header|file too short|ELF load command|cannot read file)")
 
 
-def absent(facts: Facts, expected: Expected, remedy: Remedy) -> Iterator[Fault]:
+def absent(facts: Facts, expected: Expected) -> Iterator[Fault]:
     for name in rules.absent_frameworks(facts, expected):
         yield fault(
             "import-crash",
-            f"{NAMES[name]} was asked for, but there is no module `{name}` to import.",
-            remedy.choose(remedy.install([name]), row=f"Take what removes {name} out of the row's overrides"),
+            f"{TITLES[name]} was asked for, but there is no module `{name}` to import.",
+            Fix((Install((name,)),), advice=f"Take what removes {name} out of the row's overrides"),
             [f"{len(facts['wheels'])} wheels are installed, and none provides it"],
         )
 
 
-def broken_alone(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+def broken_alone(facts: Facts) -> Iterator[Fault]:
     """Failures that no missing, shadowed or overwritten library accounts for, nor NumPy."""
     for name, framework in facts["frameworks"].items():
         failure = framework["failure"]
@@ -34,7 +45,7 @@ def broken_alone(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
         text = "\n".join([failure["error"], *errors] if failure else errors)
         if not text or _accounted_for(facts, name, text):
             continue
-        fix, causes = _cure(facts, remedy, name, text, failure)
+        fix, causes = _cure(facts, name, text, failure)
         if failure:
             message = f"{titled(facts, name)} fails on its own, while {describe(failure)}"
             yield fault("import-crash", message, fix, [*_evidence(failure), *causes], [name])
@@ -44,9 +55,10 @@ def broken_alone(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
     for run in rules.broken_companions(facts)[:1]:
         name, failure = run["order"][0], run["failure"]
         if failure and failure["wheel"] not in colliding_wheels(facts):
-            fix = _reinstall(facts, remedy, failure["wheel"] or name)
-            message = f"{name}, which torch imports late, fails on its own, while {describe(failure)}"
-            yield fault("import-crash", message, fix, _evidence(failure), {"torch"} & set(facts["frameworks"]))
+            fix = _reinstall(facts, failure["wheel"] or name)
+            importer = LATE_IMPORTS[name]
+            message = f"{name}, which {TITLES[importer]} imports late, fails on its own, while {describe(failure)}"
+            yield fault("import-crash", message, fix, _evidence(failure), {importer} & set(facts["frameworks"]))
 
 
 def _accounted_for(facts: Facts, name: str, text: str) -> bool:
@@ -57,6 +69,7 @@ def _accounted_for(facts: Facts, name: str, text: str) -> bool:
     aborted = failure is not None and failure["step"] == "inspect" and failure["kind"] == "crash"
     return bool(
         framework["works_with_wheels_first"]
+        or framework["stray_plugins"]
         or (failure and rules.not_found_in(failure["error"]))
         or (failure and rules.numpy_trouble(framework) and not framework["numpy_error"])
         or wheels & colliding_wheels(facts)
@@ -73,13 +86,13 @@ def _blamed_family(text: str) -> str | None:
     return library_family(versioned[1]) if versioned else None
 
 
-def _cure(facts: Facts, remedy: Remedy, name: str, text: str, failure: Failure | None) -> tuple[str, list[str]]:
+def _cure(facts: Facts, name: str, text: str, failure: Failure | None) -> tuple[Fix, list[str]]:
     """The narrowest cause first: a damaged file, one library, unmet pins, and last the wheel that raised."""
     own_wheel = facts["frameworks"][name]["wheel"]
     family = _blamed_family(text)
     suspects = [wheel for wheel in facts["wheels"] if family and wheel_family(wheel) == family]
     if suspects and _DAMAGED.search(text):
-        return _reinstall(facts, remedy, suspects[0]), []
+        return _reinstall(facts, suspects[0]), []
     culprit = (failure and failure["wheel"]) or own_wheel or name
     needs = [*needs_of(facts, own_wheel), *needs_of(facts, culprit)]
     unmet = [need for need in needs if not is_met(facts, need) and not wheel_family(need.name)]
@@ -87,24 +100,24 @@ def _cure(facts: Facts, remedy: Remedy, name: str, text: str, failure: Failure |
         pin = cuda_needs(facts, name).get(family or "")
         if pin is None or is_met(facts, pin):
             newer = f"{suspects[0]}>{facts['wheels'][suspects[0]]['version']}"
-            fix = remedy.choose(remedy.install([newer], "--no-deps"), row=add_to_row(row_list("overrides", [newer])))
+            fix = Fix((Install((newer,), with_dependencies=False),), RowEdit(overrides=(newer,)))
             return fix, [f"{pinned(facts, suspects[0])} lacks that symbol"]
         unmet = [pin]
     if unmet:
         versions = {wheel["name"]: wheel["version"] for wheel in facts["wheels"].values()}
         causes = [f"{need} is required, but {versions.get(need.name, 'none')} is installed" for need in unmet]
-        return remedy.choose(remedy.install(unmet), row=add_to_row(row_list("overrides", unmet))), causes
+        pins = tuple(map(str, unmet))
+        return Fix((Install(pins),), RowEdit(overrides=pins)), causes
     module = re.search(r"No module named '(\w+)'", text)
     if module and normalised(module[1]) not in facts["wheels"]:
         package = "setuptools<81" if module[1] in ("pkg_resources", "distutils") else module[1]
         if package != module[1] or module[1] in ("packaging", "setuptools", "six"):
-            return remedy.choose(remedy.install([package]), row=add_to_row(row_list("packages", [package]))), []
-    return _reinstall(facts, remedy, culprit), []
+            return install_package(package), []
+    return _reinstall(facts, culprit), []
 
 
-def _reinstall(facts: Facts, remedy: Remedy, wheel: str) -> str:
-    command = remedy.reinstall([wheel]) if wheel in facts["wheels"] else remedy.install([wheel], "--force-reinstall")
-    return remedy.choose(command, row=f"Choose another version of {wheel} for the row")
+def _reinstall(facts: Facts, wheel: str) -> Fix:
+    return Fix((reinstall(facts, [wheel]),), advice=f"Choose another version of {wheel} for the row")
 
 
 def _evidence(failure: Failure) -> list[str]:
@@ -118,7 +131,7 @@ def _last_words(failure: Failure) -> list[str]:
     return [f"its last words: {line.strip()[:300]}" for line in before.strip().splitlines()[-1:] if aborted]
 
 
-def wrong_order(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+def wrong_order(facts: Facts) -> Iterator[Fault]:
     failures = [(run["order"], run["failure"]) for run in rules.clashes(facts) if run["failure"]]
     if not failures:
         return
@@ -127,31 +140,33 @@ def wrong_order(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
     evidence += _last_words(failure)
     evidence += [f"{pinned(facts, name)} is installed" for name in order if name in facts["wheels"]]
     message = f"`import {', '.join(order)}` fails while {describe(failure)}."
-    if "torch" in order and failure["module"] == "triton":
-        message += " torch imports triton by itself, at its first optimizer."
-    safe = rules.safe_order(facts)
+    if (importer := LATE_IMPORTS.get(failure["module"])) and importer in order:
+        when = ADAPTERS[importer].late_imports[failure["module"]]
+        message += f" {TITLES[importer]} imports {failure['module']} by itself, {when}."
+    safe, victims = rules.safe_order(facts), {how["module"] for _, how in failures}
     if safe is None:
         message += " No order of these imports works."
-        tensorflow = facts["frameworks"].get("tensorflow")
-        moved = f"tensorflow[and-cuda]=={tensorflow['version']}" if tensorflow else None
-        fix = remedy.choose(
-            remedy.new_environment("tensorflow-env", moved) if moved else "",
-            remedy.uninstall([(tensorflow["wheel"] or "tensorflow") if tensorflow else "triton"]),
-            row=f"Choose other versions of {listed(order)}, or give them separate rows",
-        )
+        fix = _keep_apart(facts, order, victims)
     else:
         message += f" The safe order is `import {', '.join(safe)}`."
         evidence.append(f"import {', '.join(safe)} works")
-        fix = _import_first(remedy, safe, {how["module"] for _, how in failures})
+        fix = _import_first(safe, victims)
     yield fault("import-crash", message, fix, evidence, ["together"])
 
 
-def _import_first(remedy: Remedy, safe: list[str], victims: set[str]) -> str:
-    """Python runs a .pth file's import line at start-up, which fixes the order for every program."""
-    early = safe[: max(safe.index(name) for name in victims) + 1]
-    file = shlex.quote(f"{remedy.site_packages}/import_{early[0]}_first.pth")
-    order = f"import {', '.join(safe)}"
-    return remedy.choose(
-        f"echo 'import {', '.join(early)}' > {file}  # or start each program with: {order}",
-        row=f"Start each program with `{order}`, and add to the row: expect: import-crash",
+def _keep_apart(facts: Facts, order: list[str], victims: set[str]) -> Fix:
+    """A framework that imports a module late cannot be parted from it, so another one leaves, or else that module."""
+    movable = [name for name in facts["frameworks"] if name not in LATE_IMPORTS.values()]
+    leaving = [name for name in movable if name in victims] or movable
+    late = tuple(name for name in order if name in LATE_IMPORTS)
+    steps = move_out(facts, leaving[-1]) if leaving else (Uninstall(late),)
+    return Fix(steps, advice=f"Choose other versions of {listed(order)}, or give them separate rows")
+
+
+def _import_first(safe: list[str], victims: set[str]) -> Fix:
+    early, order = safe[: max(safe.index(name) for name in victims) + 1], f"import {', '.join(safe)}"
+    return Fix(
+        (ImportAtStart(tuple(early)),),
+        advice=f"Start each program with `{order}`, and add to the row: expect: import-crash",
+        remark=f"or start each program with: {order}",
     )

@@ -1,76 +1,107 @@
-"""GPUs and drivers on which this environment cannot work."""
+"""GPUs and drivers on which an environment cannot work. Every command that asks comes here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 
-from gpumatrix.conformance.common.facts import Facts, Framework
-from gpumatrix.conformance.common.names import numbers, wheel_family
-from gpumatrix.conformance.probe import rules
-from gpumatrix.conformance.probe.outcomes import NAMES
+from gpumatrix.conformance.common.facts import Facts, FrameworkFacts
+from gpumatrix.conformance.common.names import numbers
+from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.diagnose import hardware
-from gpumatrix.diagnose.faults.fault import Fault, RowChange, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.cures import (
+    cudnn_wheel,
+)
+from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
 from gpumatrix.diagnose.hardware import Target
-from gpumatrix.diagnose.remedy import Remedy
 from gpumatrix.diagnose.requirements import cuda_needs
+from gpumatrix.diagnose.stack import facts_of_builds
+from gpumatrix.frameworks import FRAMEWORKS
+from gpumatrix.model.fix import (
+    Fix,
+    Install,
+    InstallSystemPackages,
+    RowEdit,
+    Uninstall,
+)
+from gpumatrix.model.result import KnownRelease, KnownReleases
+from gpumatrix.model.versions import major, minor_release
 
 
-def find(facts: Facts, target: Target, remedy: Remedy) -> Iterator[Fault]:
+def no_releases(framework: str) -> Sequence[KnownRelease]:
+    """For a caller that shows no fix."""
+    return ()
+
+
+def find(facts: Facts, target: Target, releases: KnownReleases = no_releases) -> Iterator[Fault]:
+    """A fix that needs another release takes it from `releases`."""
+    on_arm = [gpu.name for gpu in target.gpus if hardware.is_arm_only(gpu.compute_capability)]
+    if on_arm and facts["python"]["machine"] == "x86_64":
+        message = f"{on_arm[0]} comes only with an Arm processor, and these wheels are for x86-64."
+        fix = Fix(advice="Use NVIDIA's own builds for that machine")
+        yield fault("gpu-unsupported", message, fix, (), on_gpu(facts["frameworks"]))
+        return
     builds = {name: framework for name, framework in facts["frameworks"].items() if framework["cuda_build"]}
     gpus = {gpu.compute_capability: gpu.name for gpu in target.gpus if gpu.compute_capability}
     for capability, model in gpus.items():
         gpu = model if capability in model else f"{model} (compute capability {capability})"
         lacking = [name for name, build in builds.items() if route_to(build, capability) is None]
         for name in lacking:
-            yield _no_code(facts, target, remedy, name, gpu)
+            yield _no_code(facts, target, releases, name, gpu)
         others = {name: build for name, build in builds.items() if name not in lacking}
-        # Another torch brings another cuDNN with it.
-        if "torch" not in lacking:
-            yield from _below_cudnn(facts, remedy, others, capability, gpu)
-            yield from _beyond_cudnn(facts, remedy, others, capability, gpu)
-        yield from _dropped_by_driver(target, remedy, capability, gpu)
+        # Another release of a framework that is linked with its pins brings another cuDNN with it.
+        if not any(FRAMEWORKS[name].links_its_pins for name in lacking):
+            yield from _below_cudnn(facts, others, capability, gpu)
+            yield from _beyond_cudnn(facts, others, capability, gpu)
+        yield from _dropped_by_driver(target, capability, gpu)
     if target.driver:
-        yield from _old_driver(facts, target, target.driver, remedy, builds, gpus)
+        yield from _old_driver(facts, target, target.driver, releases, builds, gpus)
 
 
-def route_to(build: Framework, capability: str) -> str | None:
+def route_to(build: FrameworkFacts, capability: str) -> str | None:
     """A build that does not say what it holds gets the benefit of the doubt."""
     known = build["cubins"] or build["ptx"]
     return hardware.route(build["cubins"], build["ptx"], capability) if known else "unknown"
 
 
-def _no_code(facts: Facts, target: Target, remedy: Remedy, name: str, gpu: str) -> Fault:
+def _no_code(facts: Facts, target: Target, releases: KnownReleases, name: str, gpu: str) -> Fault:
     build = facts["frameworks"][name]
     code = [f"sm_{arch}" for arch in build["cubins"]] + [f"compute_{arch} (PTX)" for arch in build["ptx"]]
-    fix = _other_build(facts, target, remedy, name) or _other_build(facts, Target(target.gpus), remedy, name)
-    nothing = f"No known release of {NAMES[name]} has code for this GPU: build it from source, or use another GPU"
+    fix = _other_build(facts, target, releases, name) or _other_build(facts, Target(target.gpus), releases, name)
+    nothing = f"No known release of {TITLES[name]} for this Python serves this GPU: use another Python, or another GPU"
     return fault(
         "gpu-unsupported",
         f"{titled(facts, name)} has no code for {gpu}: it would see the GPU, and fail at its first kernel.",
-        fix or remedy.choose(f"# {nothing}", row=nothing),
+        fix or Fix(advice=nothing),
         [f"{titled(facts, name)}, built with CUDA {build['cuda']}, holds {', '.join(code)}"],
         on_gpu([name]),
     )
 
 
-def _other_build(facts: Facts, target: Target, remedy: Remedy, name: str) -> str | None:
-    build = hardware.suitable_build(name, target)
-    if build is None:
+def _other_build(facts: Facts, target: Target, releases: KnownReleases, name: str) -> Fix | None:
+    release = _newest_for(releases, name, minor_release(facts["python"]["version"]), target)
+    if release is None:
         return None
-    requirement = f"torch=={build.version}" if name == "torch" else f"tensorflow[and-cuda]=={build.version}"
+    cuda = major(release.build.cuda or "")
     # Another CUDA major's wheels would collide with the present ones.
-    same_major = numbers(build.cuda)[:1] == numbers(facts["frameworks"][name]["cuda"] or "")[:1]
-    stale = [] if same_major else [n.name for n in cuda_needs(facts, name).values() if n.name in facts["wheels"]]
-    # torch before 2.3 was compiled for NumPy 1, and does not say so.
-    numpy = ["numpy<2"] if name == "torch" and numbers(build.version) < (2, 3) else []
-    return remedy.choose(
-        remedy.uninstall(stale),
-        remedy.install([requirement, *numpy]),
-        row=f'Set in the row: {name}: "{build.version}"',
+    own = [*(need.name for need in cuda_needs(facts, name).values()), *FRAMEWORKS[name].parts_in(facts["wheels"])]
+    stale = (
+        () if cuda == major(facts["frameworks"][name]["cuda"] or "") else tuple(w for w in own if w in facts["wheels"])
+    )
+    cudnn = {"cudnn": release.cudnn} if release.cudnn else {}
+    pins = [f"nvidia-cudnn-cu{cuda}=={version}.*" for version in cudnn.values()]
+    return Fix(
+        (Uninstall(stale), Install((FRAMEWORKS[name].requirement(release.version, cuda), *release.packages, *pins))),
+        RowEdit({name: release.version, **cudnn}, release.packages),
     )
 
 
-def _below_cudnn(
-    facts: Facts, remedy: Remedy, builds: dict[str, Framework], capability: str, gpu: str
-) -> Iterator[Fault]:
+@cache
+def _newest_for(releases: KnownReleases, name: str, python: str, target: Target) -> KnownRelease | None:
+    fitting = (release for release in releases(name) if release.python == python)
+    return next((release for release in fitting if not any(find(facts_of_builds({name: release.build}), target))), None)
+
+
+def _below_cudnn(facts: Facts, builds: dict[str, FrameworkFacts], capability: str, gpu: str) -> Iterator[Fault]:
     floors = {name: hardware.cudnn_floor(build["cudnn_loaded"] or "") for name, build in builds.items()}
     affected = [name for name, floor in floors.items() if floor and numbers(capability) < numbers(floor)]
     if not affected:
@@ -79,17 +110,12 @@ def _below_cudnn(
     limit = hardware.first_cudnn_without(capability)
     compiled = max(numbers(builds[name]["cudnn_compiled"] or "8")[:2] for name in affected)
     needed = ".".join(map(str, compiled))
-    loaded = rules.loaded_library(build, "cudnn")
-    owner = loaded["wheel"] if loaded else None
-    wheel = owner if owner and wheel_family(owner) else f"nvidia-cudnn-cu{numbers(build['cuda'] or '12')[0]}"
     if compiled < numbers(limit):
-        fix = remedy.choose(
-            remedy.install([f"{wheel}>={needed},<{limit}"], "--no-deps"),
-            row=f'Set in the row: cudnn: "{needed}"',
-        )
+        install = Install((f"{cudnn_wheel(build)}>={needed},<{limit}",), with_dependencies=False)
+        fix = Fix((install,), RowEdit({"cudnn": needed}))
     else:
-        older = f"Use a release of {listed(NAMES[name] for name in affected)} built with cuDNN before {limit}"
-        fix = remedy.choose(f"# {older}", row=older)
+        older = f"Use a release of {listed(TITLES[name] for name in affected)} built with cuDNN before {limit}"
+        fix = Fix(advice=older)
     yield fault(
         "gpu-unsupported",
         f"cuDNN {build['cudnn_loaded']} needs compute capability {floors[affected[0]]} or more,"
@@ -98,35 +124,32 @@ def _below_cudnn(
         [f"{titled(facts, name)} loads cuDNN {builds[name]['cudnn_loaded']}" for name in affected]
         + [f"cuDNN {limit} dropped this architecture"],
         on_gpu(affected),
-        RowChange(cudnn=needed) if compiled < numbers(limit) else None,
     )
 
 
-def _beyond_cudnn(
-    facts: Facts, remedy: Remedy, builds: dict[str, Framework], capability: str, gpu: str
-) -> Iterator[Fault]:
+def _beyond_cudnn(facts: Facts, builds: dict[str, FrameworkFacts], capability: str, gpu: str) -> Iterator[Fault]:
     first = hardware.first_cudnn(capability) or "0"
     loaded = {name: cudnn for name, build in builds.items() if (cudnn := build["cudnn_loaded"])}
     affected = {name: cudnn for name, cudnn in loaded.items() if numbers(cudnn) < numbers(first)}
     if not affected:
         return
-    newer = f"Use a release of {listed(NAMES[name] for name in affected)} built with cuDNN {first}"
+    newer = f"Use a release of {listed(TITLES[name] for name in affected)} built with cuDNN {first}"
     yield fault(
         "gpu-unsupported",
         f"cuDNN {listed(affected.values())} has no code for {gpu}, which needs cuDNN {first} or later.",
-        remedy.choose(f"# {newer}", row=newer),
+        Fix(advice=newer),
         [f"{titled(facts, name)} loads cuDNN {cudnn}" for name, cudnn in affected.items()],
         on_gpu(affected),
     )
 
 
-def _dropped_by_driver(target: Target, remedy: Remedy, capability: str, gpu: str) -> Iterator[Fault]:
+def _dropped_by_driver(target: Target, capability: str, gpu: str) -> Iterator[Fault]:
     last = hardware.last_driver(capability)
     if target.driver and last and numbers(target.driver)[0] > int(last):
         yield fault(
             "gpu-unsupported",
             f"Driver {target.driver} no longer supports {gpu}.",
-            _install_driver(remedy, last),
+            _install_driver(last),
             [f"branch {last} is the last for compute capability {capability}"],
         )
 
@@ -147,8 +170,8 @@ def _old_driver(
     facts: Facts,
     target: Target,
     driver: str,
-    remedy: Remedy,
-    builds: dict[str, Framework],
+    releases: KnownReleases,
+    builds: dict[str, FrameworkFacts],
     gpus: dict[str, str],
 ) -> Iterator[Fault]:
     floors: dict[str, str | None] = {}
@@ -166,13 +189,14 @@ def _old_driver(
     needed = max(unmet.values(), key=numbers)
     # An older build is the cure that needs no administrator, but none helps a GPU that the driver predates.
     older = (
-        [None] if unmet.keys() & for_gpus else [_other_build(facts, target, remedy, n) for n in dict.fromkeys(blocked)]
+        [None]
+        if unmet.keys() & for_gpus
+        else [_other_build(facts, target, releases, n) for n in dict.fromkeys(blocked)]
     )
     if all(older):
-        joined = ("; " if remedy.is_row else " && ").join(filter(None, older))
-        fix = remedy.choose(f"{joined}  # or update the driver to {needed}", row=f"{joined}, or update the driver")
+        fix = replace(_together(list(filter(None, older))), otherwise=f"update the driver to {needed}")
     else:
-        fix = _install_driver(remedy, needed.partition(".")[0])
+        fix = _install_driver(needed.partition(".")[0])
     yield fault(
         "driver-too-old",
         f"Driver {driver} is too old: this needs {needed} or newer.",
@@ -182,8 +206,20 @@ def _old_driver(
     )
 
 
-def _install_driver(remedy: Remedy, branch: str) -> str:
-    return remedy.choose(
-        f"sudo apt-get install nvidia-driver-{branch}  # Ubuntu's name for it, on the machine with the GPU",
-        row=f"Run this row on a machine with driver branch {branch}",
+def _together(fixes: list[Fix]) -> Fix:
+    edits = [fix.edit for fix in fixes if isinstance(fix.edit, RowEdit)]
+    return Fix(
+        tuple(step for fix in fixes for step in fix.steps),
+        RowEdit(
+            {key: version for edit in edits for key, version in edit.versions.items()},
+            tuple(package for edit in edits for package in edit.packages),
+        ),
+    )
+
+
+def _install_driver(branch: str) -> Fix:
+    return Fix(
+        (InstallSystemPackages((f"nvidia-driver-{branch}",)),),
+        advice=f"Run this row on a machine with driver branch {branch}",
+        remark="Ubuntu's name for it, on the machine with the GPU",
     )

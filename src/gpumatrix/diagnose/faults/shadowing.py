@@ -7,12 +7,20 @@ from gpumatrix.conformance.common.linker import wheel_folders
 from gpumatrix.conformance.common.names import file_name, identity
 from gpumatrix.conformance.probe import rules
 from gpumatrix.conformance.probe.outcomes import describe
+from gpumatrix.diagnose.faults.cures import (
+    library_path_edit,
+)
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
-from gpumatrix.diagnose.remedy import Remedy, add_to_row
 from gpumatrix.diagnose.requirements import pinned
+from gpumatrix.model.fix import (
+    Fix,
+    PrependLibraryPath,
+    RowEdit,
+    SetVariable,
+)
 
 
-def find(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+def find(facts: Facts) -> Iterator[Fault]:
     affected = {name: paths for name in facts["frameworks"] if (paths := rules.shadowing(facts, name))}
     if not affected:
         return
@@ -32,7 +40,7 @@ def find(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
         f"Copies from outside the wheels take the place of {listed(map(file_name, foreign))}"
         f" in {listed(titled(facts, name) for name in affected)}."
     )
-    yield fault("library-shadowed", message, _fix(facts, remedy, foreign), evidence, on_gpu(affected) + stopped)
+    yield fault("library-shadowed", message, _fix(facts, foreign), evidence, on_gpu(affected) + stopped)
 
 
 def _rightful_owner(facts: Facts, path: str) -> str:
@@ -40,15 +48,13 @@ def _rightful_owner(facts: Facts, path: str) -> str:
     return listed(pinned(facts, wheel) for wheel in owners)
 
 
-def _fix(facts: Facts, remedy: Remedy, foreign: list[str]) -> str:
+def _fix(facts: Facts, foreign: list[str]) -> Fix:
     """The wheels' folders go first; the others stay, since they may hold what no wheel does."""
     preloaded = [rival["path"] for rival in facts["rivals"] if rival["variable"] == "LD_PRELOAD"]
     # Libraries that load only on a GPU have rivals too.
     searched = {*foreign, *(rival["path"] for rival in facts["rivals"])} - set(preloaded)
     folders = wheel_folders(searched, facts["libraries"])
     innocent = [path for path in facts["python"]["preload"] if path not in preloaded]
-    return remedy.choose(
-        remedy.export("LD_PRELOAD", ":".join(innocent)) if preloaded else "",
-        remedy.search_first(folders),
-        row=add_to_row('env: {LD_PRELOAD: ""}' if preloaded else remedy.row_search_first(folders)),
-    )
+    unload = (SetVariable("LD_PRELOAD", ":".join(innocent)),) if preloaded else ()
+    env = {"LD_PRELOAD": ""} if preloaded else library_path_edit(facts, folders)
+    return Fix((*unload, PrependLibraryPath(tuple(folders))), RowEdit(env=env))

@@ -1,16 +1,29 @@
-"""Things that load but are the wrong version or build: cuDNN, NumPy, a row's libraries, a CPU build."""
+"""Things that load but are the wrong version or build: cuDNN, NumPy, a row's libraries, a plug-in, a CPU build."""
 
 import re
 from collections.abc import Iterator
 
 from gpumatrix.conformance.common.facts import Expected, Facts
 from gpumatrix.conformance.common.names import library_family, numbers, wheel_family
+from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.conformance.probe import rules
-from gpumatrix.conformance.probe.outcomes import NAMES
 from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_wheels
-from gpumatrix.diagnose.faults.fault import Fault, RowChange, fault, listed, on_gpu, titled
-from gpumatrix.diagnose.remedy import Remedy, add_to_row, row_list
+from gpumatrix.diagnose.faults.cures import (
+    cudnn_wheel,
+    install_package,
+    site_packages,
+)
+from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
 from gpumatrix.diagnose.requirements import cuda_needs, is_met, needs_of, pinned
+from gpumatrix.frameworks import FRAMEWORKS
+from gpumatrix.model.fix import (
+    Fix,
+    Install,
+    PrependLibraryPath,
+    RowEdit,
+    Uninstall,
+)
+from gpumatrix.model.versions import minor_release
 
 # The first NumPy with each version of the C API.
 NUMPY_BY_API = {0xE: "1.20", 0xF: "1.22", 0x10: "1.23", 0x11: "1.25", 0x12: "2.0", 0x13: "2.1", 0x14: "2.3"}
@@ -21,7 +34,7 @@ def _displaced(facts: Facts, name: str, family: str) -> bool:
     return family in colliding_families(facts) or family in map(library_family, rules.shadowing(facts, name))
 
 
-def old_cudnn(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+def old_cudnn(facts: Facts) -> Iterator[Fault]:
     affected = {
         name: framework
         for name, framework in facts["frameworks"].items()
@@ -31,14 +44,14 @@ def old_cudnn(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
         return
     name = max(affected, key=lambda name: numbers(affected[name]["cudnn_compiled"] or ""))
     framework = affected[name]
-    major, minor, *_ = (*numbers(framework["cudnn_compiled"] or ""), 0)
+    first, minor, *_ = (*numbers(framework["cudnn_compiled"] or ""), 0)
     loaded = rules.loaded_library(framework, "cudnn")
     wheel = loaded["wheel"] if loaded and wheel_family(loaded["wheel"] or "") else None
-    package = wheel or f"nvidia-cudnn-cu{numbers(framework['cuda'] or '12')[0]}"
+    package = cudnn_wheel(framework)
     own = cuda_needs(facts, name).get("cudnn")
     # The framework's own pin, unless that is the very one that falls short.
     usable = own is not None and own.name == package and not is_met(facts, own)
-    requirement = str(own) if usable else f"{package}>={major}.{minor},<{major + 1}"
+    requirement = str(own) if usable else f"{package}>={first}.{minor},<{first + 1}"
 
     evidence = [f"{titled(facts, n)} was compiled against cuDNN {f['cudnn_compiled']}" for n, f in affected.items()]
     if loaded:
@@ -48,22 +61,21 @@ def old_cudnn(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
         for other in facts["frameworks"]
         if (need := cuda_needs(facts, other).get("cudnn"))
     ]
+    folders = () if wheel else (f"{site_packages(facts)}/nvidia/cudnn/lib",)
     yield fault(
         "cudnn-too-old",
-        f"{titled(facts, name)} needs cuDNN {major}.{minor} or a later {major}.x but loads"
+        f"{titled(facts, name)} needs cuDNN {first}.{minor} or a later {first}.x but loads"
         f" {framework['cudnn_loaded']}, so its first convolution on a GPU would fail.",
-        remedy.choose(
-            remedy.install([requirement], "--no-deps"),
-            "" if wheel else remedy.search_first([f"{remedy.site_packages}/nvidia/cudnn/lib"]),
-            row=f'Set in the row: cudnn: "{major}.{minor}"',
+        Fix(
+            (Install((requirement,), with_dependencies=False), PrependLibraryPath(folders)),
+            RowEdit({"cudnn": f"{first}.{minor}"}),
         ),
         evidence,
         on_gpu(affected),
-        RowChange(cudnn=f"{major}.{minor}"),
     )
 
 
-def wrong_numpy(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
+def wrong_numpy(facts: Facts) -> Iterator[Fault]:
     troubles = {n: words for n, found in facts["frameworks"].items() if (words := rules.numpy_trouble(found))}
     if not troubles:
         return
@@ -85,36 +97,33 @@ def wrong_numpy(facts: Facts, remedy: Remedy) -> Iterator[Fault]:
         "numpy-abi",
         f"{listed(titled(facts, name) for name in troubles)} cannot exchange arrays with NumPy {version}:"
         " compiled code expects another version of NumPy's binary interface.",
-        remedy.choose(remedy.install([requirement]), row=add_to_row(row_list("packages", [requirement]))),
-        [f"{NAMES[name]}: {words}" for name, words in troubles.items()] + declared,
+        install_package(requirement),
+        [f"{TITLES[name]}: {words}" for name, words in troubles.items()] + declared,
         troubles,
-        RowChange(packages=(requirement,)),
     )
 
 
-def cpu_builds(facts: Facts, expected: Expected, remedy: Remedy) -> Iterator[Fault]:
+def cpu_builds(facts: Facts, expected: Expected) -> Iterator[Fault]:
     for name in rules.cpu_only_builds(facts, expected):
         framework = facts["frameworks"][name]
         wheel = framework["wheel"] or name
         if wheel in colliding_wheels(facts):
             continue
         release = (framework["version"] or "").partition("+")[0]
-        requirement = f"torch=={release}" if name == "torch" else f"tensorflow[and-cuda]=={release}"
-        reports = "torch.version.cuda is None" if name == "torch" else "its build info has no is_cuda_build"
+        requirement = FRAMEWORKS[name].requirement(release)
         yield fault(
             "cpu-only-build",
             f"{titled(facts, name)} was built without CUDA, so it cannot use an NVIDIA GPU.",
-            remedy.choose(
-                remedy.uninstall([wheel]),
-                remedy.install([requirement]),
-                row=f"Take what selects {NAMES[name]}'s CPU build out of the row's packages and overrides",
+            Fix(
+                (Uninstall((wheel,)), Install((requirement,))),
+                advice=f"Take what selects {TITLES[name]}'s CPU build out of the row's packages and overrides",
             ),
-            [f"{wheel} {framework['version']} is installed, and {reports}"],
+            [f"{wheel} {framework['version']} is installed, and {FRAMEWORKS[name].cpu_build_sign}"],
             on_gpu([name]),
         )
 
 
-def not_the_rows(facts: Facts, expected: Expected, remedy: Remedy) -> Iterator[Fault]:
+def not_the_rows(facts: Facts, expected: Expected) -> Iterator[Fault]:
     for library, family in (("cuda", "cuda-runtime"), ("cudnn", "cudnn")):
         mismatches = [
             mismatch
@@ -128,11 +137,48 @@ def not_the_rows(facts: Facts, expected: Expected, remedy: Remedy) -> Iterator[F
         wheel = (first.loaded and first.loaded["wheel"]) or f"nvidia-{family}-cu12"
         yield fault(
             "version-mismatch",
-            f"{NAMES[library]} {first.wanted} was asked for, but"
+            f"{TITLES[library]} {first.wanted} was asked for, but"
             f" {listed(f'{titled(facts, m.framework)} loads {m.found}' for m in mismatches)}.",
-            remedy.choose(
-                remedy.install([f"{wheel}=={first.wanted}.*"], "--no-deps"),
-                row=f'Set in the row: {library}: "{found}", or choose releases built for {first.wanted}',
+            Fix(
+                (Install((f"{wheel}=={first.wanted}.*",), with_dependencies=False),),
+                RowEdit({library: found}),
+                otherwise=f"choose releases built for {first.wanted}",
             ),
-            [f"{NAMES[m.framework]} loaded {m.loaded['path']}" for m in mismatches if m.loaded],
+            [f"{TITLES[m.framework]} loaded {m.loaded['path']}" for m in mismatches if m.loaded],
+        )
+
+
+def stray_plugins(facts: Facts) -> Iterator[Fault]:
+    for name, framework in facts["frameworks"].items():
+        if not (strays := framework["stray_plugins"]):
+            continue
+        wanted = tuple(f"{wheel}=={release}" for wheel, release in strays.items())
+        parts = [name, *FRAMEWORKS[name].parts_in(facts["wheels"])]
+        # With the extra, since another release of the plug-in may ask for other CUDA libraries.
+        requirer, extra = FRAMEWORKS[name].cuda_requirer(framework["wheel"], facts["wheels"])
+        has_libraries = any(map(wheel_family, facts["wheels"]))
+        with_extra = tuple(text.replace(f"{requirer}==", f"{requirer}[{extra}]==") for text in wanted)
+        yield fault(
+            "version-mismatch",
+            f"{titled(facts, name)} cannot use its CUDA plug-in, so it would not work on any GPU:"
+            f" it needs {listed(wanted)}.",
+            Fix((Install(with_extra if has_libraries else wanted),), RowEdit(overrides=with_extra)),
+            [f"{pinned(facts, wheel)} is installed" for wheel in parts if wheel in facts["wheels"]],
+            on_gpu([name]),
+        )
+
+
+def refused_libraries(facts: Facts) -> Iterator[Fault]:
+    for name, framework in facts["frameworks"].items():
+        if not framework["refusal"] or rules.shadowing(facts, name):
+            continue
+        needs = cuda_needs(facts, name)
+        unmet = tuple(str(need) for need in needs.values() if not is_met(facts, need))
+        cuda = minor_release(framework["cuda"] or "")
+        yield fault(
+            "version-mismatch",
+            f"{titled(facts, name)} turns down the CUDA libraries that it loads, so it would not work on any GPU.",
+            Fix((Install(unmet),), RowEdit({"cuda": cuda}), advice=f"Install the libraries of CUDA {cuda}"),
+            [framework["refusal"], *(f"{titled(facts, name)} asks for {need}" for need in unmet)],
+            on_gpu([name]),
         )

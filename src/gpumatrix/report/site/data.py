@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.diagnose import hardware, serving
+from gpumatrix.frameworks import AXES, FRAMEWORKS
 from gpumatrix.model.finding import SYMPTOMS
 from gpumatrix.model.result import RowResult
-from gpumatrix.model.row import AXES
 from gpumatrix.report import commands
 from gpumatrix.report.cells import machine_words
 from gpumatrix.report.site.grid import newest_first
@@ -39,7 +40,7 @@ def _index(cells: Sequence[Cell]) -> dict[str, object]:
         # Without their versions, most rows' builds are alike.
         builds = {name: build.model_copy(update={"version": None}) for name, build in result.builds.items()}
         if (key := repr(builds)) not in reaches:
-            found = {gpu: serving.reach(builds, gpu or None) for gpu in ("", *hardware.known_gpus())}
+            found = {gpu: serving.gpu_support(builds, gpu or None) for gpu in ("", *hardware.known_gpus())}
             reaches[key] = len(reaches), {gpu: list(asdict(reach).values()) for gpu, reach in found.items()}
         return reaches[key][0]
 
@@ -55,6 +56,8 @@ def _index(cells: Sequence[Cell]) -> dict[str, object]:
     ]
     return {
         "axes": values,
+        "titles": TITLES,
+        "frameworks": list(FRAMEWORKS),
         "standings": list(map(asdict, STANDINGS.values())),
         "lastDrivers": {gpu: hardware.last_driver(gpu) for gpu in hardware.known_gpus()},
         "reaches": [reach for _, reach in reaches.values()],

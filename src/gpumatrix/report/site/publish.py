@@ -4,19 +4,21 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 
 import jinja2
 
+from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.diagnose.hardware import known_gpus
 from gpumatrix.digests import digest_of
 from gpumatrix.errors import InputError
+from gpumatrix.frameworks import AXES
 from gpumatrix.model.result import Results
-from gpumatrix.model.row import AXES
 from gpumatrix.report import cells as words
 from gpumatrix.report.markdown import markdown_report
 from gpumatrix.report.site.data import data_files
-from gpumatrix.report.site.grid import grid_of, headline, tally
+from gpumatrix.report.site.grid import frameworks_in, headline, opening_grid, tally
 from gpumatrix.report.site.standing import STANDINGS, Cell, cells_of
 from gpumatrix.report.spreadsheet import csv_report
 from gpumatrix.results.store import RESULTS_FILE, results_json
@@ -31,6 +33,7 @@ def publish(results: Results, folder: Path, title: str) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError("is a file, and a site needs a folder", "Name another with --out.", where=str(folder))
     cells = cells_of(results.rows)
+    grid = opening_grid(cells)
     files = dict(data_files(cells))
     files |= {file.name: file.read_text(encoding="utf-8") for file in (_HERE / "static").iterdir() if file.is_file()}
     context = {
@@ -38,13 +41,14 @@ def publish(results: Results, folder: Path, title: str) -> None:
         "edition": digest_of(files)[:12],  # so that no browser mixes a cached script with a new page
         "cells": cells,
         "lists_rows": len(cells) <= _FEW_ROWS,
-        "grid": grid_of(cells),
-        "headline": headline(cells),
+        "grid": grid,
+        "pairs": list(combinations(frameworks_in(cells), 2)),
+        "headline": headline(cells, grid),
         "tally": tally(cells),
         "standings": STANDINGS,
         "provenance": words.provenance(results.rows),
         "gpus": known_gpus(),
-        "axes": dict(zip(AXES, words.HEADINGS[1:], strict=False)),
+        "axes": {axis: TITLES[axis] for axis in AXES},
     }
     files |= {name: _render(name, context) for name in ("index.html", "rows.html", "grid.svg")}
     files |= _badges(cells)

@@ -1,7 +1,5 @@
 "use strict";
 
-const AXIS_TITLES = { python: "Python", cuda: "CUDA", cudnn: "cuDNN", torch: "torch", tensorflow: "TensorFlow" };
-
 async function copy(button, text) {
   try {
     await navigator.clipboard.writeText(text);
@@ -20,7 +18,7 @@ async function copy(button, text) {
 
 function factList(result) {
   const facts = [
-    ...axisNames.map((axis) => [AXIS_TITLES[axis], result.installed[axis] ?? result[axis]]),
+    ...axisNames.map((axis) => [index.titles[axis], result.installed[axis] ?? result[axis]]),
     ["Machine", (result.checks.length || result.gpus.length) && result.machine],
     ["Date", result.measured_at?.slice(0, 10)],
     ["Backend", result.backend],
@@ -80,7 +78,7 @@ function resultSection(result) {
 function siblingLinks(cell, siblings, machine) {
   const differing = axisNames.filter((axis) => siblings.some((other) => other.versions[axis] !== cell.versions[axis]));
   const labelOf = (other) =>
-    differing.filter((axis) => other.versions[axis]).map((axis) => `${AXIS_TITLES[axis]} ${other.versions[axis]}`).join(", ");
+    differing.filter((axis) => other.versions[axis]).map((axis) => `${index.titles[axis]} ${other.versions[axis]}`).join(", ");
   const labels = siblings.map(labelOf);
   const links = siblings.map((other, at) => {
     const label = labels[at] && labels.indexOf(labels[at]) === labels.lastIndexOf(labels[at]) ? labels[at] : other.name;

@@ -26,23 +26,36 @@ class Grid {
   layOut(down, across) {
     if (this.down === down && this.across === across) return;
     Object.assign(this, { down, across, squares: new Map(), byLink: new Map() });
-    for (const cell of cells) {
+    const placed = cells.filter((cell) => this.holds(cell));
+    const versionsOn = (axis) => {
+      const present = new Set(placed.map((cell) => cell.versions[axis]));
+      return index.axes[axis].filter((version) => present.has(version));
+    };
+    this.versions = { [down]: versionsOn(down), [across]: versionsOn(across) };
+    for (const cell of placed) {
       if (!this.squares.has(this.keyOf(cell))) this.squares.set(this.keyOf(cell), { cells: [], link: element("a", { tabindex: "-1" }) });
       this.squares.get(this.keyOf(cell)).cells.push(cell);
     }
     const heading = (scope, version) => element("th", { scope }, version || "none");
     const line = (version) => {
-      const squares = index.axes[across].map((other) => element("td", {}, this.squares.get(`${version}\n${other}`)?.link));
+      const squares = this.versions[across].map((other) => element("td", {}, this.squares.get(`${version}\n${other}`)?.link));
       return element("tr", {}, heading("row", version), squares);
     };
     this.table.classList.toggle("large", this.squares.size > LARGE);
     this.table.replaceChildren(
-      element("caption", {}, `${AXIS_TITLES[down]} down, ${AXIS_TITLES[across]} across`),
-      element("thead", {}, element("tr", {}, element("td", {}), index.axes[across].map((version) => heading("col", version)))),
-      element("tbody", {}, index.axes[down].map(line)),
+      element("caption", {}, `${index.titles[down]} down, ${index.titles[across]} across`),
+      element("thead", {}, element("tr", {}, element("td", {}), this.versions[across].map((version) => heading("col", version)))),
+      element("tbody", {}, this.versions[down].map(line)),
     );
     for (const square of this.squares.values()) this.byLink.set(square.link, square);
     this.enterAt(this.table.querySelector("a"));
+  }
+
+  // Between two frameworks, a row with a third is left out, unless it has both of these.
+  holds({ versions }) {
+    const axes = [this.down, this.across];
+    if (!axes.every((axis) => index.frameworks.includes(axis)) || axes.every((axis) => versions[axis])) return true;
+    return index.frameworks.every((name) => axes.includes(name) || !versions[name]);
   }
 
   keyOf(cell) {
@@ -51,7 +64,7 @@ class Grid {
 
   siblingsOf(cell) {
     const byName = (one, other) => one.name.localeCompare(other.name, "en", { numeric: true });
-    return [...this.squares.get(this.keyOf(cell)).cells].sort(byName);
+    return this.holds(cell) ? [...this.squares.get(this.keyOf(cell)).cells].sort(byName) : [cell];
   }
 
   // `shown` holds the standing of each cell that passes the filters.
@@ -76,7 +89,7 @@ class Grid {
   }
 
   sightTest() {
-    const inSight = (axis, boxes, test) => new Set(index.axes[axis].filter((_, at) => test(boxes[at].getBoundingClientRect())));
+    const inSight = (axis, boxes, test) => new Set(this.versions[axis].filter((_, at) => test(boxes[at].getBoundingClientRect())));
     const rows = inSight(this.down, this.table.tBodies[0].rows, (box) => box.bottom > 0 && box.top < innerHeight);
     const headings = this.table.tHead.querySelectorAll("th");
     const columns = inSight(this.across, headings, (box) => box.right > 0 && box.left < innerWidth);

@@ -5,7 +5,9 @@ const dialog = document.getElementById("evidence");
 const statusLine = document.getElementById("status");
 const findings = document.getElementById("found");
 const grid = new Grid(document.getElementById("grid"));
-const DEFAULTS = { gpu: "", driver: "", q: "", python: "", cuda: "", cudnn: "", rows: "torch", columns: "tensorflow" };
+const openingAxis = (name) => form.elements[name].querySelector("[selected]").value;
+const pairButtons = document.querySelectorAll("#pairs button");
+const DEFAULTS = { gpu: "", driver: "", q: "", python: "", cuda: "", cudnn: "", rows: openingAxis("rows"), columns: openingAxis("columns") };
 const VERSION_FILTERS = ["python", "cuda", "cudnn"];
 
 function machineInForm() {
@@ -22,7 +24,7 @@ function fillForm(view) {
     if (field.value !== wanted) field.value = wanted;
     if (field.selectedIndex === -1) field.value = fallback;
   }
-  if ([...VERSION_FILTERS, "rows", "columns"].some((name) => view[name])) document.getElementById("more").open = true;
+  if (VERSION_FILTERS.some((name) => view[name] || view.rows === name || view.columns === name)) document.getElementById("more").open = true;
 }
 
 async function show() {
@@ -41,6 +43,7 @@ async function show() {
   const shown = new Map(passing.map((cell) => [cell, standingOn(cell, machine)]));
   grid.layOut(form.elements.rows.value, form.elements.columns.value);
   grid.paint(shown);
+  for (const button of pairButtons) button.setAttribute("aria-pressed", button.dataset.rows === grid.down && button.dataset.columns === grid.across);
   showBeside(shown, found, machine);
 
   const open = cells.find((cell) => cell.name === currentView().cell);
@@ -75,6 +78,7 @@ form.addEventListener("input", ({ target: { name, value } }) => {
   history.replaceState(null, "", addressOf({ [name]: value === DEFAULTS[name] ? "" : value }));
   refresh();
 });
+for (const button of pairButtons) button.addEventListener("click", () => (location.hash = addressOf({ ...button.dataset })));
 grid.table.addEventListener("click", (event) => {
   const square = grid.byLink.get(event.target);
   if (square) event.target.href = addressOf({ cell: square.best.name });

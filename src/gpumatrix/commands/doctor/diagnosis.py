@@ -1,0 +1,68 @@
+"""`doctor` from an interpreter or an image to its result."""
+
+import errno
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from uv import find_uv_bin
+
+from gpumatrix.commands.doctor.interpreter import HOW_TO_NAME, environment_name, find_interpreter, process_environment
+from gpumatrix.commands.judging import result_fields
+from gpumatrix.diagnose.examine import Examination, examine
+from gpumatrix.diagnose.hardware import Target
+from gpumatrix.diagnose.requested import Requested
+from gpumatrix.errors import InputError
+from gpumatrix.frameworks import AXES
+from gpumatrix.model.result import RowResult, now
+from gpumatrix.report.fixes import Shell
+from gpumatrix.results.atlas import known_releases
+from gpumatrix.system.environment import Environment
+from gpumatrix.system.local import local_environment
+from gpumatrix.system.processes import Say
+
+
+def diagnose(
+    python: str | None, image: str | None, *, name: str | None, full: bool, imagined: Target | None, say: Say
+) -> RowResult:
+    started = time.monotonic()
+    with _environment(python, image) as (environment, default_name, image_id):
+        found = examine(environment, Requested(), full=full, releases=known_releases, log=say, imagined=imagined)
+    fields = result_fields(found, shell_for(found, is_local=image is None).command)
+    return RowResult(
+        name=name or default_name,
+        **{axis: fields["installed"].get(axis) for axis in AXES},
+        **fields,
+        backend="docker" if image else "local",
+        base_image=image,
+        base_image_id=image_id,
+        measured_at=now(),
+        seconds=round(time.monotonic() - started, 1),
+    )
+
+
+def shell_for(found: Examination, *, is_local: bool) -> Shell:
+    """A fix must run as pasted, also where the only uv is the one that came with gpumatrix."""
+    python, uv = found.facts["python"], find_uv_bin() if is_local and not shutil.which("uv") else "uv"
+    return Shell(python["executable"], python["site_packages"][0], None if "pip" in found.facts["wheels"] else uv)
+
+
+@contextmanager
+def _environment(python: str | None, image: str | None) -> Iterator[tuple[Environment, str, str | None]]:
+    """The environment to examine, a name for it, and its image's id."""
+    if image is not None:
+        from gpumatrix.backends.docker.foreign import image_environment  # the Docker SDK is slow to import
+
+        with image_environment(image) as (container, image_id):
+            yield container, image, image_id
+        return
+
+    interpreter = find_interpreter(python)
+    try:
+        with local_environment(interpreter, process_environment()) as environment:
+            yield environment, environment_name(interpreter), None
+    except OSError as error:
+        if error.errno not in (errno.ENOEXEC, errno.ENOENT, errno.EACCES):
+            raise
+        raise InputError(f"{interpreter} cannot be started ({error.strerror})", HOW_TO_NAME) from error

@@ -1,0 +1,50 @@
+"""From an examination to the fields of a result. `run` and `doctor` both come through here."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import gpumatrix
+from gpumatrix.conformance.catalogue import suite_version
+from gpumatrix.diagnose.examine import Examination
+from gpumatrix.diagnose.stack import builds_of, installed_versions
+from gpumatrix.digests import digest_of
+from gpumatrix.model.fix import Fix
+from gpumatrix.report.fixes import finding_of, row_change
+from gpumatrix.system.files import file_sha256
+
+# With the suite, every file that decides a verdict or the words of a finding. A test holds it to this module's imports.
+_JUDGING = (
+    "commands/judging.py",
+    "diagnose/**/*",
+    "frameworks/**/*",
+    "matrix/write.py",
+    "model/**/*",
+    "report/fixes.py",
+    "results/atlas/*",
+)
+
+
+def result_fields(found: Examination, write: Callable[[Fix], str] = row_change) -> dict[str, Any]:
+    return {
+        "verdict": found.verdict,
+        "findings": [finding_of(fault, write) for fault in found.faults],
+        "checks": found.checks,
+        "installed": installed_versions(found.facts),
+        "builds": builds_of(found.facts),
+        "gpus": found.machine.gpus,
+        "driver": found.machine.driver,
+        "suite_version": suite_version(),
+    }
+
+
+def judging_files() -> list[Path]:
+    files = (file for pattern in _JUDGING for file in Path(gpumatrix.__file__).parent.glob(pattern))
+    return sorted(file for file in files if file.is_file() and file.suffix != ".pyc")
+
+
+@cache
+def judge_version() -> str:
+    """Changes with the suite, and with the rules that turn its facts into findings."""
+    return digest_of(gpumatrix.__version__, suite_version(), list(map(file_sha256, judging_files())))

@@ -1,0 +1,57 @@
+"""`plan`: which rows a file and its options mean. `run` chooses its rows the same way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpumatrix.commands.merge import for_matrix
+from gpumatrix.frameworks import all_versions
+from gpumatrix.matrix.shards import shard_of, split
+from gpumatrix.model.result import Results, RowResult
+from gpumatrix.model.row import Matrix, Row
+from gpumatrix.results.store import read_all
+from gpumatrix.results.verdicts import PREDICTED, UNJUDGED
+
+
+@dataclass(frozen=True)
+class Selection:
+    only: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    shard: str | None = None
+    missing_from: Path | None = None
+
+    def rows(self, matrix: Matrix) -> tuple[Row, ...]:
+        """A shard is cut before the missing rows are picked, so that it is the same shard when it is run again."""
+        rows = matrix.select(self.only, self.tags)
+        rows = rows if self.shard is None else shard_of(rows, self.shard)
+        return (
+            _missing_rows(matrix, rows, read_all([self.missing_from], may_be_empty=True)) if self.missing_from else rows
+        )
+
+    def busy_shards(self, matrix: Matrix, count: int) -> list[int]:
+        """The numbers of those among `count` shards that hold any of the rows."""
+        chosen, shards = set(self.rows(matrix)), split(matrix.select(self.only, self.tags), count)
+        return [number for number, shard in enumerate(shards, 1) if chosen.intersection(shard)]
+
+
+def row_json(row: Row) -> dict[str, Any]:
+    return {
+        "name": row.name,
+        **all_versions(row),
+        "packages": row.packages,
+        "overrides": row.overrides,
+        "env": dict(row.env),
+        "base_image": row.base_image,
+        "tags": row.tags,
+        "expect": row.expect,
+    }
+
+
+def _missing_rows(matrix: Matrix, rows: Sequence[Row], results: Results) -> tuple[Row, ...]:
+    def settles(result: RowResult) -> bool:
+        # A prediction that names GPUs is a runner's refusal, which running again would repeat.
+        return not (result.stale or result.verdict in UNJUDGED or (result.verdict in PREDICTED and not result.gpus))
+
+    settled = {result.name for result in for_matrix(matrix, results).rows if settles(result)}
+    return tuple(row for row in rows if row.name not in settled)

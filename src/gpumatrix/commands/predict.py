@@ -1,0 +1,75 @@
+"""`predict`: judges rows from their wheels, and says where a measurement knows better."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gpumatrix.commands.prediction.conflicts import with_repair
+from gpumatrix.commands.prediction.predictor import Prediction, Predictor, results_of
+from gpumatrix.commands.prediction.search import Search
+from gpumatrix.diagnose.serving import served
+from gpumatrix.errors import ExitStatus
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import Row
+from gpumatrix.report.folder import add_to_reports
+from gpumatrix.report.progress import Progress
+from gpumatrix.results.evidence import Measurements, is_about_its_machine
+from gpumatrix.results.verdicts import exit_status
+
+
+@dataclass(frozen=True)
+class Predictions:
+    results: Sequence[RowResult]
+    measured: Mapping[str, RowResult]  # by name, the measurements that override some of them
+
+    @property
+    def overridden(self) -> dict[str, RowResult]:
+        """Less those that the machine in question rules out, on which a measurement from elsewhere has no bearing."""
+        refused = {result.name for result in self.results if is_about_its_machine(result)}
+        return {name: other for name, other in self.measured.items() if other.findings or name not in refused}
+
+    @property
+    def status(self) -> ExitStatus:
+        faulty = [
+            other.model_copy(update={"expect": result.expect})
+            for result in self.results
+            if (other := self.measured.get(result.name)) and other.findings
+        ]
+        return exit_status([*self.results, *faulty])
+
+    def json_rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                **result.model_dump(mode="json"),
+                "serves": served(result.builds),
+                "measured": (other := self.measured.get(result.name)) and other.verdict,
+            }
+            for result in self.results
+        ]
+
+
+def predict_rows(
+    rows: Sequence[Row], predictor: Predictor, known: Measurements, progress: Progress, out: Path | None = None
+) -> Predictions:
+    found = {}
+    with progress.shown():
+        for result in results_of(partial(_predict, predictor, Search(predictor, known)), rows):
+            found[result.name] = result
+            progress.detail("predict", f"{len(found)} of {len(rows)} rows")
+    results = [found[row.name] for row in rows]
+    if out:
+        add_to_reports(out, results)
+    return Predictions(results, {result.name: other for result in results if (other := known.overriding(result))})
+
+
+def _predict(predictor: Predictor, search: Search, row: Row) -> Prediction:
+    prediction = predictor.predict(row)
+    if not (conflict := prediction.lock.conflict):
+        return prediction
+    # The search asks the index many questions, so its answer is kept as long as a lock is.
+    question = row.resolver_input, row.env, repr(predictor.target), search.evidence
+    finding = predictor.daily.get(Finding, question, partial(with_repair, conflict, row, search))
+    return replace(prediction, result=prediction.result.model_copy(update={"findings": (finding,)}))

@@ -1,0 +1,46 @@
+"""The ranks of torch's DistributedDataParallel checks, of which the second has a process of its own."""
+
+from __future__ import annotations
+
+import os
+import sys
+from datetime import timedelta
+from typing import Any
+
+from ..frameworks import ADAPTERS
+from ..support.peer_jobs import answer
+
+RENDEZVOUS_SECONDS = 240
+
+
+def print_second_rank_gradient(backend: str, rendezvous: str, device: str) -> None:
+    answer(distributed_gradient(ADAPTERS["torch"].load(), backend, rendezvous, device, rank=1, ranks=2))
+
+
+def rank_input(rank: int) -> list[float]:
+    return [1.0 + 2 * rank, 10.0 - 4 * rank]
+
+
+def distributed_gradient(torch: Any, backend: str, rendezvous: str, device: str, rank: int, ranks: int) -> Any:
+    """One DistributedDataParallel step of `w . x`, whose gradient is the mean of the ranks' inputs."""
+    # A container with no network has loopback alone, and its host name may not resolve.
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    if device != "cpu":
+        torch.cuda.set_device(device)
+    torch.distributed.init_process_group(
+        backend,
+        init_method=f"file://{rendezvous}",
+        rank=rank,
+        world_size=ranks,
+        timeout=timedelta(seconds=RENDEZVOUS_SECONDS),
+    )
+    try:
+        layer = torch.nn.Linear(2, 1, bias=False).to(device)
+        model = torch.nn.parallel.DistributedDataParallel(layer)
+        model(torch.tensor([rank_input(rank)], device=device)).sum().backward()
+        return layer.weight.grad[0].tolist()
+    finally:
+        torch.distributed.destroy_process_group()
+        if device != "cpu":
+            torch.cuda.set_device(0)

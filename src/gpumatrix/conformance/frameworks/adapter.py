@@ -1,0 +1,66 @@
+"""What the probe and the checks need to know of a framework."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, Callable, ClassVar, Iterator, Mapping, Sequence
+
+Operation = Callable[..., Any]
+
+# A second CPU device lets placement and sharding be checked with no GPU.
+SPARE_CPU = "cpu:1"
+
+
+class Adapter(ABC):
+    """Devices are named as torch names them: `cpu`, `cuda:0`. No adapter imports its framework before `load`."""
+
+    title: str
+    fixture: str  # the argument by which a check asks for the framework
+    array_modules: tuple[str, ...]  # the packages that define its arrays' classes
+    late_imports: ClassVar[Mapping[str, str]] = {}  # native modules that it imports by itself later, each with when
+    probe_variables: ClassVar[Mapping[str, str]] = {}
+    uses_xla = False  # and so needs ptxas and libdevice on a GPU
+    runs_on_mps = False
+    cpu_build_on_request = False  # a row can ask for its build without CUDA
+
+    def is_incidental(self) -> bool:
+        """Whether, beside another framework, this copy is only some package's dependency. Imports nothing."""
+        return False
+
+    @abstractmethod
+    def inspect(self, module: Any) -> Iterator[dict[str, Any]]:
+        """Keys of `FrameworkFacts`, each as soon as it is known, because the next question may kill the process."""
+
+    @abstractmethod
+    def train(self, module: Any, optimizer: bool) -> list[list[float]]:
+        """W, a 2x2 matrix of ones, after a step of 0.125 down the gradient of sum(W @ W)."""
+
+    @abstractmethod
+    def load(self) -> Any:
+        """Import it, set up to share the machine."""
+
+    def prepare(self, module: Any, device: str | None, uses_gpus: bool) -> str | None:
+        """Called before each check. Returns what is lacking, if the check cannot run."""
+        return None
+
+    @abstractmethod
+    def gpu_count(self) -> int: ...
+
+    @abstractmethod
+    def placement(self, array: Any, device: str) -> tuple[str, str]:
+        """Where `array` is, and `device`, both in the framework's own words."""
+
+    @abstractmethod
+    def differentiate(
+        self, module: Any, device: str, operation: Operation, inputs: Sequence[Any], upstream: Any
+    ) -> tuple[Any, Sequence[Any]]:
+        """From NumPy's arrays to the output, and the gradients of sum(output * upstream) by the inputs."""
+
+    @abstractmethod
+    def convolution(self, module: Any) -> Operation:
+        """Of NHWC images with HWIO filters, with no padding."""
+
+
+def away_from_host(device: str) -> str:
+    """A device that differs from the one where host arrays are made."""
+    return SPARE_CPU if device == "cpu" else device

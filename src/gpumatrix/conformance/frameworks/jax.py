@@ -1,0 +1,191 @@
+"""JAX, as the probe and the checks see it. Its CUDA code is in a plug-in of two wheels, beside jax and jaxlib."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.metadata
+import importlib.util
+import os
+import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ClassVar, Iterator, Mapping, Sequence
+
+from ..common.facts import Loader
+from ..common.fatbin import gpu_code
+from ..common.linker import load_errors, loaded_libraries, search_path
+from ..common.names import cudnn_version, identity, numbers
+from .adapter import Adapter, Operation
+
+PLUGIN_WHEELS = ("jax-cuda{major}-plugin", "jax-cuda{major}-pjrt")
+# The smallest of the plug-in's extensions that has kernels. All are compiled for the same GPUs.
+KERNELS = "_prng.so"
+# A jaxlib that has this module turns down a plug-in of any other release.
+VERSION_GUARD = "jaxlib.plugin_support"
+# What the plug-in opens before it lists a GPU: each stem, with whose build version gives its suffix, and that
+# version's unit for a major.
+REQUIRED_LIBRARIES = {
+    "cudart": ("cuda_runtime", 1000),
+    "cublas": ("cublas", 10000),
+    "cublasLt": ("cublas", 10000),
+    "cufft": ("cufft", 1000),
+    "cusolver": ("cusolver", 1000),
+    "cusparse": ("cusparse", 1000),
+    "cupti": ("cuda_runtime", 1000),
+}
+
+
+class Jax(Adapter):
+    title = "JAX"
+    fixture = "jax"
+    array_modules = ("jax", "jaxlib")
+    # Some releases raise, even for the CPU's devices, on a machine whose GPUs are hidden.
+    probe_variables: ClassVar[Mapping[str, str]] = {"JAX_PLATFORMS": "cpu"}
+    uses_xla = True
+
+    def is_incidental(self) -> bool:
+        # A plain `pip install jax` is the CPU build, and many packages bring that along.
+        return not _has_cuda()
+
+    def inspect(self, jax: Any) -> Iterator[dict[str, Any]]:
+        yield {"version": str(jax.__version__), "loaded": loaded_libraries()}
+        major = plugin_major()
+        yield {"cuda_build": _has_cuda(), "cuda": major}
+        if major is None:
+            return
+        strays = stray_plugins(_installed(major), major, is_guarded=bool(importlib.util.find_spec(VERSION_GUARD)))
+        yield {"stray_plugins": strays}
+        if not strays:
+            yield from _inspect_plugin(major)
+
+    def train(self, jax: Any, optimizer: bool) -> list[list[float]]:
+        weight = jax.numpy.ones((2, 2))
+        return list((weight - 0.125 * jax.grad(lambda w: (w @ w).sum())(weight)).tolist())
+
+    def load(self) -> Any:
+        # Otherwise JAX takes three quarters of every GPU's memory.
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        flags, two_cpus = os.environ.get("XLA_FLAGS", ""), "--xla_force_host_platform_device_count=2"
+        os.environ["XLA_FLAGS"] = flags if two_cpus in flags else f"{flags} {two_cpus}".strip()
+        import jax
+
+        return jax
+
+    def prepare(self, jax: Any, device: str | None, uses_gpus: bool) -> str | None:
+        if not uses_gpus:
+            jax.config.update("jax_platforms", "cpu")
+        return None
+
+    def gpu_count(self) -> int:
+        try:
+            return len(self.load().devices("cuda"))
+        except RuntimeError:  # its way of saying none
+            return 0
+
+    def placement(self, array: Any, device: str) -> tuple[str, str]:
+        return ", ".join(sorted(map(str, array.devices()))), str(jax_device(self.load(), device))
+
+    def differentiate(
+        self, jax: Any, device: str, operation: Operation, inputs: Sequence[Any], upstream: Any
+    ) -> tuple[Any, Sequence[Any]]:
+        output, backward = jax.vjp(operation, *(put(jax, x, device) for x in inputs))
+        return output, backward(put(jax, upstream, device))
+
+    def convolution(self, jax: Any) -> Operation:
+        layout = ("NHWC", "HWIO", "NHWC")
+        return lambda images, filters: jax.lax.conv_general_dilated(
+            images, filters, (1, 1), "VALID", dimension_numbers=layout
+        )
+
+
+ADAPTER = Jax()
+
+
+def jax_device(jax: Any, device: str) -> Any:
+    """JAX's object for "cpu", "cpu:1" or "cuda:1"."""
+    kind, _, index = device.partition(":")
+    return jax.devices(kind)[int(index or 0)]
+
+
+def put(jax: Any, values: Any, device: str, dtype: str = "float32") -> Any:
+    """An array that is committed to `device`, so that work on it happens there."""
+    import numpy
+
+    return jax.device_put(numpy.asarray(values, dtype), jax_device(jax, device))
+
+
+def plugin_major() -> str | None:
+    """The CUDA major of the installed plug-in. Of several, JAX takes the newest."""
+    # By its files: older plug-ins are namespace packages, and so is the folder that an uninstall leaves.
+    found = (file for folder in sys.path for file in Path(folder).glob("jax_cuda[0-9][0-9]_plugin/*.so"))
+    return max((re.sub(r"\D", "", file.parent.name) for file in found), default=None)
+
+
+def _has_cuda() -> bool:
+    """Before there were plug-ins, jaxlib had builds with CUDA inside."""
+    return bool(plugin_major()) or any(any(Path(folder).glob("jaxlib/cuda/*.so")) for folder in sys.path)
+
+
+def stray_plugins(versions: Mapping[str, str], major: str, *, is_guarded: bool) -> dict[str, str]:
+    """The plug-in's wheels that do not fit, each with the release that does. `versions` are by wheel."""
+    wheels = [pattern.format(major=major) for pattern in PLUGIN_WHEELS]
+    plugin, core = versions.get(wheels[0]), versions.get("jaxlib")
+    if not plugin or not core:  # not installed from wheels, so there is nothing to compare
+        return {}
+    # Before the guard, a jax could come with its own plug-in and the previous jaxlib.
+    accepted = [core] if is_guarded else [core, versions.get("jax", core)]
+    wanted = plugin if numbers(plugin) in map(numbers, accepted) else core
+    return {wheel: wanted.partition("+")[0] for wheel in wheels if numbers(versions.get(wheel, "")) != numbers(wanted)}
+
+
+def _installed(major: str) -> dict[str, str]:
+    versions = {}
+    for wheel in ("jax", "jaxlib", *(pattern.format(major=major) for pattern in PLUGIN_WHEELS)):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[wheel] = importlib.metadata.version(wheel)
+    return versions
+
+
+def _inspect_plugin(major: str) -> Iterator[dict[str, Any]]:
+    """Takes the steps of the plug-in's own start, which JAX abandons at the first that needs a driver."""
+    pjrt = importlib.import_module(f"jax_plugins.xla_cuda{major}")
+    getattr(pjrt, "_load_nvidia_libraries", lambda: None)()
+    versions = importlib.import_module(f"jax_cuda{major}_plugin._versions")
+    runtime, cudnn = versions.cuda_runtime_build_version(), cudnn_version(versions.cudnn_build_version())
+    yield {"cuda": f"{runtime // 1000}.{runtime % 1000 // 10}", "cudnn_compiled": cudnn}
+
+    extension = Path(str(versions.__file__))
+    with contextlib.suppress(OSError), extension.with_name(KERNELS).open("rb") as file:
+        code = gpu_code(file)
+        yield {"cubins": code.cubins, "ptx": code.ptx}
+
+    names = [
+        f"lib{s}.so.{getattr(versions, f'{of}_build_version')() // unit}"
+        for s, (of, unit) in REQUIRED_LIBRARIES.items()
+    ]
+    names.append(f"libcudnn.so.{numbers(cudnn)[0]}")
+    present = {identity(loaded["path"]) for loaded in loaded_libraries()}
+    missing = load_errors([name for name in names if identity(name) not in present], search_path(extension))
+    missing.update(load_errors([str(Path(str(pjrt.__file__)).with_name("xla_cuda_plugin.so"))]))
+    loader: Loader = {"method": "search-path", "missing": {Path(name).name: words for name, words in missing.items()}}
+    yield {"loader": loader, "loaded": loaded_libraries()}
+    if not missing:
+        yield {"cudnn_loaded": cudnn_version(versions.cudnn_get_version())}
+        yield {"refusal": _refusal(pjrt, versions), "loaded": loaded_libraries()}
+
+
+def _refusal(pjrt: Any, versions: Any) -> str | None:
+    """What JAX's own check of the libraries' versions objects to, when it is told that there is no device."""
+    owner: Any = pjrt if hasattr(pjrt, "_check_cuda_versions") else sys.modules.get("jax._src.xla_bridge")
+    if not hasattr(owner, "_check_cuda_versions"):
+        return None
+    owner.cuda_versions = SimpleNamespace(**{**vars(versions), "cuda_device_count": lambda: 0})
+    try:
+        owner._check_cuda_versions()
+    except RuntimeError as error:
+        # "Unable to load" is left out: CUDA 13's CUPTI loads, but tells its version only with a driver.
+        objections = [" ".join(part.split()) for part in re.split(r"\n-{10,}\n", str(error).partition("\n")[2])]
+        return " ".join(part for part in objections if not part.startswith("Unable to load")) or None
+    return None

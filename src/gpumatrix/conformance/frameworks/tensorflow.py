@@ -1,0 +1,182 @@
+"""TensorFlow, as the probe and the checks see it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import platform
+import re
+import tempfile
+from pathlib import Path
+from typing import Any, ClassVar, Iterator, Mapping, Sequence
+
+from ..common.facts import Loader
+from ..common.linker import load_errors, loaded_libraries, search_path
+from ..common.names import architectures, cudnn_version, stem
+from .adapter import Adapter, Operation
+
+LOADER_CHECKS = (
+    "_ZN3tsl8internal9DsoLoader22TryDlopenCUDALibrariesEv",
+    "_ZN15stream_executor8internal9DsoLoader22TryDlopenCUDALibrariesEv",
+)
+# What TensorFlow must open before it lists a GPU, and the macro that holds each one's suffix.
+REQUIRED_BY_TENSORFLOW = {
+    "cudart": "TF_CUDART_VERSION",
+    "cublas": "TF_CUBLAS_VERSION",
+    "cublasLt": "TF_CUBLAS_VERSION",
+    "cufft": "TF_CUFFT_VERSION",
+    "cusolver": "TF_CUSOLVER_VERSION",
+    "cusparse": "TF_CUSPARSE_VERSION",
+    "cudnn": "TF_CUDNN_VERSION",
+}
+TENSORFLOW_HEADERS = (
+    "third_party/gpus/cuda/cuda_config.h",
+    "external/local_config_cuda/cuda/cuda/cuda_config.h",
+    "external/local_config_cuda/cuda/*/cuda/cuda_config.h",
+    "third_party/gpus/cudnn/include/cudnn_version.h",
+    "third_party/gpus/cudnn/cudnn_version.h",
+    "external/cuda_cudnn/include/cudnn_version.h",
+    "external/local_config_cuda/cuda/cudnn/include/cudnn_version.h",
+)
+
+
+class TensorFlow(Adapter):
+    title = "TensorFlow"
+    fixture = "tf"
+    array_modules = ("tensorflow",)
+    # Its loader names the libraries that it misses only in its log.
+    probe_variables: ClassVar[Mapping[str, str]] = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "dso_loader=1"}
+    uses_xla = True
+
+    def inspect(self, tf: Any) -> Iterator[dict[str, Any]]:
+        yield {"version": str(tf.__version__), "loaded": loaded_libraries()}
+        build = tf.sysconfig.get_build_info()
+        yield {"cuda_build": bool(build.get("is_cuda_build"))}
+        if not build.get("is_cuda_build"):
+            return
+        package = Path(tf.__file__).parent
+        headers = [path for pattern in TENSORFLOW_HEADERS for path in (package / "include").glob(pattern)]
+        macros = defines("\n".join(path.read_text(errors="replace") for path in headers))
+        yield tensorflow_build(build, macros)
+
+        library = package / "libtensorflow_framework.so.2"
+        folders = search_path(library)
+        loader = _own_loader_check(library) or _search_path_check(macros, folders)
+        yield {"loader": loader, "search_path": folders, "loaded": loaded_libraries()}
+        for loaded in loaded_libraries():
+            if stem(loaded["path"]) == "cudnn":
+                version = ctypes.CDLL(loaded["path"]).cudnnGetVersion
+                version.restype = ctypes.c_size_t
+                yield {"cudnn_loaded": cudnn_version(version()), "loaded": loaded_libraries()}
+                break
+
+    def train(self, tf: Any, optimizer: bool) -> list[list[float]]:
+        weight = tf.Variable([[1.0, 1.0], [1.0, 1.0]])
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.matmul(weight, weight))
+        gradient = tape.gradient(loss, weight)
+        if optimizer:
+            tf.compat.v1.train.GradientDescentOptimizer(0.125).apply_gradients([(gradient, weight)])
+        else:
+            weight.assign_sub(0.125 * gradient)
+        return list(weight.numpy().tolist())
+
+    def load(self) -> Any:
+        return _import_once()
+
+    def gpu_count(self) -> int:
+        return len(self.load().config.list_physical_devices("GPU"))
+
+    def placement(self, array: Any, device: str) -> tuple[str, str]:
+        return array.device[array.device.find("/device:") :], tensorflow_name(device)
+
+    def differentiate(
+        self, tf: Any, device: str, operation: Operation, inputs: Sequence[Any], upstream: Any
+    ) -> tuple[Any, Sequence[Any]]:
+        with tf.device(tensorflow_name(device)):
+            leaves = [tf.constant(x, tf.float32) for x in inputs]
+            with tf.GradientTape() as tape:
+                tape.watch(leaves)
+                output = operation(*leaves)
+            return output, tape.gradient(output, leaves, tf.constant(upstream, tf.float32))
+
+    def convolution(self, tf: Any) -> Operation:
+        return lambda images, filters: tf.nn.conv2d(images, filters, strides=1, padding="VALID")
+
+
+ADAPTER = TensorFlow()
+
+
+def tensorflow_name(device: str) -> str:
+    """TensorFlow's name for "cpu" or "cuda:1"."""
+    kind, _, index = device.partition(":")
+    return f"/device:{'GPU' if kind == 'cuda' else 'CPU'}:{index or 0}"
+
+
+def defines(header: str) -> dict[str, str]:
+    found = re.findall(r"^#define[ \t]+(\w+)[ \t]+(.+)$", header, re.MULTILINE)
+    return {name: value.strip().strip('"') for name, value in found}
+
+
+def tensorflow_build(build: dict[str, Any], macros: dict[str, str]) -> dict[str, Any]:
+    """The headers come first: the build info gives only cuDNN's major, or no versions at all."""
+    listed = [f"sm_{number}" for number in re.findall(r"\d+", macros.get("TF_CUDA_COMPUTE_CAPABILITIES", ""))]
+    # The header does not mark PTX; every release that does say keeps it for its newest architecture.
+    flags = build.get("cuda_compute_capabilities") or listed + [f"compute_{f[3:]}" for f in listed[-1:]]
+    code = architectures(list(flags))
+    cudnn = [macros[name] for name in ("CUDNN_MAJOR", "CUDNN_MINOR", "CUDNN_PATCHLEVEL") if name in macros]
+    return {
+        "cuda": build.get("cuda_version") or macros.get("TF_CUDA_VERSION"),
+        "cudnn_compiled": ".".join(cudnn) or build.get("cudnn_version") or macros.get("TF_CUDNN_VERSION"),
+        # TensorFlow's `compute_90` stands for the cubin as well.
+        "cubins": list(dict.fromkeys(code["cubins"] + code["ptx"])),
+        "ptx": code["ptx"],
+    }
+
+
+def required_by_tensorflow(macros: dict[str, str]) -> list[str]:
+    return [f"lib{name}.so.{macros[key]}" for name, key in REQUIRED_BY_TENSORFLOW.items() if macros.get(key)]
+
+
+@functools.lru_cache(maxsize=None)
+def _import_once() -> Any:
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    # Otherwise TensorFlow takes all of every GPU's memory. Unlike the API, this lists no GPU yet.
+    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+    # Otherwise it ignores a small GPU that sits beside a large one.
+    os.environ.setdefault("TF_MIN_GPU_MULTIPROCESSOR_COUNT", "1")
+    import tensorflow as tf
+
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    return tf
+
+
+def _own_loader_check(library: Path) -> Loader | None:
+    """The private check that TensorFlow makes once it has seen a driver; None if it gives no answer."""
+    # Its status comes back through a hidden pointer, which only x86-64 passes as a first argument.
+    if platform.machine() != "x86_64" or not library.exists():
+        return None
+    handle = ctypes.CDLL(str(library))
+    check = next((getattr(handle, name) for name in LOADER_CHECKS if hasattr(handle, name)), None)
+    if check is None:
+        return None
+    status = (ctypes.c_size_t * 8)()
+    with tempfile.TemporaryFile() as log:
+        stderr = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        check(status)
+        os.dup2(stderr, 2)
+        log.seek(0)
+        text = log.read().decode(errors="replace")
+    # Success is 0 or 1, by release; a failure is a pointer to its message.
+    if status[0] in (0, 1):
+        return {"method": "own", "missing": {}}
+    missing = dict(re.findall(r"Could not load dynamic library '(.+?)'; dlerror: (.*?)(?:; LD_\w+:.*)?$", text, re.M))
+    return {"method": "own", "missing": missing} if missing else None
+
+
+def _search_path_check(macros: dict[str, str], folders: list[str]) -> Loader | None:
+    names = required_by_tensorflow(macros)
+    return {"method": "search-path", "missing": load_errors(names, folders)} if names else None

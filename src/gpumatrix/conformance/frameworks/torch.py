@@ -1,0 +1,97 @@
+"""torch, as the probe and the checks see it."""
+
+from __future__ import annotations
+
+import importlib.util
+from pathlib import Path
+from typing import Any, ClassVar, Iterator, Mapping, Sequence
+
+from ..common.facts import Loader
+from ..common.linker import load_error, loaded_libraries
+from ..common.names import architectures, cudnn_version
+from .adapter import Adapter, Operation
+
+
+class Torch(Adapter):
+    title = "torch"
+    fixture = "torch"
+    array_modules = ("torch",)
+    late_imports: ClassVar[Mapping[str, str]] = {"triton": "at its first optimizer"}
+    runs_on_mps = True
+    cpu_build_on_request = True
+
+    def inspect(self, torch: Any) -> Iterator[dict[str, Any]]:
+        yield {"version": str(torch.__version__), "loaded": loaded_libraries()}
+        cuda = torch.version.cuda
+        yield {"cuda_build": bool(cuda), "cuda": cuda}
+        if importlib.util.find_spec("numpy"):
+            try:
+                torch.from_numpy(torch.ones(2).numpy())
+            except Exception as error:
+                yield {"numpy_error": f"{type(error).__name__}: {error}"}
+        if not cuda:
+            return
+        # The public get_arch_list() is empty without a GPU.
+        yield architectures((torch._C._cuda_getArchFlags() or "").split())
+        # torch opens this one, and cuSOLVER with it, only at its first solve on a GPU.
+        linalg = Path(torch.__file__).parent / "lib" / "libtorch_cuda_linalg.so"
+        failure = load_error(str(linalg)) if linalg.exists() else None
+        loader: Loader = {"method": "own", "missing": {linalg.name: failure} if failure else {}}
+        yield {"loader": loader, "loaded": loaded_libraries()}
+        cudnn = getattr(torch._C, "_cudnn", None)
+        if cudnn is not None:
+            yield {"cudnn_compiled": ".".join(map(str, cudnn.getCompileVersion()))}
+            yield {"cudnn_loaded": cudnn_version(cudnn.getVersionInt()), "loaded": loaded_libraries()}
+
+    def train(self, torch: Any, optimizer: bool) -> list[list[float]]:
+        weight = torch.ones(2, 2, requires_grad=True)
+        (weight @ weight).sum().backward()
+        if optimizer:
+            torch.optim.SGD([weight], lr=0.125).step()
+        else:
+            # The first optimizer costs seconds, all spent importing; its one native import is triton.
+            weight.data.sub_(0.125 * weight.grad)
+        return list(weight.tolist())
+
+    def load(self) -> Any:
+        import torch
+
+        return torch
+
+    def prepare(self, torch: Any, device: str | None, uses_gpus: bool) -> str | None:
+        torch.manual_seed(0)
+        return "needs Metal" if device == "mps" and not torch.backends.mps.is_available() else None
+
+    def gpu_count(self) -> int:
+        cuda = self.load().cuda
+        return max(int(cuda.device_count()), int(cuda.is_available()))
+
+    def placement(self, array: Any, device: str) -> tuple[str, str]:
+        return str(array.device), "mps:0" if device == "mps" else device
+
+    def differentiate(
+        self, torch: Any, device: str, operation: Operation, inputs: Sequence[Any], upstream: Any
+    ) -> tuple[Any, Sequence[Any]]:
+        # Through lists, so that a broken bridge to NumPy fails its own check and not these.
+        leaves = [torch.tensor(x.tolist(), device=device, requires_grad=True) for x in inputs]
+        output = operation(*leaves)
+        (output * torch.tensor(upstream.tolist(), device=device)).sum().backward()
+        return output, [leaf.grad for leaf in leaves]
+
+    def convolution(self, torch: Any) -> Operation:
+        def convolve(images: Any, filters: Any) -> Any:
+            images, filters = images.permute(0, 3, 1, 2).contiguous(), filters.permute(3, 2, 0, 1).contiguous()
+            return torch.nn.functional.conv2d(images, filters).permute(0, 2, 3, 1)
+
+        return convolve
+
+
+ADAPTER = Torch()
+
+
+def half_precisions(torch: Any, device: str) -> list[str]:
+    """The 16-bit types that every supported torch can multiply on `device`."""
+    if device == "cpu":
+        return ["bfloat16"]
+    has_bfloat16 = device != "mps" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return ["float16", "bfloat16"] if has_bfloat16 else ["float16"]

@@ -1,0 +1,47 @@
+"""Decides a check from the probe's facts, which are gathered once."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from functools import lru_cache
+from pathlib import Path
+from typing import cast
+
+import pytest
+
+from ..catalogue import SUITE_FOLDER
+from ..common.facts import Expected, Facts
+from ..marks import MachineFault, not_run
+from ..probe.outcomes import CHECKS
+from ..probe.rules import machine_fault
+
+
+def settle(check_id: str) -> None:
+    if fault := machine_fault(_facts()):
+        raise MachineFault(fault)
+    path = os.environ.get("GPUMATRIX_EXPECT")
+    expected: Expected = json.loads(Path(path).read_bytes()) if path else {}
+    outcome, detail = CHECKS[check_id](_facts(), expected)
+    if outcome == "skip":
+        pytest.skip(detail)
+    if outcome == "not-run":
+        not_run(detail)
+    if outcome != "pass":
+        pytest.fail(detail)
+
+
+@lru_cache(maxsize=None)
+def _facts() -> Facts:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(os.environ.get("GPUMATRIX_FACTS") or Path(folder, "facts.json"))
+        if not os.environ.get("GPUMATRIX_FACTS"):
+            probe = [sys.executable, "-B", str(SUITE_FOLDER / "probe"), "--optimizers", "--out", str(path)]
+            subprocess.run(probe, env={**os.environ, "GPUMATRIX_BYTECODE": folder}, check=False)
+        try:
+            return cast(Facts, json.loads(path.read_bytes()))
+        except (OSError, ValueError) as error:
+            raise MachineFault(f"the probe's facts cannot be read: {error}") from error

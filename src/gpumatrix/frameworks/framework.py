@@ -1,0 +1,76 @@
+"""What the rest of the package may ask of a framework."""
+
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.model.wheel_facts import Binaries, FrameworkContents, WheelContents
+
+
+@dataclass(frozen=True)
+class BuildIndex:
+    """An index of the framework's own, with a build for each CUDA and one for the CPU."""
+
+    owner: str
+    packages: tuple[str, ...]  # those that come from it
+    undated: tuple[str, ...]  # those for which it gives no upload date
+
+
+class Framework(ABC):
+    name: str  # its wheel, its module, its row key and its option
+    short_name: str  # in a row's derived name
+    spellings: tuple[str, ...] = ()  # other keys for it in a matrix file
+    example: str  # a release, for messages
+    oldest: str  # the first minor release that brings its CUDA libraries as wheels
+
+    cuda_extra: str | None = None  # the extra that asks for those wheels, if they are not plain requirements
+    # Where one release serves several CUDA majors: the default first. `cuda_extra` then holds {major}.
+    cuda_majors: tuple[str, ...] = ()
+    build_index: BuildIndex | None = None
+    variants: tuple[str, ...] = ()  # wheels that install the same module
+    dependants: tuple[str, ...] = ()  # a project that needs one of these needs the framework
+    large_wheels: tuple[str, ...] = ()  # patterns for others that belong in its layer of an image
+    toolkit_extras: tuple[str, ...] = ()  # families that it needs of a named CUDA, beyond the libraries
+
+    is_pure_python = False  # its own wheel suits any Python, so only its requirements tell which it serves
+    links_its_pins = False  # linked with the very wheels that it pins, where others open any of the right name
+    finds_every_wheel = True  # in whichever folder, where others keep to a search path
+    cpu_build_sign: str  # how a build without CUDA shows
+
+    def requirement(self, release: str, cuda_major: str | None = None) -> str:
+        """What installs a release with its CUDA libraries."""
+        major = cuda_major or next(iter(self.cuda_majors), "")
+        extra = f"[{self.cuda_extra.format(major=major)}]" if self.cuda_extra else ""
+        return f"{self.name}{extra}=={release}"
+
+    def cuda_major_in(self, wheels: Collection[str]) -> str | None:
+        """Which of its `cuda_majors` these wheels hold it for."""
+        return None
+
+    def cuda_requirer(self, own_wheel: str | None, wheels: Collection[str]) -> tuple[str | None, str | None]:
+        """The wheel that asks for NVIDIA's, and under which extra."""
+        return own_wheel, self.cuda_extra
+
+    def parts_in(self, wheels: Collection[str]) -> list[str]:
+        """Those of these wheels that are part of the framework, besides its own."""
+        return []
+
+    def is_described_by(self, wheel: str) -> bool:
+        """Whether this is the wheel that `read_build` reads."""
+        return wheel == self.name
+
+    @abstractmethod
+    def read_build(self, archive: zipfile.ZipFile, requires: list[str]) -> FrameworkContents:
+        """From the wheel's small files, since it may be read over the network."""
+
+    def read_binaries(self, archive: zipfile.ZipFile, file: str) -> Binaries:
+        return Binaries(file=file)
+
+    def libraries_opened(self, contents: FrameworkContents, families: Collection[str]) -> list[str]:
+        """By file name or its start. `families` are those of the NVIDIA wheels that it asks for."""
+        return contents.opens
+
+    def predict_more(self, facts: Facts, wheels: Mapping[str, WheelContents]) -> None:  # noqa: B027
+        """Adds to predicted facts what its adapter's `inspect` would find, beyond which libraries load."""

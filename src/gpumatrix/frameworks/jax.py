@@ -1,0 +1,82 @@
+"""JAX. One release serves several CUDA majors, each through a plug-in that asks for NVIDIA's wheels."""
+
+import io
+import re
+import zipfile
+from collections.abc import Collection, Mapping
+
+from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.conformance.common.fatbin import gpu_code
+from gpumatrix.conformance.common.names import FAMILIES, numbers
+from gpumatrix.conformance.frameworks.jax import KERNELS, REQUIRED_LIBRARIES, VERSION_GUARD, stray_plugins
+from gpumatrix.conformance.probe.wheels import pinned_cudnn
+from gpumatrix.frameworks.framework import Framework
+from gpumatrix.frameworks.nvidia import library_version
+from gpumatrix.model.result import Build
+from gpumatrix.model.versions import major, minor_release
+from gpumatrix.model.wheel_facts import FrameworkContents, WheelContents
+from gpumatrix.system.remote_zip import open_member
+
+_PLUGIN = re.compile(r"jax-cuda(\d+)-plugin")
+
+
+class Jax(Framework):
+    name = short_name = "jax"
+    example = "0.10.2"
+    oldest = "0.4.30"
+    cuda_extra = "cuda{major}"
+    cuda_majors = ("12", "13")
+    dependants = ("jaxlib",)
+    large_wheels = ("jaxlib", "jax-cuda*")
+    toolkit_extras = ("cuda-nvcc",)
+    is_pure_python = True
+    cpu_build_sign = "it has no CUDA plug-in"
+
+    def cuda_major_in(self, wheels: Collection[str]) -> str | None:
+        return max((plugin[1] for plugin in map(_PLUGIN.fullmatch, wheels) if plugin), default=None)
+
+    def cuda_requirer(self, own_wheel: str | None, wheels: Collection[str]) -> tuple[str | None, str | None]:
+        return f"jax-cuda{self.cuda_major_in(wheels)}-plugin", "with-cuda"
+
+    def parts_in(self, wheels: Collection[str]) -> list[str]:
+        return [wheel for wheel in wheels if wheel == "jaxlib" or wheel.startswith("jax-cuda")]
+
+    def is_described_by(self, wheel: str) -> bool:
+        return bool(_PLUGIN.fullmatch(wheel))
+
+    def read_build(self, archive: zipfile.ZipFile, requires: list[str]) -> FrameworkContents:
+        kernels = next((name for name in archive.namelist() if name.endswith(f"/{KERNELS}")), "")
+        with open_member(archive, kernels) as member:
+            code = gpu_code(io.BytesIO(member.read()))
+        # The versions that it was compiled with are constants in its code, so its lower bounds stand in for them.
+        floors, cudnn = _floors(requires), pinned_cudnn(requires)
+        opens = [
+            f"lib{stem}.so.{major(floors[FAMILIES[stem]])}" for stem in REQUIRED_LIBRARIES if FAMILIES[stem] in floors
+        ]
+        opens += [f"libcudnn.so.{major(cudnn)}"] if cudnn else []
+        cuda = code.cuda or major(floors.get("cuda-runtime", "")) or None
+        build = Build(cuda=cuda, cudnn_compiled=cudnn, cubins=tuple(code.cubins), ptx=tuple(code.ptx))
+        return FrameworkContents(name=self.name, build=build, opens=opens)
+
+    def predict_more(self, facts: Facts, wheels: Mapping[str, WheelContents]) -> None:
+        versions, found = (
+            {name: wheel["version"] for name, wheel in facts["wheels"].items()},
+            facts["frameworks"][self.name],
+        )
+        cuda = self.cuda_major_in(versions) or ""
+        is_guarded = any(f"{VERSION_GUARD.replace('.', '/')}.py" in contents.files for contents in wheels.values())
+        found["stray_plugins"] = stray_plugins(versions, cuda, is_guarded=is_guarded)
+        # Of its lower bounds, it holds the CUDA runtime to its own.
+        floor = minor_release(_floors(wheels[f"jax-cuda{cuda}-plugin"].requires).get("cuda-runtime", "0"))
+        runtime = library_version(versions, "cuda-runtime")
+        if runtime and major(runtime) == cuda and numbers(runtime) < numbers(floor):
+            found["refusal"] = f"CUDA {minor_release(runtime)} is older than the {floor} that it takes."
+
+
+FRAMEWORK = Jax()
+
+
+def _floors(requires: list[str]) -> dict[str, str]:
+    """By family, the oldest release of each of NVIDIA's wheels that the plug-in allows."""
+    found = (re.match(r"nvidia-([a-z-]+?)(?:-cu\d+)?[ (]*(?:<[\d.]+, ?)?>=([\d.]+)", text) for text in requires)
+    return {match[1]: match[2] for match in found if match}

@@ -1,0 +1,61 @@
+"""torch. It pins its NVIDIA wheels as plain requirements, and PyTorch's index has its builds for other CUDAs."""
+
+import re
+import zipfile
+from collections.abc import Collection
+
+from gpumatrix.conformance.common.names import FAMILIES, architectures, numbers
+from gpumatrix.conformance.probe.wheels import pinned_cudnn
+from gpumatrix.frameworks.framework import BuildIndex, Framework
+from gpumatrix.frameworks.numpy_abi import is_for_numpy_1_only
+from gpumatrix.model.result import Build
+from gpumatrix.model.versions import major
+from gpumatrix.model.wheel_facts import Binaries, FrameworkContents
+from gpumatrix.system.remote_zip import read_text
+
+# It is linked with these, and opens the rest of its pins late or never.
+_LINKED = ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "cusparseLt", "cupti", "nccl")
+
+
+class Torch(Framework):
+    name = short_name = "torch"
+    spellings = ("pytorch", "py_torch")
+    example = "2.8.0"
+    oldest = "1.13"
+    dependants = ("torchvision", "torchaudio")
+    build_index = BuildIndex("PyTorch", (name, *dependants), undated=(name, *dependants, "triton"))
+    large_wheels = ("triton", "nvidia-nccl*", "nvidia-nvshmem*")
+    links_its_pins = True
+    cpu_build_sign = "torch.version.cuda is None"
+
+    def read_build(self, archive: zipfile.ZipFile, requires: list[str]) -> FrameworkContents:
+        cuda = re.search(r"^cuda\b[^=]*= *['\"]([\d.]+)", read_text(archive, "torch/version.py"), re.MULTILINE)
+        if not cuda:
+            return FrameworkContents(name=self.name, build=None)
+        flags = read_text(archive, "torch/include/ATen/cuda/CUDAConfig.h")
+        # A pin can be newer than the cuDNN compiled in, but releases before 2.8 record nothing else.
+        compiled = re.search(r'"CUDNN_VERSION", "([\d.]+)"', read_text(archive, "torch/include/caffe2/core/macros.h"))
+        cudnn = compiled[1] if compiled else pinned_cudnn(requires)
+        code = architectures(list(dict.fromkeys(re.findall(r"code=((?:sm|compute)_\d+[af]?)", flags))))
+        opens = [f"libcudnn.so.{cudnn.partition('.')[0]}"] if cudnn and pinned_cudnn(requires) else []
+        return FrameworkContents(name=self.name, build=Build(cuda=cuda[1], cudnn_compiled=cudnn, **code), opens=opens)
+
+    def read_binaries(self, archive: zipfile.ZipFile, file: str) -> Binaries:
+        return Binaries(file=file, numpy_1_only=is_for_numpy_1_only(archive, "torch/lib/libtorch_python.so"))
+
+    def libraries_opened(self, contents: FrameworkContents, families: Collection[str]) -> list[str]:
+        """Without a suffix where any release will do, as far as can be told."""
+        cuda = (contents.build and contents.build.cuda) or ""
+        # Until CUDA 12, CUPTI's file was named by the minor version too.
+        suffixes = {
+            "cudart": major(cuda),
+            "cublas": major(cuda),
+            "cupti": cuda if numbers(cuda) < (12,) else major(cuda),
+        }
+        linked = [
+            f"lib{stem}.so.{suffixes.get(stem, '')}".rstrip(".") for stem in _LINKED if FAMILIES[stem] in families
+        ]
+        return [*contents.opens, *linked]
+
+
+FRAMEWORK = Torch()

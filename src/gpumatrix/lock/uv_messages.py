@@ -1,0 +1,71 @@
+"""Everything that is read out of uv's English. pyproject.toml caps uv, since a release may reword any of it."""
+
+import re
+from typing import NamedTuple
+
+from gpumatrix.conformance.common.names import wheel_family
+
+_INDEX_TROUBLE = re.compile(r"could not be queried|\b40[13] |network was disabled|missing an upload date")
+_NOT_CACHED = re.compile(r"downloaded|cache|network|only \S+ (?:is|are) available|no versions?\b|not found")
+
+
+class Pin(NamedTuple):
+    """As in: `package` at `release` depends on `requirement`."""
+
+    package: str
+    release: str
+    requirement: str
+
+
+class Unsatisfiable(Exception):
+    """The index answered, and nothing on it fits. The text is uv's explanation."""
+
+    @property
+    def explanation(self) -> str:
+        """Without the markers, which are all true for a row."""
+        return re.sub(r"\{[^{}]*\}", "", str(self))
+
+    @property
+    def first_reason(self) -> str:
+        return self.explanation.removeprefix("Because ").partition(", we can conclude")[0]
+
+    @property
+    def packages(self) -> set[str]:
+        """Those that it names with a version."""
+        return set(re.findall(r"(?<![\w.-])([a-z][a-z0-9-]*)(?:\[[\w,-]+\])?[=<>!~]", self.explanation))
+
+    @property
+    def clash(self) -> tuple[Pin, Pin] | None:
+        """Two packages that pin a third differently."""
+        pattern = r"(\S+?)(?:\[[\w,-]+\])?[=<>]=(\S+) depends on ([\w.-]+)([=<>!~]\S*?),?(?: |$)"
+        pins = [
+            (name, Pin(who, release, name + limit))
+            for who, release, name, limit in re.findall(pattern, self.explanation)
+        ]
+        return next(((a, b) for name, a in pins for other, b in pins if name == other and a.package < b.package), None)
+
+    @property
+    def absent_package(self) -> str | None:
+        """One of which the index has no release at all."""
+        absent = re.search(r"(\S+) was not found in the (?:package registry|provided package)", self.explanation)
+        return absent[1] if absent else None
+
+    @property
+    def needless_package(self) -> str | None:
+        """One that has no wheel, is not NVIDIA's, and is asked for only by an extra, as TensorRT is."""
+        found = re.search(r"([\w-]+)==\S+ has no wheels.*? [\w-]+\[[\w-]+\]\S* depends on \1\b", self.explanation)
+        return found[1] if found and not wheel_family(found[1]) else None
+
+    @property
+    def may_be_for_lack_of_network(self) -> bool:
+        """Whether an offline uv might answer otherwise once it is online."""
+        return bool(_NOT_CACHED.search(str(self)))
+
+
+def unsatisfiable(output: str) -> Unsatisfiable | None:
+    """From what a failed `uv pip compile` printed. None where the index is at fault, or may be."""
+    said = " ".join(output.split())
+    _, is_unsatisfiable, explanation = said.partition("No solution found when resolving dependencies")
+    if is_unsatisfiable and not _INDEX_TROUBLE.search(said):
+        return Unsatisfiable(explanation.strip(": ").removeprefix("cause: "))
+    return None

@@ -1,0 +1,108 @@
+"""Writes a fix out: as what to change in a matrix row, or as a command for an environment's own installer."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gpumatrix.diagnose.faults.fault import Fault
+from gpumatrix.matrix.write import changed_keys, key_line
+from gpumatrix.model.finding import Finding
+from gpumatrix.model.fix import (
+    FindSystemPackage,
+    Fix,
+    ImportAtStart,
+    Install,
+    InstallApart,
+    InstallSystemPackages,
+    PrependLibraryPath,
+    Reinstall,
+    RowEdit,
+    RowRewrite,
+    RunCommand,
+    SetVariable,
+    Step,
+    Uninstall,
+)
+
+# Ends an exported LD_LIBRARY_PATH, to keep what it held.
+KEPT_LIBRARY_PATH = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
+
+
+def row_change(fix: Fix) -> str:
+    if isinstance(fix.edit, RowRewrite):
+        text = f"Set in the row: {', '.join(changed_keys(fix.edit.before, fix.edit.after))}"
+    else:
+        text = _edit_words(fix.edit) if fix.edit else fix.advice
+    return f"{text}, or {fix.otherwise}" if fix.otherwise else text
+
+
+def finding_of(fault: Fault, write: Callable[[Fix], str] = row_change) -> Finding:
+    return Finding(code=fault.code, message=fault.message, fix=write(fault.fix), evidence=fault.evidence)
+
+
+def _edit_words(edit: RowEdit) -> str:
+    added = [
+        key_line(key, list(texts))
+        for key, texts in (("packages", edit.packages), ("overrides", edit.overrides))
+        if texts
+    ]
+    if edit.env:
+        added.append("env: {" + ", ".join(f"{name}: {json.dumps(value)}" for name, value in edit.env.items()) + "}")
+    sentences = {
+        "Set in the row": ", ".join(key_line(key, version) for key, version in edit.versions.items()),
+        "Add to the row": " and ".join(added),
+    }
+    return ". ".join(f"{start}: {keys}" for start, keys in sentences.items() if keys)
+
+
+@dataclass(frozen=True)
+class Shell:
+    """A POSIX shell on the machine that has the environment."""
+
+    python: str
+    site_packages: str
+    uv: str | None  # the command that installs there; None where the environment has pip
+
+    def command(self, fix: Fix) -> str:
+        """One line to paste."""
+        line = " && ".join(filter(None, map(self._step, fix.steps)))
+        remark = fix.remark or (fix.otherwise and f"or {fix.otherwise}")
+        if not line:
+            return f"# {fix.advice}"
+        return f"{line}  # {remark}" if remark else line
+
+    def _step(self, step: Step) -> str:
+        """Empty for a step with nothing in it."""
+        match step:
+            case Install(requirements, with_dependencies):
+                return self._installer("install", [] if with_dependencies else ["--no-deps"], requirements)
+            case Reinstall(requirements):
+                builds = re.findall(r"\+(cpu|cu\d+)\b", " ".join(requirements))
+                index = ["--torch-backend", builds[0]] if builds and self.uv else []
+                return self._installer("install", ["--force-reinstall", "--no-deps", *index], requirements)
+            case Uninstall(wheels):
+                return self._installer("uninstall", [] if self.uv else ["-y"], wheels)
+            case InstallApart(folder, requirements):
+                create = [self.uv, "venv", "--python", self.python] if self.uv else [self.python, "-m", "venv"]
+                install = Shell(f"{folder}/bin/python", "", self.uv)._installer("install", [], requirements)
+                return f"{shlex.join([*create, folder])} && {install}"
+            case PrependLibraryPath(folders):
+                return f"export LD_LIBRARY_PATH={shlex.quote(':'.join(folders))}{KEPT_LIBRARY_PATH}" if folders else ""
+            case SetVariable(name, value):
+                return f"export {name}={shlex.quote(value)}" if value else f"unset {name}"
+            case ImportAtStart(modules):
+                # Python runs a .pth file's import line at start-up.
+                file = f"{self.site_packages}/import_{modules[0]}_first.pth"
+                return f"echo 'import {', '.join(modules)}' > {shlex.quote(file)}"
+            case InstallSystemPackages(packages):
+                return shlex.join(["sudo", "apt-get", "install", *packages]) if packages else ""
+            case FindSystemPackage(library):
+                return f"apt-file search {shlex.quote(library)}  # then install the package that it names"
+            case RunCommand(words, env):
+                return "".join(f"{name}={shlex.quote(value)} " for name, value in env.items()) + shlex.join(words)
+
+    def _installer(self, verb: str, options: list[str], requirements: tuple[str, ...]) -> str:
+        start = [self.uv, "pip", verb, "--python", self.python] if self.uv else [self.python, "-m", "pip", verb]
+        return shlex.join([*start, *options, *dict.fromkeys(requirements)]) if requirements else ""

@@ -1,0 +1,52 @@
+import subprocess
+import typing
+
+import pytest
+
+from gpumatrix.matrix.load import load_matrix
+from gpumatrix.model import fix as fixes
+from gpumatrix.model.fix import Fix, RowEdit
+from gpumatrix.model.row import Row
+from gpumatrix.report.fixes import Shell, row_change
+
+AWKWARD = "a b; $(touch made) 'c'"
+STEPS = [
+    fixes.Install((AWKWARD,)),
+    fixes.Reinstall((AWKWARD,)),
+    fixes.Uninstall((AWKWARD,)),
+    fixes.InstallApart(AWKWARD, (AWKWARD,)),
+    fixes.PrependLibraryPath((AWKWARD,)),
+    fixes.SetVariable("NAME", AWKWARD),
+    fixes.ImportAtStart(("triton",)),
+    fixes.InstallSystemPackages((AWKWARD,)),
+    fixes.FindSystemPackage(AWKWARD),
+    fixes.RunCommand((AWKWARD,), {"NAME": AWKWARD}),
+]
+
+
+def test_every_kind_of_step_is_listed_here():
+    assert set(map(type, STEPS)) == set(typing.get_args(fixes.Step))
+
+
+@pytest.mark.parametrize("uv", ["uv", None])
+@pytest.mark.parametrize("step", STEPS, ids=lambda step: type(step).__name__)
+def test_a_step_is_one_line_in_which_text_stays_text(tmp_path, step, uv):
+    line = Shell(AWKWARD, AWKWARD, uv).command(Fix((step,), remark="a remark"))
+    # With no PATH, none of the commands can run, and only the shell's own expansions could make a file.
+    done = subprocess.run(
+        ["/bin/bash", "-xc", f"touch() {{ : > made; }}; PATH=/absent; {line}"], cwd=tmp_path, capture_output=True
+    )
+    assert b"syntax error" not in done.stderr
+    assert ("\n" in line, "a b; " in line, list(tmp_path.iterdir())) == (False, True, [])
+
+
+def test_the_words_of_an_edit_do_to_a_row_what_the_edit_does(tmp_path):
+    edit = RowEdit({"cudnn": "9.10"}, ("numpy<2",), ('six; sys_platform == "never"',), {"A": "{site-packages}/x: #y"})
+    said = row_change(Fix(edit=edit)).removeprefix("Set in the row: ").replace(". Add to the row: ", " and ")
+    (tmp_path / "matrix.yaml").write_text("\n    ".join(["rows:\n  - name: a", "jax: 0.6", *said.split(" and ")]))
+    assert load_matrix(tmp_path / "matrix.yaml").rows == (edit.applied_to(Row("a", frameworks={"jax": "0.6"})),)
+
+
+def test_advice_stands_in_for_the_form_that_a_fix_lacks():
+    fix = Fix(advice="Use another GPU")
+    assert (row_change(fix), Shell("python", "", None).command(fix)) == ("Use another GPU", "# Use another GPU")
