@@ -11,7 +11,7 @@ permissions:
 jobs:
   tests:
     runs-on: ubuntu-latest
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
         with:
@@ -21,6 +21,6 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: python -m pip install 'nox[uv]' playwright
+      - run: python -m pip install playwright
       - run: python -m playwright install --with-deps chromium
-      - run: nox -s lint tests
+      - run: ./nox -s lint tests heavy
