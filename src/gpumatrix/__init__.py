@@ -1,4 +1,4 @@
-"""Measure which CUDA, cuDNN, PyTorch and TensorFlow combinations work."""
+"""Measure which CUDA, cuDNN, PyTorch, TensorFlow and JAX combinations work."""
 
 from importlib.metadata import version
 

@@ -27,11 +27,12 @@ from gpumatrix.cli import (
     schema,
     shell,
 )
+from gpumatrix.conformance.frameworks import NAMES, TITLES
 from gpumatrix.errors import ExitStatus, GpumatrixError, machine_error
 from gpumatrix.system import stopping
 
 app = typer.Typer(
-    help="Measure which CUDA, cuDNN, PyTorch and TensorFlow combinations work.",
+    help=f"Measure which combinations of CUDA, cuDNN, {', '.join(TITLES[name] for name in NAMES)} work.",
     epilog="Exit status: 0 as expected, 1 a fault or a changed verdict, 2 bad input, 3 the machine failed.",
     no_args_is_help=True,
     add_completion=False,
