@@ -11,7 +11,7 @@ from gpumatrix.backends.docker.backend import DockerOptions
 from gpumatrix.commands.predict import predict_rows
 from gpumatrix.commands.prediction.predictor import Predictor
 from gpumatrix.commands.prediction.search import Search
-from gpumatrix.commands.repair.cases import open_cases
+from gpumatrix.commands.repair.row_repair import start_repairs
 from gpumatrix.commands.repair.verify import verify
 from gpumatrix.commands.run.matrix_run import RunOptions, run_matrix
 from gpumatrix.conformance.common.names import numbers
@@ -90,15 +90,21 @@ def predict(matrix: Matrix) -> None:
 
 def repair(matrix: Matrix) -> None:
     search = search_for(matrix, hardware.Target())
-    cases = open_cases(matrix.rows, search)
+    row_repairs = start_repairs(matrix.rows, search)
     repairs = []
-    for case in cases:
-        if case.cure and case.result.repair.keeps_versions:
-            repairs.append(case.result)
-        elif case.cure or case.result.verdict in UNJUDGED:
+    for row_repair in row_repairs:
+        if row_repair.candidate and row_repair.result.repair.keeps_versions:
+            repairs.append(row_repair.result)
+        elif row_repair.candidate or row_repair.result.verdict in UNJUDGED:
             # Other versions are a cell of their own, which has the lock and the checks.
-            repairs.append(case.result.model_copy(update={"lock": None, "checks": (), "builds": {}, "installed": {}}))
-    working = [(case.cure.row if case.cure else case.row, case.result) for case in cases if not case.status]
+            repairs.append(
+                row_repair.result.model_copy(update={"lock": None, "checks": (), "builds": {}, "installed": {}})
+            )
+    working = [
+        (row_repair.candidate.row if row_repair.candidate else row_repair.row, row_repair.result)
+        for row_repair in row_repairs
+        if not row_repair.status
+    ]
     store(atlas.REPAIRS, [*repairs, *for_older_gpus(matrix, working)])
     print(search.untried or "")
 
@@ -116,10 +122,16 @@ def for_older_gpus(matrix: Matrix, working: Sequence[tuple[Row, RowResult]]) -> 
             rows.setdefault(min(lost, key=numbers), []).append(replace(row, name=row.name.removesuffix("-repaired")))
     found = []
     for capability, its_rows in rows.items():
-        for case in open_cases(its_rows, search_for(matrix, hardware.Target((hardware.parse_gpu(capability),)))):
-            if case.cure and case.result.repair.keeps_versions and case.result.verdict in WORKING:
-                name = f"{case.row.name}-cudnn{case.result.cudnn}"
-                found.append(case.result.model_copy(update={"name": name, "gpus": ()}))
+        for row_repair in start_repairs(
+            its_rows, search_for(matrix, hardware.Target((hardware.parse_gpu(capability),)))
+        ):
+            if (
+                row_repair.candidate
+                and row_repair.result.repair.keeps_versions
+                and row_repair.result.verdict in WORKING
+            ):
+                name = f"{row_repair.row.name}-cudnn{row_repair.result.cudnn}"
+                found.append(row_repair.result.model_copy(update={"name": name, "gpus": ()}))
     return found
 
 
@@ -127,9 +139,9 @@ def measure(matrix: Matrix, patterns: list[str], *, repairs: bool, jobs: int) ->
     progress, options = Progress(), RunOptions(OUT, "venv", DockerOptions(), jobs=jobs)
     rows = [row for pattern in patterns for row in matrix.select([pattern])]
     if repairs:
-        cases = open_cases(rows, Search(Predictor(matrix), Measurements(())))
-        verify(cases, replace(options, out=OUT / "repairs"), progress, attempts=1)
-        results = [case.result for case in cases if case.cure]
+        row_repairs = start_repairs(rows, Search(Predictor(matrix), Measurements(())))
+        verify(row_repairs, replace(options, out=OUT / "repairs"), progress, attempts=1)
+        results = [row_repair.result for row_repair in row_repairs if row_repair.candidate]
     else:
         results = run_matrix(replace(matrix, file=OUT / "matrix.yaml"), rows, options, progress)
     judged = Results(rows=tuple(result for result in results if result.verdict not in UNJUDGED))

@@ -122,6 +122,20 @@ def test_init_starts_from_what_the_project_declares(tmp_path, file, text):
     assert all(f"row({name})" in listed for name in rows)
 
 
+def test_a_projects_jax_is_an_ordinary_package_in_a_row_that_does_not_name_it(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "a"\ndependencies = ["torch", "jax>=0.4"]')
+    Project(tmp_path).write({"torch": "2.8.0"}, {"torch": "2.8.0", "jax": "0.6.2"}, project=".")
+    without, named = load_matrix(tmp_path / "matrix.yaml").rows
+    assert set(without.project_packages) - set(named.project_packages) == {"jax>=0.4"}
+
+
+def test_init_for_a_project_that_needs_every_framework(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "a"\ndependencies = ["torch", "tensorflow", "jax"]')
+    project = Project(tmp_path, UV_OFFLINE="1")
+    project.run("init")
+    assert {bool(row["torch"] and row["tensorflow"]) for row in project.rows("plan").values()} == {True}
+
+
 def test_a_pyproject_of_the_wrong_shape_is_refused(tmp_path):
     (tmp_path / "pyproject.toml").write_text("[[project]]")
     assert "cannot be read" in Project(tmp_path).run("init", status=2).stderr

@@ -78,6 +78,11 @@ def test_a_fix_suggests_the_newest_release_that_recommend_offers(gpu, driver):
     assert f'torch: "{newest}"' in advice.refused[0].obstacles[0].fix
 
 
+def test_the_fix_for_a_jax_on_too_new_a_cuda_names_the_cuda():
+    [advice] = advise(KNOWN, Target((), "550"), {"jax": VersionRange(), "python": "3.11", "cuda": "13"}, 10_000)
+    assert 'cuda: "12"' in advice.refused[0].obstacles[0].fix
+
+
 def test_nothing_that_works_is_exit_1_with_the_reason(offline):
     assert "needs 580 or newer" in offline.run("recommend", "--driver", "550", "--cuda", "13", status=1).stdout
 

@@ -1,5 +1,6 @@
 """The suite on a real Python 3.8, the oldest that it promises."""
 
+import json
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ from uv import find_uv_bin
 
 from gpumatrix.backends.interpreters import find_interpreter
 from gpumatrix.conformance.catalogue import all_checks
+from gpumatrix.conformance.frameworks import NAMES
 from gpumatrix.system.uv import uv_environment
 
 
@@ -17,13 +19,15 @@ def test_the_runner_the_probe_and_every_module_of_checks_run(suite, tmp_path):
     for arguments in (["venv", "--python", oldest, venv], ["pip", "install", "--python", venv, "pytest"]):
         subprocess.run([find_uv_bin(), "--quiet", *arguments], env=uv_environment(), check=True)
     # With these present every check is collected, and those that touch a framework fail on its first attribute.
-    for framework in ("torch", "tensorflow"):
+    for framework in NAMES:
         suite.install_empty(framework)
-    done = suite.run(python=venv / "bin/python")
+    (tmp_path / "expect.json").write_text(json.dumps({"frameworks": NAMES}))
+    done = suite.run("--expect", tmp_path / "expect.json", python=venv / "bin/python")
     assert (done.returncode, suite.result["error"]) == (1, None)
     assert {check["id"] for check in suite.result["checks"]} == {check.id for check in all_checks()}
     assert suite.by_case("outcome")["libraries.wheel-collisions"] == "pass"
-    assert suite.by_case("detail")["detection.torch-imports"].startswith("AttributeError: module 'torch'")
+    for name in NAMES:
+        assert f"AttributeError: module '{name}'" in suite.by_case("detail")[f"detection.{name}-imports"]
 
 
 @pytest.mark.frameworks

@@ -125,6 +125,9 @@ def write_jax(folder):
         "jax_plugins/xla_cuda12/__init__.py": "",
         "jax_plugins/xla_cuda12/xla_cuda_plugin.so": library("xla.so", "int x;"),
     }
+    write_wheel(
+        folder, "jax-cuda11-plugin", "0.6.2", {"jax_cuda11_plugin/_prng.so": plugin["jax_cuda12_plugin/_prng.so"]}
+    )
     for version in ("0.4.35", "0.6.2"):
         needs = [f"jax-cuda12-pjrt=={version}", *(f"nvidia-{name}; extra == 'with-cuda'" for name in families)]
         write_wheel(folder, "jax-cuda12-plugin", version, plugin, needs)

@@ -6,6 +6,7 @@ import pytest
 from diagnose import planted
 
 from gpumatrix.conformance.probe.outcomes import CHECKS
+from gpumatrix.diagnose.hardware import Target, parse_gpu
 
 SEGFAULT = "os.kill(os.getpid(), signal.SIGSEGV)"
 LOADER = "tensorflow/libtensorflow_framework.so.2"
@@ -26,6 +27,10 @@ def plugin_of_another_jaxlib(env):
 
 def plugin_without_its_runtime(env):
     with_jax(env).uninstall("jax-cuda12-pjrt")
+
+
+def plugins_for_two_majors(env):
+    with_jax(env).install("--no-deps", "jax-cuda11-plugin")
 
 
 def jax_without_cufft(env):
@@ -197,6 +202,7 @@ CASES = [
     (wrong_gradient, "import-crash", BOTH_ORDERS, "expected 0.5"),
     (plugin_of_another_jaxlib, "version-mismatch", {"libraries.jax-loader"}, "needs jax-cuda12-plugin==0.6.2"),
     (plugin_without_its_runtime, "version-mismatch", {"libraries.jax-loader"}, "needs jax-cuda12-pjrt==0.6.2"),
+    (plugins_for_two_majors, "version-mismatch", {"libraries.jax-loader"}, "two CUDA majors"),
     (jax_without_cufft, "library-not-found", {"libraries.jax-loader"}, "JAX 0.6.2 cannot load libcufft.so.11"),
     (old_cudnn_under_jax, "cudnn-too-old", {"libraries.jax-cudnn-version"}, "JAX 0.6.2 needs cuDNN 9.3"),
     (jax_dies_after_tensorflow, "import-crash", BOTH_ORDERS, "safe order is `import jax, "),
@@ -216,8 +222,8 @@ def test_one_fault_gives_one_finding_whose_fix_clears_it(env, plant, code, check
     assert failed(found) == checks
 
     env.paste(finding.fix)
-    cured = env.examine()
-    assert (cured.findings, failed(cured)) == ((), set())
+    fixed = env.examine()
+    assert (fixed.findings, failed(fixed)) == ((), set())
 
 
 def test_every_check_has_been_seen_to_fail():
@@ -247,11 +253,30 @@ def test_a_cpu_jax_beside_another_framework_is_a_fault_only_where_it_was_asked_f
 
 def test_what_jaxs_own_version_check_objects_to_is_a_finding(env):
     with_jax(env)
-    objections = ["Unable to load cuPTI. Is it installed?", "Outdated cuBLAS installation found."]
+    objections = ["Unable to load cuPTI. Is it installed?", "Unable to load cuSPARSE. Is it installed?"]
     said = "Unable to use CUDA:\n" + f"\n{'-' * 50}\n".join(objections)
     env.append("jax_plugins/xla_cuda12", f"def _check_cuda_versions(): raise RuntimeError({said!r})")
     [finding] = env.examine().findings
     assert (finding.code, finding.evidence) == ("version-mismatch", (objections[1],))
+
+
+def test_what_jax_objects_to_with_several_gpus_is_a_fault_only_there(env):
+    refuses = "if cuda_versions.cuda_device_count() > 1: raise RuntimeError('Unable:\\ncuDNN < 9.10.0 had an issue')"
+    with_jax(env).append("jax_plugins/xla_cuda12", f"def _check_cuda_versions():\n  {refuses}")
+    one = env.examine(imagined=Target((parse_gpu("H100"),)))
+    assert one.findings == ()
+    assert "on one GPU only: cuDNN" in next(check.detail for check in one.checks if check.id == "libraries.jax-loader")
+    [finding] = env.examine(imagined=Target((parse_gpu("H100"),) * 2)).findings
+    assert "more than one GPU" in finding.message
+    assert "nvidia-cudnn-cu12>=9.10.1,<10" in finding.fix
+
+
+def test_a_framework_that_is_broken_alone_does_not_hide_the_safe_order_of_the_others(env):
+    with_jax(env).append("jax", SEGFAULT)
+    torch_dies_after_tensorflow(env)
+    alone, together = (finding.message for finding in env.examine().findings)
+    assert alone.startswith("JAX")
+    assert "The safe order is `import torch, " in together
 
 
 @pytest.mark.parametrize("wanted", [{"cuda": "12.5"}, {"cuda": "11"}, {"cudnn": "9.30"}])

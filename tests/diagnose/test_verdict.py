@@ -6,7 +6,8 @@ from gpumatrix.diagnose.verdict import earned
 from gpumatrix.model.result import CheckResult, Gpu
 from gpumatrix.report.fixes import finding_of
 
-FACTS = {"frameworks": {"torch": {}, "tensorflow": {}}, "wheels": {"numpy": {}}}
+LOADS = {"cuda_build": True, "loader": {"method": "own", "missing": {}}}
+FACTS = {"frameworks": {"torch": LOADS, "tensorflow": LOADS}, "wheels": {"numpy": {}}}
 ON_CPU = [("torch", (), "pass"), ("tensorflow", (), "pass")]
 ON_GPU = [("torch", ("gpu",), "pass"), ("tensorflow", ("gpu",), "pass")]
 
@@ -31,6 +32,12 @@ def suite(cases, gpus):
 )
 def test_a_verdict_claims_only_what_passed(cases, gpus, verdict):
     assert earned(FACTS, suite(cases, gpus)) == verdict
+
+
+@pytest.mark.parametrize(("cuda_build", "verdict"), [(True, "predicted-ok"), (False, "cpu-verified")])
+def test_cuda_libraries_that_were_not_examined_are_not_verified(cuda_build, verdict):
+    facts = {**FACTS, "frameworks": {"torch": {"cuda_build": cuda_build, "loader": None}}}
+    assert earned(facts, suite(ON_CPU[:1], 0)) == verdict
 
 
 def test_failures_are_grouped_by_cause():

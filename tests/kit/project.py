@@ -89,7 +89,7 @@ class Project:
 
 
 def stand_in_row(name, torch="1.0", **more):
-    return {"name": name, "torch": torch, "expect": "broken", **more}
+    return {"name": name, "torch": torch, "expect": "import-crash", **more}
 
 
 def outcome(row):

@@ -69,6 +69,11 @@ def test_another_cuda_major_leaves_none_of_the_frameworks_own(stack):
     assert nvidia(locked) == {"cuda-runtime-cu11": "11.8.9", "cublas-cu11": "11.8.9", "cudnn-cu11": "9.1.0"}
 
 
+def test_a_toolkit_release_with_a_withdrawn_part_gives_way_to_the_one_before(stack):
+    stack.add("cuda-toolkit", "12.6.0", ["nvidia-cublas-cu12==12.6.9; extra == 'all'"])
+    assert nvidia(lock(torch="2.5", cuda="12"))["cublas-cu12"] == "12.5.9"
+
+
 def test_a_conflict_names_the_pins(stack):
     conflict = lock(torch="2.5", tensorflow="2.18").conflict
     assert conflict.code == "pin-conflict"

@@ -94,7 +94,7 @@ def test_the_grid_opens_on_frameworks_that_the_rows_have(rows, axes, squares):
     assert ((grid.down, grid.across), set(grid.squares)) == (axes, squares)
 
 
-def cure(verdict, keeps=True):
+def repair(verdict, keeps=True):
     return result(verdict, name="a-repaired", repair=Repair(of="a", changes=[], keeps_versions=keeps))
 
 
@@ -105,10 +105,10 @@ def cure(verdict, keeps=True):
         ([result("cpu-verified"), result("broken", gpu="x", codes=["check-failed"])], "broken"),
         ([result("cpu-verified"), result("broken", gpu="x", codes=["gpu-unsupported"])], "cpu"),
         ([result("predicted-ok", 2), result("broken", stale=True)], "broken"),
-        ([result("conflict"), cure("cpu-verified")], "repaired"),
-        ([result("conflict"), cure("predicted-ok")], "repairable"),
-        ([result("conflict"), cure("cpu-verified", keeps=False)], "conflict"),
-        ([result("conflict"), cure("broken")], "conflict"),
+        ([result("conflict"), repair("cpu-verified")], "repaired"),
+        ([result("conflict"), repair("predicted-ok")], "repairable"),
+        ([result("conflict"), repair("cpu-verified", keeps=False)], "conflict"),
+        ([result("conflict"), repair("broken")], "conflict"),
         ([result("error")], "unknown"),
     ],
 )

@@ -44,16 +44,16 @@ def repair(
     from gpumatrix.report.cells import printable
 
     target, room, loaded = parse_target(gpu, driver), options.disk_limit(max_disk), rows_asked(matrix, versions)
-    cases, limits = repair_rows(
+    row_repairs, limits = repair_rows(
         loaded.select(only or (), tag or ()),
         Predictor(loaded, target, refresh=refresh),
         RunOptions(out, backend.value, DockerOptions(indexes=loaded.indexes), jobs=jobs, max_disk=room),
         builds=attempts if verify else 0,
     )
     if as_json:
-        options.print_rows(list(map(case_json, cases)))
+        options.print_rows(list(map(case_json, row_repairs)))
     else:
-        print(printable("\n\n".join(map(describe, cases))))
+        print(printable("\n\n".join(map(describe, row_repairs))))
     for limit in limits:
         typer.echo(f"\n{limit}", err=True)
-    raise typer.Exit(max(case.status for case in cases))
+    raise typer.Exit(max(row_repair.status for row_repair in row_repairs))

@@ -90,6 +90,9 @@ def _rows(
             offered.sort(key=lambda option: option.newness)
             names = {len(offered) // 2: "middle", 0: "oldest", len(offered) - 1: "newest"}
             return [replace(row_of(offered[place].result), name=prefix + names[place]) for place in sorted(names)]
+    needed = {name: limit for name, limit in limits.items() if not FRAMEWORKS[name].is_plain_package_too}
+    if needed and needed != limits:
+        return _rows(folder, declared, needed, known, prefix)
     asked = " and ".join(f"{name}{version_range.limits}" for name, version_range in limits.items())
     raise InputError(
         f"asks for {asked}, and no such row is known to work",

@@ -40,7 +40,7 @@ def examine(
     check_timeout: float | None = None,
     imagined: Target | None = None,
 ) -> Examination:
-    """`imagined` is a machine to judge against in environment of the real one; the verdict is then a prediction."""
+    """`imagined` is a machine to judge against in place of the real one; the verdict is then a prediction."""
     harness = Harness(environment, check_timeout)
     log("probing the libraries and import orders")
     facts = harness.probe(optimizers=full, requested=requested)

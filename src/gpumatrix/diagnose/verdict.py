@@ -23,4 +23,8 @@ def earned(facts: Facts, suite: SuiteRun) -> Verdict:
     if not exercised(on_gpu=False) or "numpy" not in facts["wheels"]:
         return "predicted-ok"
     left_out = any(check.outcome == "not-run" for check, needs in required if "gpu" in needs)
-    return "gpu-verified" if suite.gpus and exercised(on_gpu=True) and not left_out else "cpu-verified"
+    if suite.gpus and exercised(on_gpu=True) and not left_out:
+        return "gpu-verified"
+    # `cpu-verified` also says that the CUDA libraries load.
+    is_examined = all(found["loader"] or not found["cuda_build"] for found in facts["frameworks"].values())
+    return "cpu-verified" if is_examined else "predicted-ok"

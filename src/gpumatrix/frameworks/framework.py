@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from gpumatrix.conformance.common.facts import Facts
+from gpumatrix.conformance.common.names import numbers
+from gpumatrix.model.versions import major, minor_release
 from gpumatrix.model.wheel_facts import Binaries, FrameworkContents, WheelContents
 
 
@@ -32,18 +34,25 @@ class Framework(ABC):
     variants: tuple[str, ...] = ()  # wheels that install the same module
     dependants: tuple[str, ...] = ()  # a project that needs one of these needs the framework
     large_wheels: tuple[str, ...] = ()  # patterns for others that belong in its layer of an image
+    first_sound_cudnn: str | None = None  # it turns down some of the earlier ones of that major
     toolkit_extras: tuple[str, ...] = ()  # families that it needs of a named CUDA, beyond the libraries
 
     is_pure_python = False  # its own wheel suits any Python, so only its requirements tell which it serves
     links_its_pins = False  # linked with the very wheels that it pins, where others open any of the right name
+    is_plain_package_too = False  # many projects need it without CUDA, so a row that lacks it just installs it
     finds_every_wheel = True  # in whichever folder, where others keep to a search path
     cpu_build_sign: str  # how a build without CUDA shows
 
     def requirement(self, release: str, cuda_major: str | None = None) -> str:
         """What installs a release with its CUDA libraries."""
-        major = cuda_major or next(iter(self.cuda_majors), "")
-        extra = f"[{self.cuda_extra.format(major=major)}]" if self.cuda_extra else ""
+        cuda = cuda_major or next(iter(self.cuda_majors), "")
+        extra = f"[{self.cuda_extra.format(major=cuda)}]" if self.cuda_extra else ""
         return f"{self.name}{extra}=={release}"
+
+    def least_cudnn(self, compiled: str) -> str:
+        """The oldest cuDNN to suggest for a build that was compiled against this one."""
+        least, sound = minor_release(compiled), self.first_sound_cudnn
+        return max(least, sound, key=numbers) if sound and major(sound) == major(compiled) else least
 
     def cuda_major_in(self, wheels: Collection[str]) -> str | None:
         """Which of its `cuda_majors` these wheels hold it for."""

@@ -29,7 +29,8 @@ class Jax(Framework):
     dependants = ("jaxlib",)
     large_wheels = ("jaxlib", "jax-cuda*")
     toolkit_extras = ("cuda-nvcc",)
-    is_pure_python = True
+    first_sound_cudnn = "9.10.1"
+    is_pure_python = is_plain_package_too = True
     cpu_build_sign = "it has no CUDA plug-in"
 
     def cuda_major_in(self, wheels: Collection[str]) -> str | None:

@@ -66,8 +66,9 @@ def check_cuda_exists(resolver: Resolver, row: Row, cuda: str) -> None:
 
 
 def _toolkit(resolver: Resolver, row: Row, cuda: str, own_pins: Mapping[str, Pins]) -> Pins:
-    if release := resolver.version_of(requirement_for("cuda-toolkit", cuda)):
-        pins = resolver.solve([f"cuda-toolkit[all]=={release}"])
+    if resolver.version_of(requirement_for("cuda-toolkit", cuda)):
+        # By its prefix, since a part of the newest release may have been withdrawn.
+        pins = resolver.solve([requirement_for("cuda-toolkit[all]", cuda)])
     else:
         fitting = (own for own in own_pins.values() if has_prefix(library_version(own, "cuda-runtime"), cuda))
         pins = next(fitting, {})

@@ -10,7 +10,7 @@ from gpumatrix.model.versions import python_minors
 
 
 class Conflict(Exception):
-    """The row's versions all exist, and cannot be installed together. Finding the cure is `repair`'s job."""
+    """The row's versions all exist, and cannot be installed together. Finding the fix is `repair`'s job."""
 
     def __init__(self, message: str, *evidence: str) -> None:
         super().__init__(message)

@@ -11,7 +11,7 @@ from gpumatrix.errors import InputError
 from gpumatrix.frameworks import AXES, FRAMEWORKS
 from gpumatrix.matrix.keys import ROW_KEYS, entries, listed, one_line, read_value
 from gpumatrix.matrix.naming import Entry, derived_name, named
-from gpumatrix.matrix.project import read_project
+from gpumatrix.matrix.project import packages_for, read_project
 from gpumatrix.matrix.ranges import Releases, VersionRange, concrete
 from gpumatrix.matrix.tree import Node, Pairs, is_nothing, read_tree
 from gpumatrix.model.row import Indexes, Matrix, Row
@@ -55,7 +55,8 @@ def load_matrix(file: Path, releases_on: Callable[[Indexes], Releases] = _no_ind
     if "project" not in top:
         return Matrix(file, named(rows), indexes)
     project = read_project(top["project"], file.parent)
-    return Matrix(file, tuple(replace(row, project_packages=project.packages) for row in named(rows)), indexes, project)
+    with_project = tuple(replace(row, project_packages=packages_for(project, row)) for row in named(rows))
+    return Matrix(file, with_project, indexes, project)
 
 
 def _filled(node: Node | None) -> Iterator[Node]:

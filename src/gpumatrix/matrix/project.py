@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpumatrix.errors import suggest
@@ -10,7 +11,7 @@ from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.matrix.declared import allowed_pythons, parse_requirement, read_declared, requirements_of
 from gpumatrix.matrix.keys import entries, listed, one_line
 from gpumatrix.matrix.tree import Node, Pairs, Text
-from gpumatrix.model.row import Project
+from gpumatrix.model.row import Project, Row
 
 PROJECT_KEYS = ("path", "extras", "tests", "command", "timeout")
 _DEFAULT_TIMEOUT = "1800"
@@ -63,4 +64,12 @@ def read_project(node: Node, folder: Path) -> Project:
         python=str(allowed_pythons(path, declared)),
         packages=tuple(sorted(set(packages))),
         frameworks=tuple(sorted(set(frameworks))),
+    )
+
+
+def packages_for(project: Project, row: Row) -> tuple[str, ...]:
+    """What the project adds to this row's lock."""
+    lacking = {name for name, each in FRAMEWORKS.items() if each.is_plain_package_too} - row.frameworks.keys()
+    return tuple(
+        sorted({*project.packages, *(text for text in project.frameworks if Requirement(text).name in lacking)})
     )

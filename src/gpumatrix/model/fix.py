@@ -108,7 +108,7 @@ class RowRewrite:
 
 @dataclass(frozen=True)
 class Fix:
-    """One cure in two forms: `steps` for an installed environment, and `edit` for a row of a matrix."""
+    """One fix in two forms: `steps` for an installed environment, and `edit` for a row of a matrix."""
 
     steps: tuple[Step, ...] = ()
     edit: RowEdit | RowRewrite | None = None

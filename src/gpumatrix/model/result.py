@@ -82,7 +82,7 @@ class Locked(Stored):
 
 
 class Repair(Stored):
-    """Marks a row as the cure for another."""
+    """Marks a row as the repair of another."""
 
     of: str
     changes: tuple[str, ...]

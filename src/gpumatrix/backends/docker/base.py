@@ -75,7 +75,7 @@ class Bases:
         if base := self._local(official):
             return base
         if base := self._local(made):
-            self._say(f"Using {made}, made from Debian's packages, in environment of {official}.")
+            self._say(f"Using {made}, made from Debian's packages, in place of {official}.")
             return base
         try:
             return self._pull(official)

@@ -15,11 +15,12 @@ NO_REPAIR = "No repair was found, for these versions or for those near them."
 def with_repair(conflict: Finding, row: Row, search: Search) -> Finding:
     """Where the index fails during the search, the conflict still stands, and its fix points to `repair`."""
     with suppress(MachineError):
-        return with_cure(conflict, row, next((cured for cured, _ in search.cures(row)), None))
+        return with_rewrite(conflict, row, next((repaired for repaired, _ in search.candidates(row)), None))
     return conflict
 
 
-def with_cure(conflict: Finding, row: Row, cured: Row | None) -> Finding:
+def with_rewrite(conflict: Finding, row: Row, repaired: Row | None) -> Finding:
+    """The conflict, with the change from `row` to `repaired` as its fix."""
     return conflict.model_copy(
-        update={"fix": row_change(Fix(edit=RowRewrite(row, cured) if cured else None, advice=NO_REPAIR))}
+        update={"fix": row_change(Fix(edit=RowRewrite(row, repaired) if repaired else None, advice=NO_REPAIR))}
     )

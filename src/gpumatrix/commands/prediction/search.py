@@ -29,7 +29,7 @@ _EVERY_RELEASE = VersionRange(">=1")
 
 
 class Search:
-    """The one source of cures, for `repair` and for the fix in a conflict's lock."""
+    """The one source of repairs, for `repair` and for the fix in a conflict's lock."""
 
     def __init__(self, predictor: Predictor, measured: Measurements) -> None:
         self.untried: str | None = None
@@ -49,12 +49,12 @@ class Search:
             return replace(prediction, result=measured)
         return prediction
 
-    def cures(self, row: Row) -> Iterator[tuple[Row, Prediction]]:
+    def candidates(self, row: Row) -> Iterator[tuple[Row, Prediction]]:
         """One for each choice of framework versions, starting with the row's own."""
         for versions in itertools.chain([row], self._neighbours(row)):
             starts = self._starts(self._installable(versions), is_own=versions is row)
-            if cure := next(filter(None, map(self._mended, starts)), None):
-                yield cure
+            if candidate := next(filter(None, map(self._mended, starts)), None):
+                yield candidate
 
     def _installable(self, row: Row) -> Row:
         """Without the packages of a CUDA extra that have no wheel and are not needed."""
@@ -106,7 +106,8 @@ class Search:
         if len(builds) < len(row.frameworks):
             return None
         cudnns = [
-            (FRAMEWORKS[name].links_its_pins and build.cudnn_loaded) or build.cudnn_compiled
+            (FRAMEWORKS[name].links_its_pins and build.cudnn_loaded)
+            or (build.cudnn_compiled and FRAMEWORKS[name].least_cudnn(build.cudnn_compiled))
             for name, build in builds.items()
         ]
         shared = []

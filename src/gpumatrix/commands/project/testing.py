@@ -28,7 +28,7 @@ def obstacle(project: Project, job: Job) -> ProjectResult | None:
         return ProjectResult(outcome="skip", detail=f"the project needs Python {project.python}")
     machine = {"python_version": python, "python_full_version": f"{python}.0", "sys_platform": "linux"}
     machine |= {"platform_system": "Linux", "platform_machine": "x86_64", "os_name": "posix"}
-    for need in map(Requirement, project.frameworks):
+    for need in (Requirement(text) for text in project.frameworks if text not in job.row.project_packages):
         is_met = need.name in pins and need.specifier.contains(pins[need.name], prereleases=True)
         if not is_met and (not need.marker or need.marker.evaluate(machine)):
             return ProjectResult(outcome="skip", detail=f"the project needs {need.name}{need.specifier}")

@@ -1,4 +1,4 @@
-"""`repair` from its rows to their cases."""
+"""`repair` from its rows to their repairs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any
 
 from gpumatrix.commands.prediction.predictor import UNSEEN, Predictor
 from gpumatrix.commands.prediction.search import Search
-from gpumatrix.commands.repair.cases import Case, open_cases
+from gpumatrix.commands.repair.row_repair import RowRepair, start_repairs
 from gpumatrix.commands.repair.verify import verify
 from gpumatrix.commands.run.matrix_run import RunOptions
 from gpumatrix.model.row import Row
@@ -17,23 +17,23 @@ from gpumatrix.results.atlas import REPAIRS_FOLDER, known_measurements
 
 def repair_rows(
     rows: Sequence[Row], predictor: Predictor, options: RunOptions, *, builds: int
-) -> tuple[list[Case], list[str]]:
-    """`builds` is the most cures to build and check for a row. Also returns what the answer leaves unexamined."""
+) -> tuple[list[RowRepair], list[str]]:
+    """`builds` is the most candidates to build and check for a row. Also returns what the answer leaves unexamined."""
     search, progress = Search(predictor, known_measurements(options.out, predictor.target.gpus)), Progress()
     with progress.shown():
         progress.detail("repair", "searching")
-        cases = open_cases(rows, search)
-    verify(cases, replace(options, out=options.out / REPAIRS_FOLDER), Progress(), attempts=builds)
+        row_repairs = start_repairs(rows, search)
+    verify(row_repairs, replace(options, out=options.out / REPAIRS_FOLDER), Progress(), attempts=builds)
     limits = [search.untried] if search.untried else []
-    if any(case.cure and case.result.verdict == "predicted-ok" for case in cases):
+    if any(row_repair.candidate and row_repair.result.verdict == "predicted-ok" for row_repair in row_repairs):
         limits.append(f"{UNSEEN} --verify builds and checks a repair.")
-    return cases, limits
+    return row_repairs, limits
 
 
-def case_json(case: Case) -> dict[str, Any]:
+def case_json(row_repair: RowRepair) -> dict[str, Any]:
     return {
-        **case.result.model_dump(mode="json"),
-        "before": case.before.model_dump(mode="json", include={"name", "verdict", "findings"}),
-        "matrix_row": case.matrix_row,
-        "install": None if case.status else install_command(case.result),
+        **row_repair.result.model_dump(mode="json"),
+        "before": row_repair.before.model_dump(mode="json", include={"name", "verdict", "findings"}),
+        "matrix_row": row_repair.matrix_row,
+        "install": None if row_repair.status else install_command(row_repair.result),
     }

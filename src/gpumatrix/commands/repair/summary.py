@@ -3,27 +3,27 @@
 import textwrap
 
 from gpumatrix.commands.prediction.conflicts import NO_REPAIR
-from gpumatrix.commands.repair.cases import Case
+from gpumatrix.commands.repair.row_repair import RowRepair
 from gpumatrix.model.result import RowResult
 from gpumatrix.report.commands import install_command
 from gpumatrix.results.verdicts import UNJUDGED, WORKING
 
 
-def describe(case: Case) -> str:
-    if case.before.verdict in WORKING:
-        return f"{case.row.name}: {case.before.verdict}, and needs no repair."
-    lines = [f"{case.row.name}: {case.before.verdict}", *_findings(case.before)]
-    for failed in case.failed:
+def describe(row_repair: RowRepair) -> str:
+    if row_repair.before.verdict in WORKING:
+        return f"{row_repair.row.name}: {row_repair.before.verdict}, and needs no repair."
+    lines = [f"{row_repair.row.name}: {row_repair.before.verdict}", *_findings(row_repair.before)]
+    for failed in row_repair.failed:
         lines += [f"  Tried {_changes(failed)}, which is {failed.verdict}:", *_findings(failed, "    ")]
-    if case.before.verdict in UNJUDGED:
-        return "\n".join([*lines, *(f"  {finding.fix}" for finding in case.before.findings)])
-    if not case.cure:
+    if row_repair.before.verdict in UNJUDGED:
+        return "\n".join([*lines, *(f"  {finding.fix}" for finding in row_repair.before.findings)])
+    if not row_repair.candidate:
         return "\n".join([*lines, f"  {NO_REPAIR}"])
-    result = case.cure.result
+    result = row_repair.candidate.result
     if result.repair and not result.repair.keeps_versions:
         lines.append("  No change was found that keeps these versions. The nearest that work follow.")
     lines += [f"  Repair ({result.verdict}): {_changes(result)}", *_findings(result, "    ")]
-    lines += ["  Row for matrix.yaml:", textwrap.indent(case.matrix_row, "    ")]
+    lines += ["  Row for matrix.yaml:", textwrap.indent(row_repair.matrix_row, "    ")]
     if result.verdict in WORKING:
         lines += [f"  Install, on Python {result.python}:", textwrap.indent(install_command(result) or "", "    ")]
     return "\n".join(lines)

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpumatrix.commands.repair.cases import Case
+from gpumatrix.commands.repair.row_repair import RowRepair
 from gpumatrix.commands.run.matrix_run import RunOptions, run_matrix
 from gpumatrix.lock.files import LockFile
 from gpumatrix.matrix.write import row_yaml
@@ -14,23 +14,25 @@ from gpumatrix.report.progress import Progress
 from gpumatrix.system.files import write_atomically
 
 
-def verify(cases: Sequence[Case], options: RunOptions, progress: Progress, *, attempts: int) -> None:
+def verify(row_repairs: Sequence[RowRepair], options: RunOptions, progress: Progress, *, attempts: int) -> None:
     """`options.out` gathers every attempt's result. Its folder `last` has the last matrix, with its locks and logs."""
     last = options.out / "last"
-    waiting = list(cases)
+    waiting = list(row_repairs)
     for attempts_left in reversed(range(attempts)):
-        trials = [(case, case.cure) for case in waiting if case.cure]
+        trials = [(row_repair, row_repair.candidate) for row_repair in waiting if row_repair.candidate]
         if not trials:
             return
-        for _, cure in trials:
-            LockFile(last, cure.row).write_lock(cure.lock)  # so that what is built is what was predicted
-        matrix = Matrix(last / "matrix.yaml", tuple(cure.row for _, cure in trials), options.docker.indexes)
+        for _, candidate in trials:
+            LockFile(last, candidate.row).write_lock(candidate.lock)  # so that what is built is what was predicted
+        matrix = Matrix(last / "matrix.yaml", tuple(candidate.row for _, candidate in trials), options.docker.indexes)
         write_atomically(matrix.file, "rows:\n" + textwrap.indent("\n".join(map(row_yaml, matrix.rows)), "  ") + "\n")
         measured = run_matrix(matrix, matrix.rows, replace(options, out=last), progress)
-        for (case, cure), result in zip(trials, measured, strict=True):
-            case.cure = replace(cure, result=result.model_copy(update={"repair": cure.result.repair}))
-        add_to_reports(options.out, [case.result for case, _ in trials])
-        waiting = [case for case, _ in trials if case.result.verdict == "broken" and attempts_left]
-        for case in waiting:
-            case.failed.append(case.result)
-            case.advance()
+        for (row_repair, candidate), result in zip(trials, measured, strict=True):
+            row_repair.candidate = replace(
+                candidate, result=result.model_copy(update={"repair": candidate.result.repair})
+            )
+        add_to_reports(options.out, [row_repair.result for row_repair, _ in trials])
+        waiting = [row_repair for row_repair, _ in trials if row_repair.result.verdict == "broken" and attempts_left]
+        for row_repair in waiting:
+            row_repair.failed.append(row_repair.result)
+            row_repair.advance()

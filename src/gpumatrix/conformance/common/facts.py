@@ -63,8 +63,9 @@ class FrameworkFacts(TypedDict):
     loader: Loader | None
     search_path: list[str]
     numpy_error: str | None
-    stray_plugins: dict[str, str]  # wheel -> the release that the framework would take in its place
+    stray_plugins: dict[str, str]  # wheel -> the release that the framework would take in its place, or "" for none
     refusal: str | None  # the words with which it turns down CUDA libraries that do load
+    refusal_of_several: str | None  # the same, if it has more than one GPU
     failure: Failure | None  # with no other framework in the process
     works_with_wheels_first: bool  # it failed, but not once the rivals were out of its way
 
@@ -145,6 +146,7 @@ def unknown_framework() -> FrameworkFacts:
         "numpy_error": None,
         "stray_plugins": {},
         "refusal": None,
+        "refusal_of_several": None,
         "failure": None,
         "works_with_wheels_first": False,
     }

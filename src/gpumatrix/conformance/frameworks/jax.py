@@ -56,6 +56,9 @@ class Jax(Adapter):
         if major is None:
             return
         strays = stray_plugins(_installed(major), major, is_guarded=bool(importlib.util.find_spec(VERSION_GUARD)))
+        # JAX starts every plug-in that it finds, in no fixed order, but takes the kernels of the newest.
+        for other in _plugin_majors() - {major}:
+            strays.update({wheel: "" for wheel in _installed(other) if wheel not in ("jax", "jaxlib")})
         yield {"stray_plugins": strays}
         if not strays:
             yield from _inspect_plugin(major)
@@ -69,6 +72,9 @@ class Jax(Adapter):
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         flags, two_cpus = os.environ.get("XLA_FLAGS", ""), "--xla_force_host_platform_device_count=2"
         os.environ["XLA_FLAGS"] = flags if two_cpus in flags else f"{flags} {two_cpus}".strip()
+        # Every check compares with the CPU, which a list of platforms would otherwise hide.
+        if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms.split(","):
+            os.environ["JAX_PLATFORMS"] = f"{platforms},cpu"
         import jax
 
         return jax
@@ -117,10 +123,14 @@ def put(jax: Any, values: Any, device: str, dtype: str = "float32") -> Any:
 
 
 def plugin_major() -> str | None:
-    """The CUDA major of the installed plug-in. Of several, JAX takes the newest."""
+    """The CUDA major of the newest plug-in that is installed."""
+    return max(_plugin_majors(), default=None)
+
+
+def _plugin_majors() -> set[str]:
     # By its files: older plug-ins are namespace packages, and so is the folder that an uninstall leaves.
     found = (file for folder in sys.path for file in Path(folder).glob("jax_cuda[0-9][0-9]_plugin/*.so"))
-    return max((re.sub(r"\D", "", file.parent.name) for file in found), default=None)
+    return {re.sub(r"\D", "", file.parent.name) for file in found}
 
 
 def _has_cuda() -> bool:
@@ -173,19 +183,21 @@ def _inspect_plugin(major: str) -> Iterator[dict[str, Any]]:
     yield {"loader": loader, "loaded": loaded_libraries()}
     if not missing:
         yield {"cudnn_loaded": cudnn_version(versions.cudnn_get_version())}
-        yield {"refusal": _refusal(pjrt, versions), "loaded": loaded_libraries()}
+        yield {"refusal": _refusal(pjrt, versions, 1), "refusal_of_several": _refusal(pjrt, versions, 2)}
+        yield {"loaded": loaded_libraries()}
 
 
-def _refusal(pjrt: Any, versions: Any) -> str | None:
-    """What JAX's own check of the libraries' versions objects to, when it is told that there is no device."""
+def _refusal(pjrt: Any, versions: Any, gpus: int) -> str | None:
+    """What JAX's own check of the libraries' versions objects to, when it is told that it has so many GPUs."""
     owner: Any = pjrt if hasattr(pjrt, "_check_cuda_versions") else sys.modules.get("jax._src.xla_bridge")
     if not hasattr(owner, "_check_cuda_versions"):
         return None
-    owner.cuda_versions = SimpleNamespace(**{**vars(versions), "cuda_device_count": lambda: 0})
+    told = {"cuda_device_count": lambda: gpus, "cuda_compute_capability": lambda device: 80}
+    owner.cuda_versions = SimpleNamespace(**{**vars(versions), **told})
     try:
         owner._check_cuda_versions()
     except RuntimeError as error:
-        # "Unable to load" is left out: CUDA 13's CUPTI loads, but tells its version only with a driver.
+        # CUDA 13's CUPTI loads, but tells its version only with a driver.
         objections = [" ".join(part.split()) for part in re.split(r"\n-{10,}\n", str(error).partition("\n")[2])]
-        return " ".join(part for part in objections if not part.startswith("Unable to load")) or None
+        return " ".join(part for part in objections if not part.startswith("Unable to load cuPTI")) or None
     return None

@@ -102,10 +102,11 @@ def _retry_failed_orders(facts: Facts, launcher: Launcher, installed: Installed)
             broken.add(name)
             if name in frameworks:
                 frameworks[name]["failure"] = failure
-    if not suspects or broken or cleared:
+    if cleared or set(suspects) <= broken:
         return
     tried = [run["order"] for run in facts["runs"]]
-    for order in sorted(itertools.permutations(tried[0]), key=lambda order: order[0] not in suspects):
+    sound = [name for name in tried[0] if name not in broken]
+    for order in sorted(itertools.permutations(sound), key=lambda order: order[0] not in suspects):
         if list(order) not in tried and not retry(list(order))["failure"]:
             return
 

@@ -60,13 +60,18 @@ def loader(name: str, facts: Facts, expected: Expected) -> Outcome:
     framework = facts["frameworks"].get(name)
     if framework and (missing := rules.missing_libraries(framework) or list(rules.loader_errors(framework))):
         return Outcome("fail", f"cannot load {', '.join(missing)}")
-    # Facts that an earlier release gathered lack these two keys.
+    # Facts that an earlier release gathered lack the keys that `get` reads.
     if framework and (strays := framework.get("stray_plugins")):
-        return Outcome("fail", "; ".join(f"{wheel} is not release {wanted}" for wheel, wanted in strays.items()))
+        said = (
+            f"{wheel} is not release {wanted}" if wanted else f"{wheel} is spare" for wheel, wanted in strays.items()
+        )
+        return Outcome("fail", "; ".join(said))
     if framework and (refusal := framework.get("refusal")):
         return Outcome("fail", refusal)
     if not framework or not framework["loader"]:
         return _unanswerable(facts, name)
+    if refusal := framework.get("refusal_of_several"):
+        return Outcome("pass", f"on one GPU only: {refusal}")
     return Outcome("pass", "judged by its search path" if framework["loader"]["method"] != "own" else "")
 
 

@@ -141,17 +141,21 @@ def broken_companions(facts: Facts) -> list[Run]:
     ]
 
 
+def _broken_modules(facts: Facts) -> set[str]:
+    broken = {name for name, framework in facts["frameworks"].items() if framework["failure"]}
+    return broken | {run["order"][0] for run in broken_companions(facts)}
+
+
 def clashes(facts: Facts) -> list[Run]:
     """Runs that failed in a module which works when it is alone."""
-    broken = {name for name, framework in facts["frameworks"].items() if framework["failure"]}
-    broken |= {run["order"][0] for run in broken_companions(facts)}
-    return [run for run in facts["runs"] if run["failure"] and run["failure"]["module"] not in broken]
+    return [run for run in facts["runs"] if run["failure"] and run["failure"]["module"] not in _broken_modules(facts)]
 
 
 def safe_order(facts: Facts) -> list[str] | None:
+    """Of all the modules that work when they are alone."""
     runs = facts["runs"] + facts["retries"]
-    complete = [run for run in runs if len(run["order"]) == len(runs[0]["order"])]
-    return next((run["order"] for run in complete if not run["failure"]), None)
+    sound = set(runs[0]["order"]) - _broken_modules(facts)
+    return next((run["order"] for run in runs if not run["failure"] and sound <= set(run["order"])), None)
 
 
 def machine_fault(facts: Facts) -> str | None:

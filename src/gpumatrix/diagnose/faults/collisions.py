@@ -5,11 +5,8 @@ from collections.abc import Iterator
 from gpumatrix.conformance.common.facts import Collision, Facts
 from gpumatrix.conformance.common.names import FAMILIES, identity, stem, wheel_family
 from gpumatrix.conformance.frameworks import TITLES
-from gpumatrix.diagnose.faults.cures import (
-    move_out,
-    reinstall,
-)
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.fixes import move_out, reinstall
 from gpumatrix.diagnose.requirements import cuda_needs, needs_of, pinned
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.fix import (

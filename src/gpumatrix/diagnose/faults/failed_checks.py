@@ -4,10 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from gpumatrix.diagnose.faults.cures import (
-    install_package,
-)
 from gpumatrix.diagnose.faults.fault import Fault, fault
+from gpumatrix.diagnose.faults.fixes import install_package
 from gpumatrix.model.fix import (
     Fix,
     RunCommand,
@@ -58,5 +56,5 @@ def _fix(check: CheckResult, repeat: RunCommand | None) -> Fix:
     return Fix(
         (replace(repeat, words=(*repeat.words, check.id)),) if repeat else (),
         advice="Choose other versions for the row, or add to it: expect: check-failed",
-        remark="no cure is known; this repeats the check alone",
+        remark="no fix is known; this repeats the check alone",
     )

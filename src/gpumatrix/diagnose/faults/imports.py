@@ -9,12 +9,8 @@ from gpumatrix.conformance.frameworks import ADAPTERS, LATE_IMPORTS, TITLES
 from gpumatrix.conformance.probe import rules
 from gpumatrix.conformance.probe.outcomes import describe
 from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_wheels
-from gpumatrix.diagnose.faults.cures import (
-    install_package,
-    move_out,
-    reinstall,
-)
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.fixes import install_package, move_out, reinstall
 from gpumatrix.diagnose.requirements import cuda_needs, is_met, needs_of, pinned
 from gpumatrix.model.fix import (
     Fix,
@@ -45,7 +41,7 @@ def broken_alone(facts: Facts) -> Iterator[Fault]:
         text = "\n".join([failure["error"], *errors] if failure else errors)
         if not text or _accounted_for(facts, name, text):
             continue
-        fix, causes = _cure(facts, name, text, failure)
+        fix, causes = _fix_and_causes(facts, name, text, failure)
         if failure:
             message = f"{titled(facts, name)} fails on its own, while {describe(failure)}"
             yield fault("import-crash", message, fix, [*_evidence(failure), *causes], [name])
@@ -86,7 +82,7 @@ def _blamed_family(text: str) -> str | None:
     return library_family(versioned[1]) if versioned else None
 
 
-def _cure(facts: Facts, name: str, text: str, failure: Failure | None) -> tuple[Fix, list[str]]:
+def _fix_and_causes(facts: Facts, name: str, text: str, failure: Failure | None) -> tuple[Fix, list[str]]:
     """The narrowest cause first: a damaged file, one library, unmet pins, and last the wheel that raised."""
     own_wheel = facts["frameworks"][name]["wheel"]
     family = _blamed_family(text)

@@ -8,10 +8,8 @@ from gpumatrix.conformance.common.facts import Facts, FrameworkFacts
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.diagnose import hardware
-from gpumatrix.diagnose.faults.cures import (
-    cudnn_wheel,
-)
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.fixes import cudnn_wheel
 from gpumatrix.diagnose.hardware import Target
 from gpumatrix.diagnose.requirements import cuda_needs
 from gpumatrix.diagnose.stack import facts_of_builds
@@ -84,14 +82,15 @@ def _other_build(facts: Facts, target: Target, releases: KnownReleases, name: st
     cuda = major(release.build.cuda or "")
     # Another CUDA major's wheels would collide with the present ones.
     own = [*(need.name for need in cuda_needs(facts, name).values()), *FRAMEWORKS[name].parts_in(facts["wheels"])]
-    stale = (
-        () if cuda == major(facts["frameworks"][name]["cuda"] or "") else tuple(w for w in own if w in facts["wheels"])
-    )
+    is_another_major = cuda != major(facts["frameworks"][name]["cuda"] or "")
+    obsolete = tuple(wheel for wheel in own if is_another_major and wheel in facts["wheels"])
+    # Where one release serves several majors, the row's `cuda` chooses.
+    chosen = {"cuda": cuda} if is_another_major and FRAMEWORKS[name].cuda_majors else {}
     cudnn = {"cudnn": release.cudnn} if release.cudnn else {}
     pins = [f"nvidia-cudnn-cu{cuda}=={version}.*" for version in cudnn.values()]
     return Fix(
-        (Uninstall(stale), Install((FRAMEWORKS[name].requirement(release.version, cuda), *release.packages, *pins))),
-        RowEdit({name: release.version, **cudnn}, release.packages),
+        (Uninstall(obsolete), Install((FRAMEWORKS[name].requirement(release.version, cuda), *release.packages, *pins))),
+        RowEdit({name: release.version, **chosen, **cudnn}, release.packages),
     )
 
 
@@ -108,11 +107,10 @@ def _below_cudnn(facts: Facts, builds: dict[str, FrameworkFacts], capability: st
         return
     build = builds[affected[0]]
     limit = hardware.first_cudnn_without(capability)
-    compiled = max(numbers(builds[name]["cudnn_compiled"] or "8")[:2] for name in affected)
-    needed = ".".join(map(str, compiled))
-    if compiled < numbers(limit):
+    needed = max((FRAMEWORKS[n].least_cudnn(builds[n]["cudnn_compiled"] or "8") for n in affected), key=numbers)
+    if numbers(needed) < numbers(limit):
         install = Install((f"{cudnn_wheel(build)}>={needed},<{limit}",), with_dependencies=False)
-        fix = Fix((install,), RowEdit({"cudnn": needed}))
+        fix = Fix((install,), RowEdit({"cudnn": minor_release(needed)}))
     else:
         older = f"Use a release of {listed(TITLES[name] for name in affected)} built with cuDNN before {limit}"
         fix = Fix(advice=older)
@@ -187,7 +185,7 @@ def _old_driver(
     if not unmet:
         return
     needed = max(unmet.values(), key=numbers)
-    # An older build is the cure that needs no administrator, but none helps a GPU that the driver predates.
+    # An older build is the fix that needs no administrator, but none helps a GPU that the driver predates.
     older = (
         [None]
         if unmet.keys() & for_gpus

@@ -7,13 +7,10 @@ from dataclasses import dataclass, field
 from gpumatrix.conformance.common.facts import Facts
 from gpumatrix.conformance.common.names import file_name, folder_of, library_family, numbers, wheel_family
 from gpumatrix.conformance.probe import rules
+from gpumatrix.conformance.probe.xla_tools import COMPILER_WHEELS
 from gpumatrix.diagnose.faults.collisions import colliding_families
-from gpumatrix.diagnose.faults.cures import (
-    library_path_edit,
-    reinstall,
-    site_packages,
-)
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.fixes import library_path_edit, reinstall, site_packages
 from gpumatrix.diagnose.requirements import cuda_needs, pinned
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.fix import (
@@ -142,11 +139,16 @@ def _unusable_tools(facts: Facts) -> Iterator[Fault]:
     users = rules.xla_users(facts)
     if not tools or not users or "cuda-nvcc" in colliding_families(facts):
         return
-    nvcc = (str(cuda_needs(facts, users[0]).get("cuda-nvcc") or "nvidia-cuda-nvcc-cu12"),)
+    needs, cuda = cuda_needs(facts, users[0]), numbers(facts["frameworks"][users[0]]["cuda"] or "12")[0]
+    # From CUDA 13 on, NVIDIA's wheels have no suffix and share one folder.
+    usual, folder = (
+        ("nvidia-cuda-nvcc-cu12", "cuda_nvcc") if cuda < 13 else (f"nvidia-cuda-nvcc=={cuda}.*", f"cu{cuda}")
+    )
+    nvcc = tuple(str(needs[family]) for family in COMPILER_WHEELS if family in needs) or (usual,)
     if wheels := [tool["wheel"] for tool in tools.values() if tool["wheel"]]:
         fix = Fix((reinstall(facts, wheels),), RowEdit(overrides=nvcc))
     else:
-        data_folder = f"--xla_gpu_cuda_data_dir={site_packages(facts)}/nvidia/cuda_nvcc"
+        data_folder = f"--xla_gpu_cuda_data_dir={site_packages(facts)}/nvidia/{folder}"
         fix = Fix((Install(nvcc), SetVariable("XLA_FLAGS", data_folder)), RowEdit(packages=nvcc))
     yield fault(
         "library-not-found",

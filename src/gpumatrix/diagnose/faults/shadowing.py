@@ -7,10 +7,8 @@ from gpumatrix.conformance.common.linker import wheel_folders
 from gpumatrix.conformance.common.names import file_name, identity
 from gpumatrix.conformance.probe import rules
 from gpumatrix.conformance.probe.outcomes import describe
-from gpumatrix.diagnose.faults.cures import (
-    library_path_edit,
-)
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.fixes import library_path_edit
 from gpumatrix.diagnose.requirements import pinned
 from gpumatrix.model.fix import (
     Fix,

@@ -8,12 +8,8 @@ from gpumatrix.conformance.common.names import library_family, numbers, wheel_fa
 from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.conformance.probe import rules
 from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_wheels
-from gpumatrix.diagnose.faults.cures import (
-    cudnn_wheel,
-    install_package,
-    site_packages,
-)
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
+from gpumatrix.diagnose.faults.fixes import cudnn_wheel, install_package, site_packages
 from gpumatrix.diagnose.requirements import cuda_needs, is_met, needs_of, pinned
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.fix import (
@@ -23,6 +19,7 @@ from gpumatrix.model.fix import (
     RowEdit,
     Uninstall,
 )
+from gpumatrix.model.row import NEVER
 from gpumatrix.model.versions import minor_release
 
 # The first NumPy with each version of the C API.
@@ -51,7 +48,8 @@ def old_cudnn(facts: Facts) -> Iterator[Fault]:
     own = cuda_needs(facts, name).get("cudnn")
     # The framework's own pin, unless that is the very one that falls short.
     usable = own is not None and own.name == package and not is_met(facts, own)
-    requirement = str(own) if usable else f"{package}>={first}.{minor},<{first + 1}"
+    least = max((FRAMEWORKS[n].least_cudnn(f["cudnn_compiled"] or "") for n, f in affected.items()), key=numbers)
+    requirement = str(own) if usable else f"{package}>={least},<{first + 1}"
 
     evidence = [f"{titled(facts, n)} was compiled against cuDNN {f['cudnn_compiled']}" for n, f in affected.items()]
     if loaded:
@@ -68,7 +66,7 @@ def old_cudnn(facts: Facts) -> Iterator[Fault]:
         f" {framework['cudnn_loaded']}, so its first convolution on a GPU would fail.",
         Fix(
             (Install((requirement,), with_dependencies=False), PrependLibraryPath(folders)),
-            RowEdit({"cudnn": f"{first}.{minor}"}),
+            RowEdit({"cudnn": minor_release(least)}),
         ),
         evidence,
         on_gpu(affected),
@@ -152,33 +150,50 @@ def stray_plugins(facts: Facts) -> Iterator[Fault]:
     for name, framework in facts["frameworks"].items():
         if not (strays := framework["stray_plugins"]):
             continue
-        wanted = tuple(f"{wheel}=={release}" for wheel, release in strays.items())
+        wanted = tuple(f"{wheel}=={release}" for wheel, release in strays.items() if release)
+        spare = tuple(wheel for wheel, release in strays.items() if not release)
         parts = [name, *FRAMEWORKS[name].parts_in(facts["wheels"])]
         # With the extra, since another release of the plug-in may ask for other CUDA libraries.
         requirer, extra = FRAMEWORKS[name].cuda_requirer(framework["wheel"], facts["wheels"])
         has_libraries = any(map(wheel_family, facts["wheels"]))
         with_extra = tuple(text.replace(f"{requirer}==", f"{requirer}[{extra}]==") for text in wanted)
+        trouble = (
+            f"cannot use its CUDA plug-in, so it would not work on any GPU: it needs {listed(wanted)}"
+            if wanted
+            else "has plug-ins for two CUDA majors, and may start the one whose kernels it does not use"
+        )
         yield fault(
             "version-mismatch",
-            f"{titled(facts, name)} cannot use its CUDA plug-in, so it would not work on any GPU:"
-            f" it needs {listed(wanted)}.",
-            Fix((Install(with_extra if has_libraries else wanted),), RowEdit(overrides=with_extra)),
+            f"{titled(facts, name)} {trouble}.",
+            Fix(
+                (Uninstall(spare), Install(with_extra if has_libraries else wanted)),
+                RowEdit(overrides=(*with_extra, *(f"{wheel}; {NEVER}" for wheel in spare))),
+            ),
             [f"{pinned(facts, wheel)} is installed" for wheel in parts if wheel in facts["wheels"]],
             on_gpu([name]),
         )
 
 
-def refused_libraries(facts: Facts) -> Iterator[Fault]:
+def refused_libraries(facts: Facts, gpus: int) -> Iterator[Fault]:
     for name, framework in facts["frameworks"].items():
-        if not framework["refusal"] or rules.shadowing(facts, name):
+        refusal = framework["refusal"] or (gpus > 1 and framework["refusal_of_several"])
+        if not refusal or rules.shadowing(facts, name):
             continue
-        needs = cuda_needs(facts, name)
-        unmet = tuple(str(need) for need in needs.values() if not is_met(facts, need))
+        cudnn = FRAMEWORKS[name].least_cudnn(framework["cudnn_compiled"] or "")
+        if "cuDNN" in refusal and rules.cudnn_too_old(framework):
+            continue  # that is a finding of its own
+        unmet = tuple(str(need) for need in cuda_needs(facts, name).values() if not is_met(facts, need))
         cuda = minor_release(framework["cuda"] or "")
+        if "cuDNN" in refusal:
+            newer = f"{cudnn_wheel(framework)}>={cudnn},<{numbers(cudnn)[0] + 1}"
+            fix = Fix((Install((newer,), with_dependencies=False),), RowEdit({"cudnn": minor_release(cudnn)}))
+        else:
+            fix = Fix((Install(unmet),), RowEdit({"cuda": cuda}), advice=f"Install the libraries of CUDA {cuda}")
+        where = "on any GPU" if framework["refusal"] else "with more than one GPU"
         yield fault(
             "version-mismatch",
-            f"{titled(facts, name)} turns down the CUDA libraries that it loads, so it would not work on any GPU.",
-            Fix((Install(unmet),), RowEdit({"cuda": cuda}), advice=f"Install the libraries of CUDA {cuda}"),
-            [framework["refusal"], *(f"{titled(facts, name)} asks for {need}" for need in unmet)],
+            f"{titled(facts, name)} turns down the CUDA libraries that it loads, so it would not work {where}.",
+            fix,
+            [refusal, *(f"{titled(facts, name)} asks for {need}" for need in unmet)],
             on_gpu([name]),
         )

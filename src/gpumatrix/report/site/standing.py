@@ -63,8 +63,8 @@ class Cell:
         if self.evidence[0].verdict in WORKING:
             return self.evidence[0]
         failed = {result.lock_digest for result in self.repairs if result.verdict == "broken"}
-        cures = (r for r in self.repairs if r.verdict in WORKING and r.repair and r.repair.keeps_versions)
-        return next((cure for cure in cures if cure.lock_digest not in failed or cure.gpus), None)
+        working = (r for r in self.repairs if r.verdict in WORKING and r.repair and r.repair.keeps_versions)
+        return next((repair for repair in working if repair.lock_digest not in failed or repair.gpus), None)
 
     @cached_property
     def standing(self) -> Standing:
@@ -90,7 +90,7 @@ def best(cells: Iterable[Cell]) -> Cell:
 
 
 def cells_of(results: Sequence[RowResult]) -> list[Cell]:
-    """A repair goes with the row that it cures, where that row is there. One for a certain GPU stands alone."""
+    """A repair goes with the row that it repairs, where that row is there. One for a certain GPU stands alone."""
     originals = {result.name for result in results if not result.repair}
     evidence: dict[str, list[RowResult]] = defaultdict(list)
     repairs: dict[str, list[RowResult]] = defaultdict(list)

@@ -7,7 +7,7 @@ class Toy(Adapter):
     array_modules = ("toy",)
 
     def inspect(self, toy):
-        yield {"cuda_build": True, "cuda": "12.4", "cubins": ["80"]}
+        yield {"cuda_build": True, "cuda": "12.4", "cubins": ["80"], "loader": {"method": "own", "missing": {}}}
 
     def train(self, toy, optimizer):
         return [[toy.HALF] * 2] * 2

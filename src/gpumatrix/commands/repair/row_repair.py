@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from gpumatrix.commands.prediction.conflicts import with_cure
+from gpumatrix.commands.prediction.conflicts import with_rewrite
 from gpumatrix.commands.prediction.predictor import ROWS_AT_ONCE, Prediction
 from gpumatrix.commands.prediction.search import Search
 from gpumatrix.errors import ExitStatus, MachineError
@@ -21,7 +21,7 @@ _LONGEST_NAME = 100
 
 
 @dataclass(frozen=True)
-class Cure:
+class Candidate:
     """A repaired row, and how it was judged."""
 
     row: Row
@@ -30,25 +30,25 @@ class Cure:
 
 
 @dataclass
-class Case:
-    """A row, how it was judged `before`, and the cure that is now on offer."""
+class RowRepair:
+    """A row, how it was judged `before`, and the candidate that is now on offer."""
 
     row: Row
     before: RowResult
     for_gpu: str | None = None
-    cure: Cure | None = None
-    # Cures that were built, and did not work.
+    candidate: Candidate | None = None
+    # Candidates that were built, and did not work.
     failed: list[RowResult] = field(default_factory=list)
     _untried: Iterator[tuple[Row, Prediction]] = field(default_factory=lambda: iter(()))
 
     @property
     def result(self) -> RowResult:
-        return self.cure.result if self.cure else self.before
+        return self.candidate.result if self.candidate else self.before
 
     @property
     def matrix_row(self) -> str:
         """With `none` for what the repair takes out, which the file's defaults might otherwise put back."""
-        row = self.cure.row if self.cure else self.row
+        row = self.candidate.row if self.candidate else self.row
         return "\n  ".join([row_yaml(row), *dropped_keys(self.row, row)])
 
     @property
@@ -58,8 +58,8 @@ class Case:
         return ExitStatus.AS_EXPECTED if self.result.verdict in WORKING else ExitStatus.FAULT
 
     def advance(self) -> None:
-        """Take the next cure, if there is one."""
-        self.cure = None
+        """Take the next candidate, if there is one."""
+        self.candidate = None
         if found := next(self._untried, None):
             row = replace(
                 found[0], name=self.row.name[: _LONGEST_NAME - len(_SUFFIX)] + _SUFFIX, expect=(), project_packages=()
@@ -71,34 +71,35 @@ class Case:
                 for_gpu=self.for_gpu,
             )
             result = found[1].result.model_copy(update={"name": row.name, "expect": (), "repair": repair})
-            self.cure = Cure(row, found[1].lock, result)
+            self.candidate = Candidate(row, found[1].lock, result)
 
 
-def open_cases(rows: Sequence[Row], search: Search) -> list[Case]:
-    """Each with its first cure, if it needs one."""
+def start_repairs(rows: Sequence[Row], search: Search) -> list[RowRepair]:
+    """Each with its first candidate, if it needs one."""
 
-    def open_case(row: Row) -> Case:
+    def start(row: Row) -> RowRepair:
         try:
             before = search.judge(row, as_locked=True).result.model_copy(
                 update={"name": row.name, "expect": (), "repair": None}
             )
-            case = Case(
+            row_repair = RowRepair(
                 row,
                 before,
                 next((gpu.compute_capability for gpu in search.target.gpus), None),
-                _untried=search.cures(row),
+                _untried=search.candidates(row),
             )
             if before.verdict not in WORKING:
-                case.advance()
+                row_repair.advance()
             if before.verdict == "conflict":
                 conflicts = [
-                    with_cure(finding, row, case.cure.row if case.cure else None) for finding in before.findings
+                    with_rewrite(finding, row, row_repair.candidate.row if row_repair.candidate else None)
+                    for finding in before.findings
                 ]
-                case.before = before.model_copy(update={"findings": tuple(conflicts)})
+                row_repair.before = before.model_copy(update={"findings": tuple(conflicts)})
         except MachineError as error:
-            return Case(row, error_result(row, None, error))
-        return case
+            return RowRepair(row, error_result(row, None, error))
+        return row_repair
 
-    with closing(as_they_finish(open_case, rows, ROWS_AT_ONCE)) as finished:
-        cases = {case.row.name: case for case in finished}
-    return [cases[row.name] for row in rows]
+    with closing(as_they_finish(start, rows, ROWS_AT_ONCE)) as finished:
+        row_repairs = {row_repair.row.name: row_repair for row_repair in finished}
+    return [row_repairs[row.name] for row in rows]
