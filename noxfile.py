@@ -72,7 +72,7 @@ def clean(session: nox.Session) -> None:
 @nox.session
 def unit(session: nox.Session) -> None:
     """The tests that need no engine, browser, network or framework."""
-    marked_tests(session, "not (docker or browser or network or frameworks or slow)")
+    marked_tests(session, "not (docker or browser or network or frameworks or miniature or public or slow)")
 
 
 @nox.session

@@ -38,6 +38,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "wheels_of_pytest" in item.fixturenames:
             item.add_marker(pytest.mark.network)
+        if {"empty", "env", "suite"} & {*item.fixturenames}:
+            item.add_marker(pytest.mark.miniature)
+        if item.path.parent.name == "public":
+            item.add_marker(pytest.mark.public)
         if item.get_closest_marker("docker") or "base_image" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("docker"))
         elif item.get_closest_marker("frameworks"):

@@ -48,5 +48,6 @@ def machine_error(error: OSError) -> MachineError:
 
 
 def suggest(word: str, known: Sequence[str], otherwise: str) -> str:
+    """A "did you mean" for a misspelt word, or else `otherwise`."""
     close = get_close_matches(word[:200], known, n=1)
     return f"Did you mean {close[0]!r}?" if close else otherwise

@@ -15,6 +15,8 @@ from gpumatrix.system.leases import exclusive_if_free
 
 @dataclass(frozen=True)
 class Device:
+    """A GPU or a MIG instance, under the UUID by which it is passed to a row."""
+
     uuid: str
     gpu: Gpu
 
@@ -24,6 +26,8 @@ Allocation = tuple[Device, ...]
 
 @dataclass(frozen=True)
 class Hardware:
+    """The GPUs and the driver that a run has."""
+
     devices: Allocation = ()
     driver: str | None = None
 

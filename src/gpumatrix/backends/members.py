@@ -26,6 +26,8 @@ _LOCAL_HEADER = struct.Struct("<26xHH")
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """A file to be installed, whose content is read only when it is asked for."""
+
     path: str  # relative to the environment's root
     size: int
     executable: bool

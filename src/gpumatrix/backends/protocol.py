@@ -16,6 +16,8 @@ from gpumatrix.system.space import DiskNeed, Store
 
 @dataclass(frozen=True)
 class Job:
+    """A row with its lock."""
+
     row: Row
     lock: Lock
 

@@ -37,7 +37,7 @@ def repair(
     from gpumatrix.backends.docker.backend import DockerOptions
     from gpumatrix.commands.prediction.asked import rows_asked
     from gpumatrix.commands.prediction.predictor import Predictor
-    from gpumatrix.commands.repair.repair_rows import case_json, repair_rows
+    from gpumatrix.commands.repair.repair_rows import repair_json, repair_rows
     from gpumatrix.commands.repair.summary import describe
     from gpumatrix.commands.run.matrix_run import RunOptions
     from gpumatrix.diagnose.hardware import parse_target
@@ -51,7 +51,7 @@ def repair(
         builds=attempts if verify else 0,
     )
     if as_json:
-        options.print_rows(list(map(case_json, row_repairs)))
+        options.print_rows(list(map(repair_json, row_repairs)))
     else:
         print(printable("\n\n".join(map(describe, row_repairs))))
     for limit in limits:

@@ -26,6 +26,8 @@ from gpumatrix.system.sizes import format_size
 
 @dataclass(frozen=True)
 class LockState:
+    """What `lock` has to say of one row."""
+
     row: Row
     words: str
     status: ExitStatus = ExitStatus.AS_EXPECTED

@@ -16,6 +16,8 @@ from gpumatrix.results.verdicts import PREDICTED, UNJUDGED
 
 @dataclass(frozen=True)
 class Selection:
+    """The options that choose among a file's rows."""
+
     only: Sequence[str] = ()
     tags: Sequence[str] = ()
     shard: str | None = None

@@ -22,6 +22,8 @@ from gpumatrix.results.verdicts import exit_status
 
 @dataclass(frozen=True)
 class Predictions:
+    """Predicted results, with the measurements that exist for the same rows."""
+
     results: Sequence[RowResult]
     measured: Mapping[str, RowResult]  # by name, the measurements that override some of them
 

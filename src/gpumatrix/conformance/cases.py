@@ -30,6 +30,8 @@ class Case:
 
 
 class Obstacle(NamedTuple):
+    """Why a case does not run, and the outcome that it gets in place of one."""
+
     outcome: str
     reason: str
 

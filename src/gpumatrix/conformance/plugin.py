@@ -21,6 +21,8 @@ from .marks import not_run
 
 @dataclass
 class Circumstances:
+    """What decides whether a case can run: the machine, the exclusions, and the gates that have failed."""
+
     machine: Machine
     without: dict[str, str] = field(default_factory=dict)
     failed: list[Case] = field(default_factory=list)

@@ -23,6 +23,8 @@ from gpumatrix.system.environment import Environment
 
 @dataclass(frozen=True)
 class Examination:
+    """All that was found in one environment."""
+
     verdict: Verdict
     faults: tuple[Fault, ...]
     checks: tuple[CheckResult, ...]

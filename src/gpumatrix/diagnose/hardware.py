@@ -107,10 +107,12 @@ def _at_or_before(table: dict[str, str], version: str) -> str | None:
 
 
 def driver_floor(cuda: str, *, for_ptx: bool = False) -> str | None:
+    """The oldest driver that runs this CUDA's compiled code, or with `for_ptx`, that compiles its PTX."""
     return _at_or_before(_data()["paired_driver" if for_ptx else "major_floor"], cuda)
 
 
 def first_driver(capability: str) -> str | None:
+    """The first driver branch that knows GPUs of this compute capability."""
     first_cuda = _data()["gpus"].get(capability, {}).get("first_cuda")
     paired = driver_floor(first_cuda, for_ptx=True) if first_cuda else None
     return paired and paired.partition(".")[0]
@@ -131,6 +133,7 @@ def is_arm_only(capability: str | None) -> bool:
 
 
 def cudnn_floor(cudnn: str) -> str | None:
+    """The lowest compute capability that this cuDNN has code for."""
     return _at_or_before(_data()["cudnn_floor"], cudnn)
 
 

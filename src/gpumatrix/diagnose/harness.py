@@ -26,6 +26,8 @@ FREE_RESOURCES = "Free memory and disk, or run fewer jobs at once, then run agai
 
 @dataclass(frozen=True)
 class SuiteRun:
+    """The suite's cases, what each of them needs, and the GPUs that it had."""
+
     checks: tuple[CheckResult, ...]
     needs: tuple[tuple[str, ...], ...]  # for each of the checks
     gpus: tuple[Gpu, ...]

@@ -62,4 +62,5 @@ def is_met(facts: Facts, requirement: Requirement) -> bool:
 
 
 def pinned(facts: Facts, wheel: str) -> str:
+    """As in `numpy==2.1.0`, for the installed version."""
     return f"{wheel}=={facts['wheels'][wheel]['version']}"

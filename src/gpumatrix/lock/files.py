@@ -28,5 +28,6 @@ class LockFile:
 
 
 def current_lock(matrix: Matrix, row: Row) -> Lock | None:
+    """The row's stored lock, unless the row has changed since it was made."""
     lock = LockFile(matrix.file.parent, row).read_lock()
     return lock if lock and lock.row == row.resolver_input else None

@@ -19,6 +19,8 @@ RECORD_FORMAT = 1
 
 
 class Record(BaseModel):
+    """The file of recorded answers."""
+
     format_version: int = RECORD_FORMAT
     releases: dict[str, list[Annotated[str, Field(pattern=r"^\d[\da-z.]*$")]]] = {}
 

@@ -18,6 +18,8 @@ _SHORT_NAMES = {
 
 
 class Entry(NamedTuple):
+    """A row as it was read, and whether a range or `latest` gave it."""
+
     row: Row
     is_from_index: bool  # and so not the user's mistake if it repeats another
 

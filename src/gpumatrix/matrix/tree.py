@@ -19,6 +19,8 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """A YAML value that knows its place in its file."""
+
     file: Path
     line: int
 
@@ -32,6 +34,8 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class Text(Node):
+    """A scalar, as it was typed."""
+
     text: str
 
     @property
@@ -41,11 +45,15 @@ class Text(Node):
 
 @dataclass(frozen=True, slots=True)
 class Items(Node):
+    """A sequence."""
+
     items: tuple[Node, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Pairs(Node):
+    """A mapping, with those that `<<` merges into it."""
+
     pairs: tuple[tuple[Text, Node], ...]
     merged: tuple["Pairs", ...] = ()  # from `<<`; an earlier one wins, and own pairs win over all
 
@@ -55,6 +63,7 @@ def is_blank(node: Node) -> bool:
 
 
 def is_nothing(node: Node) -> bool:
+    """Blank, or a word such as `none`."""
     return is_blank(node) or (isinstance(node, Text) and node.says_none)
 
 

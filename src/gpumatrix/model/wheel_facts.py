@@ -6,6 +6,8 @@ from gpumatrix.model.result import Build
 
 
 class FrameworkContents(BaseModel):
+    """What a framework's wheel was built for, and the libraries that it opens."""
+
     name: str
     build: Build | None  # None for a build without CUDA
     opens: list[str] = []  # libraries that it asks for by name

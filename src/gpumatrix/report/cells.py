@@ -77,6 +77,7 @@ def provenance(results: Sequence[RowResult]) -> list[str]:
 
 
 def tally(results: Sequence[RowResult]) -> str:
+    """The counts of verdicts, as a sentence."""
     counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(row.verdict for row in results).items())
     surprises = sum(map(is_surprise, results))
     sentence = f"{counts}; {surprises} not as expected." if surprises else f"{counts or 'No rows'}."

@@ -11,6 +11,7 @@ from gpumatrix.system.files import write_atomically
 
 
 def recall(key: str) -> RowResult | None:
+    """None where nothing whole is kept under this key."""
     try:
         return RowResult.model_validate_json((_folder() / f"{key}.json").read_bytes())
     except (OSError, ValidationError):

@@ -13,6 +13,7 @@ from gpumatrix.results.verdicts import MEASURED, PREDICTED, UNJUDGED, WORKING
 
 
 def is_about_its_machine(result: RowResult) -> bool:
+    """Whether every finding is about the GPU or the driver, and none about the row."""
     return bool(result.findings) and all(finding.code in MACHINE_CODES for finding in result.findings)
 
 
@@ -24,6 +25,7 @@ def applies_to(result: RowResult, gpus: Collection[Gpu]) -> bool:
 
 
 def weightiest_first(results: Collection[RowResult], gpus: Collection[Gpu] = ()) -> list[RowResult]:
+    """Results for one row, starting with the one that counts on these GPUs."""
     fails_now = any(not r.stale and r.verdict not in WORKING and applies_to(r, gpus) for r in results)
 
     def lightness(result: RowResult) -> tuple[float, ...]:

@@ -18,6 +18,7 @@ def is_stale(result: RowResult, present: RowResult) -> bool:
 
 
 def marked(result: RowResult, present: RowResult) -> RowResult:
+    """`result`, flagged as stale or not against the row's `present` one."""
     stale = is_stale(result, present)
     return result if stale == result.stale else result.model_copy(update={"stale": stale})
 

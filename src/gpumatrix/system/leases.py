@@ -20,6 +20,8 @@ from gpumatrix.system.cache import cache_root
 
 @dataclass(frozen=True)
 class Claim:
+    """What a live run is using, and the disk that it has reserved."""
+
     held: frozenset[str] = frozenset()  # what may not be evicted
     reserved: int = 0  # bytes that are about to be written
 
@@ -60,6 +62,7 @@ def exclusive(name: str) -> Iterator[None]:
 
 @contextmanager
 def exclusive_if_free(name: str) -> Iterator[bool]:
+    """Yields whether the lock was taken, without waiting for it."""
     with _lock_file(name) as file:
         yield _try_lock(file)
 

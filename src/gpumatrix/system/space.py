@@ -18,6 +18,8 @@ _MOST_LEFT_FREE = 2 * 10**9
 
 @dataclass(frozen=True)
 class Item:
+    """Something in a store that can be evicted."""
+
     key: str
     label: str
     last_used: float
@@ -26,6 +28,8 @@ class Item:
 
 @dataclass(frozen=True)
 class Contents:
+    """A store's items, and their size together."""
+
     items: Sequence[Item]
     size: int  # with what the items share counted once
 
@@ -42,6 +46,8 @@ class Store(Protocol):
 
 @dataclass(frozen=True)
 class DiskNeed:
+    """The bytes that a build leaves in a store, and those that it takes only while it runs."""
+
     store: Store
     kept: int
     passing: int = 0  # needed only while it is being made
@@ -60,6 +66,8 @@ def evictable(stores: Sequence[Store], held: Collection[str]) -> list[Item]:
 
 
 class Space:
+    """Admits a build once its disk is there, and evicts to make it so."""
+
     def __init__(self, stores: Sequence[Store], max_disk: int | None) -> None:
         self._stores = stores
         cache_root().mkdir(parents=True, exist_ok=True)

@@ -16,11 +16,13 @@ class Stopped(BaseException):
 
 
 def checkpoint() -> None:
+    """Raises Stopped once an interrupt has come."""
     if requested.is_set():
         raise Stopped
 
 
 def pause(seconds: float) -> None:
+    """A sleep that an interrupt ends."""
     if requested.wait(seconds):
         raise Stopped
 

@@ -30,6 +30,8 @@ _READING = 2
 
 @dataclass
 class Traffic:
+    """The bytes that were downloaded, and the size of the wheels that they came from."""
+
     downloaded: int = 0
     wheels: int = 0  # the whole size of the distinct wheels that were judged
 

@@ -69,6 +69,8 @@ class LayerFile:
 
 @dataclass(frozen=True)
 class Assembly:
+    """One row's image, to be written as an archive with or without the layers that the engine has."""
+
     job: Job
     base: Base
     interpreter: str

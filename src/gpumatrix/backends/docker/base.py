@@ -29,6 +29,8 @@ _OLDEST_GLIBC = (2, 28)
 
 @dataclass(frozen=True)
 class Base:
+    """The image that a row is built on, with what the engine says of it."""
+
     name: str
     image: dict[str, Any]
 
@@ -38,6 +40,8 @@ class Base:
 
 
 class Bases:
+    """The base images of one run, each found or made once."""
+
     def __init__(self, engine: Engine, store: ImageStore, say: Say) -> None:
         self._engine = engine
         self._store = store

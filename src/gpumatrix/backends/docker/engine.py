@@ -29,6 +29,8 @@ class Refused(MachineError):
 
 @dataclass(frozen=True)
 class Engine:
+    """A connected Docker engine, and what it can do."""
+
     api: docker.APIClient
     id: str
     is_local: bool
@@ -88,6 +90,7 @@ def engine_errors(doing: str) -> Iterator[None]:
 
 
 def refusal(doing: str, reason: str) -> MachineError:
+    """The error for something that the engine would not do."""
     cause = f"the Docker engine could not {doing}: {redact(reason.strip())}"
     if "no space left" in reason.lower():
         return MachineError(cause, "Free space on the engine's disk, or set a lower --max-disk.")

@@ -22,6 +22,8 @@ MARKS = "images"
 
 @dataclass(frozen=True)
 class Layer:
+    """A layer of one of our images: `key` names what it holds, and `diff_id` is the engine's digest of it."""
+
     key: str  # names this layer together with all under it
     diff_id: str
     size: int
@@ -69,6 +71,7 @@ class ImageStore:
 
 
 def layers_label(layers: list[Layer]) -> str:
+    """The image label from which a later run learns which layers it can reuse."""
     return json.dumps([[layer.key, layer.diff_id, layer.size] for layer in layers], separators=(",", ":"))
 
 

@@ -13,6 +13,8 @@ from gpumatrix.system import stopping
 
 
 class ImageLocation(Protocol):
+    """Somewhere that built images are put, for other machines to take."""
+
     def put(self, engine: Engine, tag: str) -> str:
         """Returns where the image now is."""
 
@@ -39,6 +41,8 @@ def _label(tag: str) -> str:
 
 @dataclass(frozen=True)
 class Folder:
+    """Images as files in a folder."""
+
     path: Path
 
     def put(self, engine: Engine, tag: str) -> str:
@@ -65,6 +69,8 @@ class Folder:
 
 @dataclass(frozen=True)
 class Repository:
+    """Images as tags in a registry."""
+
     name: str
 
     def put(self, engine: Engine, tag: str) -> str:

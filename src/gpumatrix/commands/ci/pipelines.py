@@ -32,6 +32,8 @@ _REQUIREMENT = r"[\w./][\w ./+@:=<>~,#&\[\]-]*"
 
 @dataclass(frozen=True)
 class Pipeline:
+    """What a CI service's file is made from."""
+
     matrix: str
     shards: int
     runners: tuple[tuple[str, ...], ...]  # each a set of labels, and each runs every row

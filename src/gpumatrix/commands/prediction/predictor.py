@@ -41,6 +41,8 @@ _WHEELS_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class Prediction:
+    """A predicted result, with the lock and the faults that it came from."""
+
     result: RowResult
     lock: Lock
     faults: tuple[Fault, ...] = ()

@@ -61,6 +61,7 @@ class Advice:
 
 
 def advise(results: Sequence[RowResult], target: Target, limits: Limits, count: int) -> list[Advice]:
+    """At most `count` offers for each mix of frameworks that the limits allow."""
     named = tuple(name for name in FRAMEWORKS if name in limits)
     by_kind: dict[Kind, list[RowResult]] = {kind: [] for kind in ([named] if named else _USUAL_KINDS)}
     for result in _best_evidence(results, target):
@@ -110,9 +111,11 @@ def _option(result: RowResult, target: Target) -> Option:
 
 
 def _advice(kind: Kind, options: list[Option], count: int) -> Advice:
-    def preference(option: Option) -> tuple[int, int, int]:
+    def preference(option: Option) -> tuple[int, bool, int, bool]:
         python = numbers(version_of(option.result, "python") or "3.0")[-1]
-        return option.strength, option.result.repair is not None, abs(python - sys.version_info.minor)
+        # A row that names no CUDA has the shorter command.
+        distance, names_cuda = abs(python - sys.version_info.minor), bool(option.result.cuda)
+        return option.strength, option.result.repair is not None, distance, names_cuda
 
     options.sort(key=lambda option: option.newness, reverse=True)
     working: dict[tuple[str, ...], list[Option]] = defaultdict(list)

@@ -30,7 +30,7 @@ def repair_rows(
     return row_repairs, limits
 
 
-def case_json(row_repair: RowRepair) -> dict[str, Any]:
+def repair_json(row_repair: RowRepair) -> dict[str, Any]:
     return {
         **row_repair.result.model_dump(mode="json"),
         "before": row_repair.before.model_dump(mode="json", include={"name", "verdict", "findings"}),

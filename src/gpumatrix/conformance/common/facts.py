@@ -20,11 +20,15 @@ class WheelFile(TypedDict):
 
 
 class Collision(TypedDict):
+    """Paths that several wheels own, with different content."""
+
     wheels: list[str]  # two names
     paths: list[str]  # relative to site-packages; the two RECORDs give each a different hash
 
 
 class Failure(TypedDict):
+    """How and where a child of the probe ended early."""
+
     kind: Literal["error", "crash", "timeout", "killed"]
     step: Literal["start", "import", "inspect", "train"]
     module: str
@@ -41,11 +45,15 @@ class Run(TypedDict):
 
 
 class Loaded(TypedDict):
+    """A library that is mapped into the process."""
+
     path: str
     wheel: str | None  # None for a file that no wheel in the environment owns
 
 
 class Loader(TypedDict):
+    """Which CUDA libraries a framework could not open, and how that was found out."""
+
     method: Literal["own", "search-path"]
     missing: dict[str, str]  # library -> the dynamic linker's words
 
@@ -78,6 +86,8 @@ class Rival(TypedDict):
 
 
 class Tool(TypedDict):
+    """A file of the CUDA compiler that XLA would use."""
+
     path: str
     wheel: str | None
     error: str | None
@@ -90,6 +100,8 @@ class DriverGpu(TypedDict):
 
 
 class Driver(TypedDict):
+    """What NVML reports."""
+
     driver: str | None
     cuda: str | None
     gpus: list[DriverGpu]

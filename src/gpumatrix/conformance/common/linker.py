@@ -75,6 +75,7 @@ def owning_wheel(path: str, libraries: list[WheelFile]) -> str | None:
 
 
 def find_rivals(python: Interpreter, libraries: list[WheelFile]) -> list[Rival]:
+    """Copies of the wheels' libraries that lie elsewhere, and could be loaded in their place."""
     offered = [library for library in libraries if library["present"]]
     names = sorted({file_name(library["path"]) for library in offered})
     identities = {identity(name) for name in names}

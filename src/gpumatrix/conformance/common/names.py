@@ -43,6 +43,7 @@ def identity(path: str) -> tuple[str, str] | None:
 
 
 def stem(path: str) -> str:
+    """As in `cudnn` for `libcudnn.so.9`."""
     return (identity(path) or ("", ""))[0]
 
 

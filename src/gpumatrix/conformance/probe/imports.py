@@ -30,6 +30,8 @@ CHILD_ENVIRONMENT = {
 
 
 class Launcher:
+    """Starts the probe's child processes."""
+
     def __init__(self, folder: Path, timeout: float, optimizers: bool) -> None:
         self._folder = folder
         self._timeout = timeout
@@ -53,6 +55,8 @@ class Launcher:
 
 
 class Child:
+    """A process that is importing modules in one order."""
+
     def __init__(self, order: list[str], process: subprocess.Popen[bytes], journal: Path, timeout: float):
         self._order = order
         self._process = process

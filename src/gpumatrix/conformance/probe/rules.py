@@ -21,6 +21,8 @@ _NUMPY_TROUBLE = re.compile(
 
 
 class Mismatch(NamedTuple):
+    """A library whose loaded version is not the row's."""
+
     library: str  # "cuda" or "cudnn"
     wanted: str
     framework: str

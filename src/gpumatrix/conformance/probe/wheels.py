@@ -19,6 +19,8 @@ _STRAY_FILES = ("conftest.py", "noxfile.py", "setup.py")
 
 
 class Installed:
+    """The wheels on a search path, and the files that each owns."""
+
     def __init__(self, folders: Iterable[str]) -> None:
         self.wheels: dict[str, Wheel] = {}
         self.sites: list[str] = []

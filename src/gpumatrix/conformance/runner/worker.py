@@ -33,6 +33,8 @@ _ABOUT_MEMORY = re.compile(r"memory\.|coexistence\..*shared-memory")
 
 
 class Recorder:
+    """The pytest plug-in that writes each case's start and end to the journal."""
+
     def __init__(self, orders: dict[str, Any]) -> None:
         self.orders = orders
         self.journal = Journal(Path(orders["journal"]))

@@ -21,6 +21,7 @@ from ..probe.rules import machine_fault
 
 
 def settle(check_id: str) -> None:
+    """Ends the calling check with the outcome that the facts give it."""
     if fault := machine_fault(_facts()):
         raise MachineFault(fault)
     path = os.environ.get("GPUMATRIX_EXPECT")

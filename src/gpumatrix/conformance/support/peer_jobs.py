@@ -16,6 +16,7 @@ def print_gpu_count(framework: str) -> None:
 
 
 def answer(value: Any) -> NoReturn:
+    """Sends a value to the check that started this process, and exits."""
     print(f"\n{ANSWER_PREFIX}{json.dumps(value)}", flush=True)
     # The frameworks' teardown takes seconds.
     os._exit(0)

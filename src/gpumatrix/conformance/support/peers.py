@@ -18,6 +18,8 @@ from .peer_jobs import ANSWER_PREFIX
 
 @dataclass
 class Peer:
+    """A second process, at work on one of the jobs in `peer_jobs`."""
+
     job: str
     process: subprocess.Popen[str]
     output: IO[bytes]

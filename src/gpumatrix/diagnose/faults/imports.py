@@ -24,6 +24,7 @@ _DAMAGED = re.compile(r"(lib[\w.+-]+): (?:invalid ELF header|file too short|ELF 
 
 
 def absent(facts: Facts, expected: Expected) -> Iterator[Fault]:
+    """Frameworks that were asked for and are not installed."""
     for name in rules.absent_frameworks(facts, expected):
         yield fault(
             "import-crash",

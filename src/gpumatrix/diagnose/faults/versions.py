@@ -122,6 +122,7 @@ def cpu_builds(facts: Facts, expected: Expected) -> Iterator[Fault]:
 
 
 def not_the_rows(facts: Facts, expected: Expected) -> Iterator[Fault]:
+    """A CUDA or cuDNN is loaded that is not the one asked for."""
     for library, family in (("cuda", "cuda-runtime"), ("cudnn", "cudnn")):
         mismatches = [
             mismatch
@@ -147,6 +148,7 @@ def not_the_rows(facts: Facts, expected: Expected) -> Iterator[Fault]:
 
 
 def stray_plugins(facts: Facts) -> Iterator[Fault]:
+    """A framework's plug-in is of another release, or one too many."""
     for name, framework in facts["frameworks"].items():
         if not (strays := framework["stray_plugins"]):
             continue
@@ -175,6 +177,7 @@ def stray_plugins(facts: Facts) -> Iterator[Fault]:
 
 
 def refused_libraries(facts: Facts, gpus: int) -> Iterator[Fault]:
+    """The libraries load, and the framework's own check of their versions objects."""
     for name, framework in facts["frameworks"].items():
         refusal = framework["refusal"] or (gpus > 1 and framework["refusal_of_several"])
         if not refusal or rules.shadowing(facts, name):

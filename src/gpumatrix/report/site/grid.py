@@ -58,6 +58,7 @@ def tally(cells: Iterable[Cell]) -> dict[Standing, int]:
 
 
 def headline(cells: Sequence[Cell], grid: Grid) -> str:
+    """The sentence that sums up a grid."""
     pairs = [cell for square, cell in grid.squares.items() if all(square)]
     titles = f"{TITLES[grid.down]} and {TITLES[grid.across]}"
     counts = Counter(cell.standing.key for cell in pairs)

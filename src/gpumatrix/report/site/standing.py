@@ -13,6 +13,8 @@ from gpumatrix.results.verdicts import MEASURED, WORKING
 
 @dataclass(frozen=True)
 class Standing:
+    """A colour of the site's grid, with its entry in the legend."""
+
     key: str
     symbol: str
     words: str
@@ -47,6 +49,8 @@ _BY_VERDICT = {
 
 @dataclass(frozen=True)
 class Cell:
+    """One row on the site, with every result for it and its repairs."""
+
     name: str
     evidence: Sequence[RowResult]  # the weightiest first
     repairs: Sequence[RowResult]
