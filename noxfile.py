@@ -53,7 +53,7 @@ def matrix(session: nox.Session) -> None:
 @nox.session
 @nox.parametrize("name", ROWS, ids=ROWS)
 def row(session: nox.Session, name: str) -> None:
-    """The same for one row."""
+    """Lock, build and check one row."""
     gpumatrix(session, "run", "--only", name)
 
 
@@ -134,6 +134,6 @@ def bench(session: nox.Session) -> None:
 @nox.session
 @nox.parametrize("name", OTHER_BENCHMARKS, ids=OTHER_BENCHMARKS)
 def measure(session: nox.Session, name: str) -> None:
-    """The other benchmarks."""
+    """Run one of the benchmarks in docs/performance.md."""
     install(session, "test")
     session.run("python", f"benchmarks/{name}.py", *session.posargs)

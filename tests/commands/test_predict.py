@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from kit.field import add_torch
+from kit.field import add_early_jax, add_torch
 from kit.results import result, write_results
 
 CASES = {
@@ -116,3 +116,11 @@ def test_ranges_come_from_the_index_and_stay_as_locked_until_an_upgrade(project,
 )
 def test_a_bad_question_gets_a_clear_answer(project, field, arguments, words):
     assert words in project.run("predict", *arguments, status=2).stderr
+
+
+def test_the_first_releases_of_jax_with_and_without_a_plugin(project, field):
+    add_early_jax(field)
+    project.write({"name": "none", "jax": "2.0"}, {"name": "uncapped", "jax": "2.1"})
+    none, uncapped = (row["findings"][0] for row in project.rows("predict", status=1).values())
+    assert (none["code"], none["message"]) == ("pin-conflict", "jax 2.0.0 has no CUDA build on the package index")
+    assert (uncapped["code"], uncapped["fix"]) == ("library-not-found", 'Set in the row: cudnn: "8.9"')

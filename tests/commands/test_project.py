@@ -136,6 +136,13 @@ def test_init_for_a_project_that_needs_every_framework(tmp_path):
     assert {bool(row["torch"] and row["tensorflow"]) for row in project.rows("plan").values()} == {True}
 
 
+def test_init_takes_the_cuda_that_a_projects_extra_names(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "a"\ndependencies = ["jax[cuda13]>=0.8"]')
+    project = Project(tmp_path, UV_OFFLINE="1")
+    project.run("init")
+    assert {row["cuda"] for row in project.rows("plan").values()} == {"13"}
+
+
 def test_a_pyproject_of_the_wrong_shape_is_refused(tmp_path):
     (tmp_path / "pyproject.toml").write_text("[[project]]")
     assert "cannot be read" in Project(tmp_path).run("init", status=2).stderr

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from kit.field import add_torch
+from kit.field import add_torch, nvidia
 from uv import find_uv_bin
 
 BROKEN = {
@@ -10,14 +10,16 @@ BROKEN = {
     "numpy": ({"torch": "7.0"}, ['packages: ["numpy<2"]']),
     "path": ({"tensorflow": "5.1"}, ['env: {"LD_LIBRARY_PATH": "{site-packages}/nvidia/cusolver/lib"}']),
     "cudnn": ({"tensorflow": "5.0", "cudnn": "9.1"}, ['cudnn: "9.3"']),
-    "jax-cudnn": ({"torch": "7.1", "jax": "3.1"}, ['cudnn: "9.3"']),
+    "cudnn-major": ({"jax": "3.1", "cudnn": "8.9"}, ['cudnn: "9.10"']),
+    "jax-cudnn": ({"torch": "7.1", "jax": "3.1"}, ['cudnn: "9.10"']),
     "jax-cuda-13": ({"torch": "7.2", "jax": "3.0"}, ['jax: "3.1.0"']),
-    "all-three": ({"torch": "7.1", "tensorflow": "5.0", "jax": "3.1"}, ['cuda: "12.5"', 'cudnn: "9.3"']),
+    "all-three": ({"torch": "7.1", "tensorflow": "5.0", "jax": "3.1"}, ['cuda: "12.5"', 'cudnn: "9.10"']),
     "two-cudas": ({"torch": "7.2", "tensorflow": "5.0"}, ['cuda: "12.5"', 'cudnn: "9.3"', 'torch: "7.1.1"']),
 }
 
 
 def test_the_smallest_change_is_found_and_its_row_is_predicted_to_work(project, field):
+    nvidia(field, "12.5", "9.10")
     project.write(*({"name": name, **keys} for name, (keys, _) in BROKEN.items()), {"name": "well", "torch": "7.1"})
     rows = project.rows("repair")
     assert rows.pop("well")["repair"] is None

@@ -33,7 +33,8 @@ def test_a_run_writes_its_files_and_the_next_reuses_them(project, index, backend
         "0",
         "1",
     ]
-    assert (index.count("pytest"), index.count("torch")) == (1, 2)
+    # The search for the conflict's fix reads file lists.
+    assert [index.count(name) - index.read_in_part.count(name) for name in ("pytest", "torch")] == [1, 2]
 
     index.page_status = 503
     again = project.rows("run", "--backend", backend, "--only", "a")

@@ -60,6 +60,17 @@ def add_jax(index, version, cudnn_floors):
         index.add(f"jax-cuda{major}-pjrt", version)
 
 
+def add_early_jax(index):
+    """2.0 has no plug-in, and 2.1 asks for NVIDIA's wheels itself, with no cap on cuDNN."""
+    index.add("jax", "2.0.0", ["jaxlib==3.0.0"])
+    needs = ("jax-cuda12-plugin==2.1.0", "nvidia-cuda-runtime-cu12>=12.1", "nvidia-cudnn-cu12>=8.9")
+    index.add("jax", "2.1.0", ["jaxlib==2.1.0", *(f"{need}; extra == 'cuda12'" for need in needs)])
+    files = {"jax_cuda12_plugin/_prng.so": kernels((80, 90), 8, 1).read_bytes()}
+    index.add("jax-cuda12-plugin", "2.1.0", ["jax-cuda12-pjrt==2.1.0"], files)
+    for name in ("jaxlib", "jax-cuda12-pjrt"):
+        index.add(name, "2.1.0")
+
+
 def fill(index):
     for wheel in index.folder.glob("torch-*"):
         wheel.unlink()

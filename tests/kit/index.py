@@ -24,6 +24,7 @@ class Index:
         # By package: what to do at each of its next downloads. A status, "cut", "stall" or "swap".
         self.faults = defaultdict(list)
         self.downloads = []
+        self.read_in_part = []
         self.stalling = threading.Event()
         self.closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"index": self}))
@@ -90,6 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
         data, fault = (self.index.folder / name).read_bytes(), None
         if not self.headers["User-Agent"].startswith("uv/"):
             self.index.downloads.append(_package(name))
+            self.index.read_in_part += [_package(name)] * ("Range" in self.headers)
             faults = self.index.faults[_package(name)]
             fault = faults.pop(0) if faults else None
         if isinstance(fault, int):

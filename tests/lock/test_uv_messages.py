@@ -23,9 +23,14 @@ def refusal(resolver, *requirements):
     return caught.value
 
 
-def test_two_pins_that_clash(resolver):
+@pytest.mark.parametrize(("others", "release"), [((), "*"), (("1.0", "3.0"), "2.0")])
+def test_two_pins_that_clash(resolver, index, others, release):
+    index.add("left", "0.5")
+    index.add("left", "1.5")
+    for version in others:
+        index.add("right", version)
     error = refusal(resolver, "left[gpu]==1.0", "right==2.0")
-    assert error.clash == (Pin("left", "1.0", "torch==1.0"), Pin("right", "2.0", "torch==2.0"))
+    assert error.clash == (Pin("left", "1.0", "torch==1.0"), Pin("right", release, "torch==2.0"))
     assert error.packages == {"left", "right", "torch"}
     assert (error.absent_package, error.needless_package, error.may_be_for_lack_of_network) == (None, None, False)
     assert "sys_platform" not in error.explanation

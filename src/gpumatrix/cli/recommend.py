@@ -6,6 +6,11 @@ import typer
 from gpumatrix.cli import options, questions
 from gpumatrix.errors import ExitStatus
 
+_NONE_KNOWN = (
+    "No known result is within these limits. The atlas has the newest patch of recent releases, alone and in pairs;"
+    " `gpumatrix predict` judges any versions."
+)
+
 
 @questions.with_version_options("python", "cuda")
 def recommend(
@@ -44,5 +49,5 @@ def recommend(
     else:
         print(printable("".join(f"\n{describe(part)}\n" for part in advice)), end="")
     if not advice:
-        typer.echo("No known result is within these limits. `gpumatrix predict` judges any versions.", err=True)
+        typer.echo(_NONE_KNOWN, err=True)
     raise typer.Exit(ExitStatus.AS_EXPECTED if any(part.offered for part in advice) else ExitStatus.FAULT)

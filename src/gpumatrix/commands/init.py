@@ -74,6 +74,8 @@ def _frameworks(
             limits[name] = (
                 requirement.specifier if loosely else limits.get(name, SpecifierSet()) & requirement.specifier
             )
+            if not loosely and (cuda := FRAMEWORKS[name].cuda_major_asked(requirement.extras)):
+                limits["cuda"] = SpecifierSet(f"=={cuda}.*")
         for name in (name for name, framework in FRAMEWORKS.items() if wheel in framework.dependants):
             limits.setdefault(name, SpecifierSet())
     ranges = {name: VersionRange(str(specifier)) for name, specifier in limits.items()}
@@ -90,8 +92,10 @@ def _rows(
             offered.sort(key=lambda option: option.newness)
             names = {len(offered) // 2: "middle", 0: "oldest", len(offered) - 1: "newest"}
             return [replace(row_of(offered[place].result), name=prefix + names[place]) for place in sorted(names)]
-    needed = {name: limit for name, limit in limits.items() if not FRAMEWORKS[name].is_plain_package_too}
-    if needed and needed != limits:
+    needed = {
+        key: limit for key, limit in limits.items() if not (key in FRAMEWORKS and FRAMEWORKS[key].is_plain_package_too)
+    }
+    if needed.keys() & FRAMEWORKS and needed != limits:
         return _rows(folder, declared, needed, known, prefix)
     asked = " and ".join(f"{name}{version_range.limits}" for name, version_range in limits.items())
     raise InputError(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Iterable, Mapping, NamedTuple
+from typing import Collection, Iterable, Mapping, NamedTuple, cast
 
+from .common.facts import Expected
 from .frameworks import ADAPTERS, INCIDENTAL, in_use, origin_of
 from .machine import Machine
 
@@ -51,13 +53,15 @@ def on_device(check: Case, device: str | None) -> Case:
     return Case(check.id, device, (*implied, *check.needs), check.frameworks, check.gate)
 
 
-def obstacle_to(case: Case, machine: Machine, without: Mapping[str, str], failed: Iterable[Case]) -> Obstacle | None:
+def obstacle_to(
+    case: Case, machine: Machine, without: Mapping[str, str], failed: Iterable[Case], asked: Collection[str]
+) -> Obstacle | None:
     """Why `case` cannot run, given the cases that have failed so far."""
     optional = [need for need in case.needs if need not in (*GPUS_NEEDED, "compiler", "numpy")]
     for package in (*case.frameworks, *optional):
         if not is_installed(package):
             return Obstacle("skip", f"{package} is not installed")
-    if incidental := sorted({*case.frameworks} - {*in_use()}):
+    if incidental := sorted({*case.frameworks} - {*in_use(asked)}):
         return Obstacle("skip", f"{incidental[0]} {INCIDENTAL}")
     reason = _excluded(case, without) or _lacking(case, machine) or _gated(case, failed)
     return Obstacle("not-run", reason) if reason else None
@@ -103,3 +107,9 @@ def _depends_on(case: Case, gate: Case) -> bool:
     if case.device is None:
         return bool(case.gpus_needed) == bool(gate.gpus_needed)
     return case.device == gate.device
+
+
+def expected(variables: Mapping[str, str] = os.environ) -> Expected:
+    """What `--expect` says that this environment should hold."""
+    path = variables.get("GPUMATRIX_EXPECT")
+    return cast(Expected, json.loads(Path(path).read_bytes())) if path else {}

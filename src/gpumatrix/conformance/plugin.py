@@ -13,7 +13,7 @@ from typing import Any, Generator
 import pytest
 
 from . import scratch
-from .cases import Case, devices_for, obstacle_to, on_device
+from .cases import Case, devices_for, expected, obstacle_to, on_device
 from .frameworks import NAMES
 from .machine import Machine, survey
 from .marks import not_run
@@ -76,7 +76,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     known = item.config.stash[CIRCUMSTANCES]
-    obstacle = obstacle_to(case_of(item), known.machine, known.without, known.failed)
+    obstacle = obstacle_to(case_of(item), known.machine, known.without, known.failed, expected().get("frameworks", ()))
     if obstacle and obstacle.outcome == "skip":
         pytest.skip(obstacle.reason)
     if obstacle:

@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from gpumatrix.conformance.common.facts import Facts
+from packaging.requirements import Requirement
+
+from gpumatrix.conformance.common.facts import Facts, Wheel
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.model.versions import major, minor_release
 from gpumatrix.model.wheel_facts import Binaries, FrameworkContents, WheelContents
@@ -54,11 +56,15 @@ class Framework(ABC):
         least, sound = minor_release(compiled), self.first_sound_cudnn
         return max(least, sound, key=numbers) if sound and major(sound) == major(compiled) else least
 
+    def cuda_major_asked(self, extras: Collection[str]) -> str | None:
+        """Which of its `cuda_majors` these extras name."""
+        return next((cuda for cuda in self.cuda_majors if (self.cuda_extra or "").format(major=cuda) in extras), None)
+
     def cuda_major_in(self, wheels: Collection[str]) -> str | None:
         """Which of its `cuda_majors` these wheels hold it for."""
         return None
 
-    def cuda_requirer(self, own_wheel: str | None, wheels: Collection[str]) -> tuple[str | None, str | None]:
+    def cuda_requirer(self, own_wheel: str | None, wheels: Mapping[str, Wheel]) -> tuple[str | None, str | None]:
         """The wheel that asks for NVIDIA's, and under which extra."""
         return own_wheel, self.cuda_extra
 
@@ -77,9 +83,11 @@ class Framework(ABC):
     def read_binaries(self, archive: zipfile.ZipFile, file: str) -> Binaries:
         return Binaries(file=file)
 
-    def libraries_opened(self, contents: FrameworkContents, families: Collection[str]) -> list[str]:
-        """By file name or its start. `families` are those of the NVIDIA wheels that it asks for."""
+    def libraries_opened(self, contents: FrameworkContents, needs: Mapping[str, Requirement]) -> list[str]:
+        """By file name or its start. `needs` are the NVIDIA wheels that it asks for, by family."""
         return contents.opens
 
-    def predict_more(self, facts: Facts, wheels: Mapping[str, WheelContents]) -> None:  # noqa: B027
+    def predict_more(  # noqa: B027
+        self, facts: Facts, wheels: Mapping[str, WheelContents], needs: Mapping[str, Requirement]
+    ) -> None:
         """Adds to predicted facts what its adapter's `inspect` would find, beyond which libraries load."""

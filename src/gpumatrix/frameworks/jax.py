@@ -3,13 +3,14 @@
 import io
 import re
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from gpumatrix.conformance.common.facts import Facts
+from packaging.requirements import Requirement
+
+from gpumatrix.conformance.common.facts import Facts, Wheel
 from gpumatrix.conformance.common.fatbin import gpu_code
 from gpumatrix.conformance.common.names import FAMILIES, numbers
 from gpumatrix.conformance.frameworks.jax import KERNELS, REQUIRED_LIBRARIES, VERSION_GUARD, stray_plugins
-from gpumatrix.conformance.probe.wheels import pinned_cudnn
 from gpumatrix.frameworks.framework import Framework
 from gpumatrix.frameworks.nvidia import library_version
 from gpumatrix.model.result import Build
@@ -36,8 +37,13 @@ class Jax(Framework):
     def cuda_major_in(self, wheels: Collection[str]) -> str | None:
         return max((plugin[1] for plugin in map(_PLUGIN.fullmatch, wheels) if plugin), default=None)
 
-    def cuda_requirer(self, own_wheel: str | None, wheels: Collection[str]) -> tuple[str | None, str | None]:
-        return f"jax-cuda{self.cuda_major_in(wheels)}-plugin", "with-cuda"
+    def cuda_requirer(self, own_wheel: str | None, wheels: Mapping[str, Wheel]) -> tuple[str | None, str | None]:
+        cuda = self.cuda_major_in(wheels)
+        plugin = wheels.get(f"jax-cuda{cuda}-plugin")
+        # The first plug-ins left that to jax.
+        if plugin and not _floors(plugin["requires"]):
+            return own_wheel, f"cuda{cuda}"
+        return f"jax-cuda{cuda}-plugin", "with-cuda"
 
     def parts_in(self, wheels: Collection[str]) -> list[str]:
         return [wheel for wheel in wheels if wheel == "jaxlib" or wheel.startswith("jax-cuda")]
@@ -49,17 +55,16 @@ class Jax(Framework):
         kernels = next((name for name in archive.namelist() if name.endswith(f"/{KERNELS}")), "")
         with open_member(archive, kernels) as member:
             code = gpu_code(io.BytesIO(member.read()))
-        # The versions that it was compiled with are constants in its code, so its lower bounds stand in for them.
-        floors, cudnn = _floors(requires), pinned_cudnn(requires)
-        opens = [
-            f"lib{stem}.so.{major(floors[FAMILIES[stem]])}" for stem in REQUIRED_LIBRARIES if FAMILIES[stem] in floors
-        ]
-        opens += [f"libcudnn.so.{major(cudnn)}"] if cudnn else []
-        cuda = code.cuda or major(floors.get("cuda-runtime", "")) or None
-        build = Build(cuda=cuda, cudnn_compiled=cudnn, cubins=tuple(code.cubins), ptx=tuple(code.ptx))
-        return FrameworkContents(name=self.name, build=build, opens=opens)
+        cuda = code.cuda or major(_floors(requires).get("cuda-runtime", "")) or None
+        return FrameworkContents(name=self.name, build=Build(cuda=cuda, cubins=tuple(code.cubins), ptx=tuple(code.ptx)))
 
-    def predict_more(self, facts: Facts, wheels: Mapping[str, WheelContents]) -> None:
+    def libraries_opened(self, contents: FrameworkContents, needs: Mapping[str, Requirement]) -> list[str]:
+        # The versions that it was compiled with are constants in its code, so its lower bounds stand in for them.
+        floors = _floors(map(str, needs.values()))
+        stems = (stem for stem in (*REQUIRED_LIBRARIES, "cudnn") if FAMILIES[stem] in floors)
+        return [f"lib{stem}.so.{major(floors[FAMILIES[stem]])}" for stem in stems]
+
+    def predict_more(self, facts: Facts, wheels: Mapping[str, WheelContents], needs: Mapping[str, Requirement]) -> None:
         versions, found = (
             {name: wheel["version"] for name, wheel in facts["wheels"].items()},
             facts["frameworks"][self.name],
@@ -67,8 +72,10 @@ class Jax(Framework):
         cuda = self.cuda_major_in(versions) or ""
         is_guarded = any(f"{VERSION_GUARD.replace('.', '/')}.py" in contents.files for contents in wheels.values())
         found["stray_plugins"] = stray_plugins(versions, cuda, is_guarded=is_guarded)
+        floors = _floors(map(str, needs.values()))
+        found["cudnn_compiled"] = minor_release(floors.get("cudnn", "")) or None
         # Of its lower bounds, it holds the CUDA runtime to its own.
-        floor = minor_release(_floors(wheels[f"jax-cuda{cuda}-plugin"].requires).get("cuda-runtime", "0"))
+        floor = minor_release(floors.get("cuda-runtime", "0"))
         runtime = library_version(versions, "cuda-runtime")
         if runtime and major(runtime) == cuda and numbers(runtime) < numbers(floor):
             found["refusal"] = f"CUDA {minor_release(runtime)} is older than the {floor} that it takes."
@@ -77,7 +84,7 @@ class Jax(Framework):
 FRAMEWORK = Jax()
 
 
-def _floors(requires: list[str]) -> dict[str, str]:
-    """By family, the oldest release of each of NVIDIA's wheels that the plug-in allows."""
+def _floors(requires: Iterable[str]) -> dict[str, str]:
+    """By family, the oldest release of each of NVIDIA's wheels that these requirements allow."""
     found = (re.match(r"nvidia-([a-z-]+?)(?:-cu\d+)?[ (]*(?:<[\d.]+, ?)?>=([\d.]+)", text) for text in requires)
     return {match[1]: match[2] for match in found if match}

@@ -2,7 +2,9 @@
 
 import re
 import zipfile
-from collections.abc import Collection
+from collections.abc import Mapping
+
+from packaging.requirements import Requirement
 
 from gpumatrix.conformance.common.names import FAMILIES, architectures, numbers
 from gpumatrix.conformance.probe.wheels import pinned_cudnn
@@ -43,7 +45,7 @@ class Torch(Framework):
     def read_binaries(self, archive: zipfile.ZipFile, file: str) -> Binaries:
         return Binaries(file=file, numpy_1_only=is_for_numpy_1_only(archive, "torch/lib/libtorch_python.so"))
 
-    def libraries_opened(self, contents: FrameworkContents, families: Collection[str]) -> list[str]:
+    def libraries_opened(self, contents: FrameworkContents, needs: Mapping[str, Requirement]) -> list[str]:
         """Without a suffix where any release will do, as far as can be told."""
         cuda = (contents.build and contents.build.cuda) or ""
         # Until CUDA 12, CUPTI's file was named by the minor version too.
@@ -52,9 +54,7 @@ class Torch(Framework):
             "cublas": major(cuda),
             "cupti": cuda if numbers(cuda) < (12,) else major(cuda),
         }
-        linked = [
-            f"lib{stem}.so.{suffixes.get(stem, '')}".rstrip(".") for stem in _LINKED if FAMILIES[stem] in families
-        ]
+        linked = [f"lib{stem}.so.{suffixes.get(stem, '')}".rstrip(".") for stem in _LINKED if FAMILIES[stem] in needs]
         return [*contents.opens, *linked]
 
 

@@ -80,7 +80,8 @@ def _solve(resolver: Resolver, row: Row, kept: Pins) -> tuple[Resolver, Pins, st
 def _reason(releases: Pins, error: Unsatisfiable) -> str:
     if clash := error.clash:
         return " but ".join(
-            f"{pin.package} {releases.get(pin.package, pin.release)} needs {pin.requirement}" for pin in clash
+            f"{pin.package} {releases.get(pin.package, pin.release)}".removesuffix(" *") + f" needs {pin.requirement}"
+            for pin in clash
         )
     return error.first_reason
 

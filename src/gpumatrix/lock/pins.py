@@ -99,7 +99,10 @@ def _cuda_major(resolver: Resolver, row: Row, name: str, releases: Pins) -> str 
     beside = (
         library_version(pins_of(other), "cuda-runtime") for other in releases if not FRAMEWORKS[other].cuda_majors
     )
-    return next(filter(is_offered, [*map(major, filter(None, beside)), *framework.cuda_majors]), None)
+    chosen = next(filter(is_offered, [*map(major, filter(None, beside)), *framework.cuda_majors]), None)
+    if not chosen and not row.overrides:
+        raise Conflict(f"{name} {releases[name]} has no CUDA build on the package index")
+    return chosen
 
 
 def _other_build(resolver: Resolver, row: Row, release: str) -> str | None:

@@ -49,4 +49,6 @@ def no_such_release(
         advice = f"Did you mean {lost_zero}?"
     else:
         advice = f"Did you mean {' or '.join(release for release in (older, newer) if release)}?"
-    return InputError(f"{label} {version} is not on the package index{as_of}", advice, where=where)
+    return InputError(
+        f"{label} {version} is not on the package index{as_of}, or has no wheel there", advice, where=where
+    )

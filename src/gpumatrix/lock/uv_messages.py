@@ -26,6 +26,11 @@ class Unsatisfiable(Exception):
         return re.sub(r"\{[^{}]*\}", "", str(self))
 
     @property
+    def _with_releases(self) -> str:
+        """Of a package with one release, uv says "all versions". Here that is release `*`."""
+        return re.sub(r"all versions of (\S+) depend on", r"\1==* depends on", self.explanation)
+
+    @property
     def first_reason(self) -> str:
         return self.explanation.removeprefix("Because ").partition(", we can conclude")[0]
 
@@ -40,7 +45,7 @@ class Unsatisfiable(Exception):
         pattern = r"(\S+?)(?:\[[\w,-]+\])?[=<>]=(\S+) depends on ([\w.-]+)([=<>!~]\S*?),?(?: |$)"
         pins = [
             (name, Pin(who, release, name + limit))
-            for who, release, name, limit in re.findall(pattern, self.explanation)
+            for who, release, name, limit in re.findall(pattern, self._with_releases)
         ]
         return next(((a, b) for name, a in pins for other, b in pins if name == other and a.package < b.package), None)
 
@@ -53,7 +58,7 @@ class Unsatisfiable(Exception):
     @property
     def needless_package(self) -> str | None:
         """One that has no wheel, is not NVIDIA's, and is asked for only by an extra, as TensorRT is."""
-        found = re.search(r"([\w-]+)==\S+ has no wheels.*? [\w-]+\[[\w-]+\]\S* depends on \1\b", self.explanation)
+        found = re.search(r"([\w-]+)==\S+ has no wheels.*? [\w-]+\[[\w-]+\]\S* depends on \1\b", self._with_releases)
         return found[1] if found and not wheel_family(found[1]) else None
 
     @property

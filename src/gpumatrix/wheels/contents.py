@@ -17,7 +17,7 @@ def read_contents(archive: zipfile.ZipFile, package: str) -> WheelContents:
         if holds_code(path) and not info.is_dir() and not path.partition("/")[0].endswith(".data")
     }
     described = next((framework for framework in FRAMEWORKS.values() if framework.is_described_by(package)), None)
-    if not described and package != "cuda-toolkit":
+    if not described and package not in (*FRAMEWORKS, "cuda-toolkit"):
         return WheelContents(files=files)
     metadata = next((name for name in installed if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)), "")
     headers = read_text(archive, metadata).partition("\n\n")[0]

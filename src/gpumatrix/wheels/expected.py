@@ -20,9 +20,9 @@ def expected_facts(row: Row, wheels: Mapping[Wheel, WheelFacts]) -> Facts:
     facts["python"]["library_path"] = list(filter(None, dict(row.env).get("LD_LIBRARY_PATH", "").split(":")))
     claims: dict[str, dict[str, str]] = {}
     for wheel in (wheel for group in grouped(list(wheels)) for wheel in group):
-        contents = wheels[wheel].contents
-        facts["wheels"][wheel.name] = {"name": wheel.name, "version": wheel.version, "requires": contents.requires}
-        for path, checksum in contents.files.items():
+        held = wheels[wheel].contents
+        facts["wheels"][wheel.name] = {"name": wheel.name, "version": wheel.version, "requires": held.requires}
+        for path, checksum in held.files.items():
             claims.setdefault(path, {})[wheel.name] = checksum
             if ".so" in path and library_family(path):
                 facts["libraries"].append({"wheel": wheel.name, "path": f"{SITE_PACKAGES}/{path}", "present": True})
@@ -33,7 +33,8 @@ def expected_facts(row: Row, wheels: Mapping[Wheel, WheelFacts]) -> Facts:
         if name in by_name and (described or name in row.frameworks):
             _add_framework(facts, framework, described[-1] if described else by_name[name])
             if facts["frameworks"][name]["cuda_build"]:
-                framework.predict_more(facts, {wheel: read.contents for wheel, read in by_name.items()})
+                contents = {wheel: read.contents for wheel, read in by_name.items()}
+                framework.predict_more(facts, contents, cuda_needs(facts, name))
     return facts
 
 

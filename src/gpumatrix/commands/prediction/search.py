@@ -162,10 +162,12 @@ class Search:
             for name, version in row.frameworks.items()
         ]
 
-        def rank(combination: tuple[tuple[int, str], ...]) -> tuple[int, int, list[int]]:
-            """Nearest first, then with one framework left alone, then newest."""
+        def rank(combination: tuple[tuple[int, str], ...]) -> tuple[int, int, int, list[int]]:
+            """Nearest first, then with one framework left alone, then in the same minor release, then newest."""
             distances = [distance for distance, _ in combination]
-            return sum(distances), sum(map(bool, distances)), [-n for _, v in combination for n in numbers(v)]
+            pairs = zip(row.frameworks.values(), combination, strict=True)
+            moved = sum(minor_release(own) != minor_release(version) for own, (_, version) in pairs)
+            return sum(distances), sum(map(bool, distances)), moved, [-n for _, v in combination for n in numbers(v)]
 
         for combination in sorted(itertools.product(*choices), key=rank)[: _MOST_NEIGHBOURS + 1]:
             if 0 < rank(combination)[0] <= _FARTHEST:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Callable, Sequence
 
 from .. import children
-from ..cases import Case, devices_for, obstacle_to, on_device
+from ..cases import Case, devices_for, expected, obstacle_to, on_device
 from ..catalogue import CheckInfo
 from ..machine import Machine
 from ..probe.outcomes import CHECKS
@@ -68,7 +68,9 @@ class Supervisor:
             check = Case(info.id, None, info.needs, info.frameworks, info.gate)
             for device in devices_for(check, self.machine) if info.per_device else [None]:
                 case = on_device(check, device)
-                obstacle = obstacle_to(case, self.machine, self.without, ())
+                obstacle = obstacle_to(
+                    case, self.machine, self.without, (), expected(self.variables).get("frameworks", ())
+                )
                 if obstacle is None:
                     return False
                 entries.append(Entry(f"{info.id}[{device}]", case, *obstacle))

@@ -13,8 +13,9 @@ from typing import cast
 
 import pytest
 
+from ..cases import expected
 from ..catalogue import SUITE_FOLDER
-from ..common.facts import Expected, Facts
+from ..common.facts import Facts
 from ..marks import MachineFault, not_run
 from ..probe.outcomes import CHECKS
 from ..probe.rules import machine_fault
@@ -24,9 +25,7 @@ def settle(check_id: str) -> None:
     """Ends the calling check with the outcome that the facts give it."""
     if fault := machine_fault(_facts()):
         raise MachineFault(fault)
-    path = os.environ.get("GPUMATRIX_EXPECT")
-    expected: Expected = json.loads(Path(path).read_bytes()) if path else {}
-    outcome, detail = CHECKS[check_id](_facts(), expected)
+    outcome, detail = CHECKS[check_id](_facts(), expected())
     if outcome == "skip":
         pytest.skip(detail)
     if outcome == "not-run":
@@ -41,6 +40,7 @@ def _facts() -> Facts:
         path = Path(os.environ.get("GPUMATRIX_FACTS") or Path(folder, "facts.json"))
         if not os.environ.get("GPUMATRIX_FACTS"):
             probe = [sys.executable, "-B", str(SUITE_FOLDER / "probe"), "--optimizers", "--out", str(path)]
+            probe += [f"--asked={name}" for name in expected().get("frameworks", ())]
             subprocess.run(probe, env={**os.environ, "GPUMATRIX_BYTECODE": folder}, check=False)
         try:
             return cast(Facts, json.loads(path.read_bytes()))

@@ -10,8 +10,8 @@ from gpumatrix.conformance.probe import rules
 from gpumatrix.conformance.probe.xla_tools import COMPILER_WHEELS
 from gpumatrix.diagnose.faults.collisions import colliding_families
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
-from gpumatrix.diagnose.faults.fixes import library_path_edit, reinstall, site_packages
-from gpumatrix.diagnose.requirements import cuda_needs, pinned
+from gpumatrix.diagnose.faults.fixes import cudnn_wheel, library_path_edit, reinstall, site_packages
+from gpumatrix.diagnose.requirements import cuda_needs, is_met, pinned
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.fix import (
     FindSystemPackage,
@@ -23,6 +23,7 @@ from gpumatrix.model.fix import (
     SetVariable,
     Step,
 )
+from gpumatrix.model.versions import minor_release
 
 # Debian's packages for the system libraries that slim images tend to lack.
 SYSTEM_PACKAGES = {
@@ -40,6 +41,7 @@ class _Plan:
     folders: list[str] = field(default_factory=list)
     system: list[str] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)  # for a row
 
 
 def find(facts: Facts) -> Iterator[Fault]:
@@ -89,6 +91,10 @@ def _plan_for(facts: Facts, name: str, library: str, plan: _Plan) -> None:
     elif family:
         plan.evidence.append(f"no installed wheel holds {library}")
         plan.install += _wheels_to_install(facts, name, family, library)
+        # One of another major is there. A row's `cudnn` may have asked for it, and that wins over any package.
+        if family == "cudnn" and cudnn_wheel(framework := facts["frameworks"][name]) in facts["wheels"]:
+            compiled = framework["cudnn_compiled"] or library.partition(".so.")[2]
+            plan.versions["cudnn"] = minor_release(FRAMEWORKS[name].least_cudnn(compiled))
         _make_findable(facts, name, f"{site_packages(facts)}/nvidia/{family.replace('-', '_')}/lib", plan)
     else:
         plan.evidence.append(f"{library} is in no wheel, and the system lacks it")
@@ -108,7 +114,7 @@ def _wheels_to_install(facts: Facts, name: str, family: str, library: str) -> li
     # Wheels whose names differ only in `-cu12` share a folder, so a second would collide with the first.
     taken = {re.sub(r"\d+$", "", wheel) for wheel in facts["wheels"]}
     absent = [str(need) for need in needs.values() if re.sub(r"\d+$", "", need.name) not in taken]
-    if family in needs:
+    if family in needs and not is_met(facts, needs[family]):
         return [str(needs[family]), *absent]
     if not FRAMEWORKS[name].cuda_extra and framework["wheel"]:
         # A dependency of a dependency, which installing the framework again brings back.
@@ -128,7 +134,8 @@ def _fix(facts: Facts, plan: _Plan) -> Fix:
         *[FindSystemPackage(name) for name in plan.system if name not in SYSTEM_PACKAGES][:1],
     )
     if wheels or folders:
-        return Fix(steps, RowEdit(packages=wheels, env=library_path_edit(facts, folders) if folders else {}))
+        packages = tuple(wheel for wheel in wheels if not (plan.versions and wheel.startswith("nvidia-cudnn")))
+        return Fix(steps, RowEdit(plan.versions, packages, env=library_path_edit(facts, folders) if folders else {}))
     if plan.system:
         return Fix(steps, advice=f"Give the row a base image that has {listed(plan.system)}")
     return Fix(steps, advice=f"Choose other versions of {listed(plan.reinstall)} with the row's overrides")
