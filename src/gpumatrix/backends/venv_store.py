@@ -38,19 +38,21 @@ class VenvStore:
     def record(self, key: str, wheels: Mapping[str, str]) -> None:
         """`wheels` are hashes by path. The first line has each wheel's bytes, which is all that most readers need."""
         sizes: Counter[str] = Counter()
-        files = {}
+        files, unshared = {}, {}
+        for path, entry in self._entries(key):
+            os.utime(entry, (_UNTOUCHED, _UNTOUCHED), follow_symlinks=os.utime not in os.supports_follow_symlinks)
+            state = os.lstat(entry)
+            files[path] = wheel, size = wheels.get(path, ""), state.st_size
+            sizes[wheel or key] += size
+            if wheel and state.st_nlink == 1:
+                unshared[wheel, path] = entry.path
         # Rows that are built side by side each unpack a wheel that neither had. Its bytes count once, so one copy goes.
         with exclusive("venv-listings"):
-            copies = self.copies(set(wheels.values()) - {""})
-            for path, entry in self._entries(key):
-                os.utime(entry, (_UNTOUCHED, _UNTOUCHED), follow_symlinks=os.utime not in os.supports_follow_symlinks)
-                state = os.lstat(entry)
-                files[path] = wheel, size = wheels.get(path, ""), state.st_size
-                sizes[wheel or key] += size
-                if state.st_nlink == 1 and (copy := copies.get((wheel, path))) and is_untouched(copy, size):
+            for (wheel, path), copy in self.copies({wheel for wheel, _ in unshared}).items():
+                if (own := unshared.get((wheel, path))) and is_untouched(copy, files[path][1]):
                     with contextlib.suppress(OSError):
-                        os.link(without_length_limit(copy), f"{entry.path}.link")
-                        Path(f"{entry.path}.link").replace(entry.path)
+                        os.link(without_length_limit(copy), f"{own}.link")
+                        Path(f"{own}.link").replace(own)
             self.listing(key).write_text(f"{json.dumps(sizes)}\n{json.dumps(files)}\n")
 
     def contents(self) -> Contents:
