@@ -1,6 +1,5 @@
 """The main job on rows of small wheels."""
 
-import re
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -28,7 +27,7 @@ def test_a_run_writes_its_files_and_the_next_reuses_them(project, index, backend
     assert "pin-conflict" in done.stdout
     assert project.outcomes() == {"a": "checked", "b": "checked", "c": "conflict"}
     assert all("verdict: " in project.log(name) for name in "abc")
-    assert re.search(r"\| conflict \|.*\| pin-conflict \|", (project.out / "results.md").read_text())
+    assert "| conflict |" + " -/- |" * 5 + " pin-conflict |" in (project.out / "results.md").read_text()
     assert [suite.get("failures") for suite in ElementTree.parse(project.out / "junit.xml").getroot()] == [
         "0",
         "0",
