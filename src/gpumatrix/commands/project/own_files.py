@@ -5,16 +5,13 @@ import re
 from pathlib import Path
 
 from gpumatrix.report.folder import LOCK_FILE
+from gpumatrix.report.site import layout
 from gpumatrix.results.store import RESULTS_FILE
 from gpumatrix.system.cache import cache_root
 
 _DEFAULT_FOLDERS = {"gpumatrix-results", "gpumatrix-site"}
 _DOCUMENT = re.compile(rb'\{\s*"format_version": 1,\s*"(?:rows?|releases|kit)"')
 _IN_OUTPUT = re.compile(r"results\.(md|damaged-.*)|junit\.xml|logs/.*\.log|\..*\.partial")
-_IN_SITE = re.compile(
-    r"[^/]*\.(html|js|css)|grid\.svg|results\.(csv|schema\.json)|ranges\.csv|\.nojekyll|data/.*\.js|badges/.*"
-    r"|(releases|gpus|findings)/.*\.html"
-)
 _TRIAL_LOG = re.compile(r"logs/bisect-.*-\d{8}-\d{6}-\d+\.log")
 _MADE_BY_LOCK = b"# Made by `gpumatrix lock`"
 
@@ -22,11 +19,11 @@ _MADE_BY_LOCK = b"# Made by `gpumatrix lock`"
 def is_own_file(file: Path, root: Path) -> bool:
     if _DEFAULT_FOLDERS.intersection(file.relative_to(root).parts) or file.is_relative_to(cache_root().resolve()):
         return True
-    folder = file.parents[file.parent.name in ("logs", "data", "badges", "releases", "gpus", "findings")]
+    folder = file.parents[file.parent.name in ("logs", *layout.FOLDERS)]
     path = file.relative_to(folder).as_posix()
     if file.name == LOCK_FILE or _TRIAL_LOG.fullmatch(path) or (_IN_OUTPUT.fullmatch(path) and _holds_results(folder)):
         return True
-    if _IN_SITE.fullmatch(path) and (folder / "results.schema.json").exists() and _holds_results(folder):
+    if layout.FILES.fullmatch(path) and (folder / layout.SCHEMA_FILE).exists() and _holds_results(folder):
         return True
     if file.name == "requirements.txt" or file.suffix == ".Dockerfile":
         return _start(file).startswith(_MADE_BY_LOCK)

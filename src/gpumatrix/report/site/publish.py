@@ -23,6 +23,7 @@ from gpumatrix.report.markdown import markdown_report
 from gpumatrix.report.site import pages
 from gpumatrix.report.site.data import data_files
 from gpumatrix.report.site.grid import tally
+from gpumatrix.report.site.layout import SCHEMA_FILE
 from gpumatrix.report.site.offers import PINS_FILE
 from gpumatrix.report.site.site import Site
 from gpumatrix.report.site.standing import STANDINGS, Cell
@@ -65,7 +66,7 @@ def publish(results: Results, site: Site, folder: Path, title: str) -> None:
     files = {name: _render(name, context) for name in ("index.html", "rows.html", "ranges.html", "grid.svg")}
     files |= _badges(site.cells)
     files |= {
-        "results.schema.json": json.dumps(Results.model_json_schema(), indent=1) + "\n",
+        SCHEMA_FILE: json.dumps(Results.model_json_schema(), indent=1) + "\n",
         "results.csv": csv_report(results.rows),
         "ranges.csv": ranges_csv(site.sweeps),
         "results.md": markdown_report(results.rows),
