@@ -76,7 +76,7 @@ def _index(site: Site, offers: Sequence[RowResult]) -> dict[str, object]:
             int(cell.evidence[0].on != site.platform),
             cell.swept or 0,
             cell.passed_on or 0,
-            int(cell.is_for_older_gpus),
+            cell.best_rank,
         ]
         for cell in cells
     ]

@@ -99,8 +99,10 @@ class Cell:
         return self.evidence[0].swept
 
     @property
-    def is_for_older_gpus(self) -> bool:
-        return bool((repair := self.evidence[0].repair) and repair.for_gpu)
+    def best_rank(self) -> float:
+        """In `STANDINGS`. A repair for older GPUs, even if it was built, hides no row that serves the others."""
+        repair = self.evidence[0].repair
+        return list(STANDINGS).index("repairable") + 0.25 if repair and repair.for_gpu else 0
 
     @property
     def passed_on(self) -> list[str | None]:
@@ -136,10 +138,8 @@ def standing_of(result: RowResult) -> Standing:
 
 
 def best(cells: Iterable[Cell]) -> Cell:
-    """A repair for older GPUs, even if it was built, hides no row that serves the others."""
     order = list(STANDINGS)
-    after_working = order.index("repairable") + 0.5
-    return min(cells, key=lambda cell: max(order.index(cell.standing.key), after_working * cell.is_for_older_gpus))
+    return min(cells, key=lambda cell: max(order.index(cell.standing.key), cell.best_rank))
 
 
 def cells_of(results: Sequence[RowResult]) -> list[Cell]:

@@ -3,8 +3,8 @@
 const index = gpumatrixData.index;
 const axisNames = Object.keys(index.axes);
 const standings = Object.fromEntries(index.standings.map((standing, rank) => [standing.key, { ...standing, rank }]));
-const cells = index.cells.map(([name, ranks, places, reach, brokenOn, otherBuilds, isOfOtherPlatform, swept, passedOn, isForOlderGpus], number) => ({
-  bestRank: isForOlderGpus ? standings.repairable.rank + 0.25 : 0, // so that it hides no row that serves the others
+const cells = index.cells.map(([name, ranks, places, reach, brokenOn, otherBuilds, isOfOtherPlatform, swept, passedOn, bestRank], number) => ({
+  bestRank,
   isOfOtherPlatform,
   swept,
   passedOn: passedOn || [],
