@@ -78,6 +78,15 @@ def test_an_engine_on_another_machine_is_asked_for_its_own_gpus(project, relay):
     assert any(b"nvidia.com/gpu=all" in request for request in relay.seen)
 
 
+def test_an_engine_on_arm_is_given_no_row_for_x86(project, relay):
+    relay.rewrite = (b'"Architecture":"x86_64"', b'"Architecture":"arm64" ')
+    project.write(stand_in_row("a"))
+    row = project.rows("run", "--backend", "docker", status=3)["a"]
+    assert row["verdict"] == "untested"
+    assert "it is for Linux on x86-64, and the docker backend builds for Linux on Arm" in row["not_examined"][0]
+    assert not any(b"/images/load" in request for request in relay.seen)
+
+
 def test_rows_share_layers_and_a_small_change_writes_only_the_top_one(project, index):
     index.add("six", "1.0")
     project.write(stand_in_row("a"))
