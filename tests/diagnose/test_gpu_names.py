@@ -99,6 +99,22 @@ def test_names(name, capability):
     assert parse_gpu(name).compute_capability == capability
 
 
+@pytest.mark.parametrize(
+    ("name", "capability"),
+    [
+        ("NVIDIA GeForce GTX 960M", "5.0"),
+        ("Tesla M10", "5.0"),
+        ("Quadro P620", "6.1"),
+        ("NVIDIA T1000", "7.5"),
+        ("NVIDIA RTX A1000", "8.6"),
+        ("NVIDIA L2", "8.9"),
+        ("NVIDIA RTX 5880 Ada Generation", "8.9"),
+    ],
+)
+def test_less_common_models_as_nvidia_smi_prints_them(name, capability):
+    assert parse_gpu(name).compute_capability == capability
+
+
 def test_every_model_is_read_as_itself():
     for name in MODELS:
         listed = [capability for capability, names in TABLE["models"].items() if name in names]
