@@ -3,14 +3,19 @@
 import json
 import socket
 import subprocess
+from dataclasses import replace
+from functools import partial
 
 import pytest
+from kit.driver import T4, driver
 from kit.engine import containers_of
 from kit.project import outcome, stand_in_row, wait_until
 
 from gpumatrix.backends.docker.container import NoGpuSupport, running
-from gpumatrix.backends.docker.engine import connect
+from gpumatrix.backends.docker.engine import Refused, connect
+from gpumatrix.backends.docker.gpus import engine_hardware
 from gpumatrix.backends.docker.images import ImageStore, layers_of
+from gpumatrix.conformance.probe import survey
 from gpumatrix.lock.files import LockFile
 from gpumatrix.lock.locking import lock_row
 from gpumatrix.model.row import Indexes, Row
@@ -70,6 +75,48 @@ def test_a_gpu_that_the_engine_cannot_give_leaves_no_container(base_image):
     assert not engine.api.containers(all=True, filters={"label": f"gpumatrix.lease={lease.id}"})
 
 
+def test_a_container_that_starts_under_no_condition_is_not_blamed_on_the_gpu(base_image):
+    with (
+        new_lease() as lease,
+        pytest.raises(Refused, match="gpumatrix-absent"),
+        running(connect(), "gpumatrix-absent:1", lease, gpus=["GPU-none"]),
+    ):
+        pass
+
+
+@pytest.mark.usefixtures("relay")  # a socket here, whichever engine it leads to
+def test_a_gpu_that_cannot_be_passed_in_is_an_error_that_no_pass_without_one_hides(project):
+    """The driver is a stand-in."""
+    project.write(stand_in_row("a") | {"expect": None})
+    project.env.update(LD_LIBRARY_PATH=driver(T4), CUDA_VISIBLE_DEVICES=None)
+    row = project.rows("run", "--backend", "docker", "--out", "with", status=3)["a"]
+    assert "cannot pass a GPU in" in row["findings"][0]["message"]
+    later = row | {"verdict": "cpu-verified", "findings": [], "needs_gpu": False, "measured_at": "2099-01-01T00:00:00Z"}
+    (project.folder / "without.json").write_text(json.dumps({"format_version": 1, "rows": [later]}))
+    project.run("merge", "without.json", "--matrix", "matrix.yaml", "--out", "alone")
+    project.run("merge", "with", "without.json", "--matrix", "matrix.yaml", "--out", "both", status=3)
+
+
+@pytest.mark.parametrize(("visible", "is_asked"), [(None, True), ("-1", False)])
+def test_a_container_with_its_hosts_name_and_no_gpu_asks_the_engine(
+    base_image, tmp_path, monkeypatch, visible, is_asked
+):
+    """The GPU on the bus is made up."""
+    seen = survey.survey() | {"nvml": None, "cuda": None}
+    seen["host"].update(on_bus=["nvidia"], in_container=True)
+    (tmp_path / "driver.py").write_text(f"print({json.dumps(seen)!r})")
+    monkeypatch.setattr(survey, "SCRIPT", tmp_path / "driver.py")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    ask = partial(engine_hardware, replace(connect(), is_local=True), lambda: base_image, "python3")
+    if is_asked:
+        with pytest.raises(NoGpuSupport, match="has a GPU, but"):
+            ask()
+    else:
+        assert "started without GPUs" in ask().notes[0]
+
+
 def test_an_engine_on_another_machine_is_asked_for_its_own_gpus(project, relay):
     name = socket.gethostname()
     relay.rewrite = (f'"Name":"{name}"'.encode(), f'"Name":"{"_" * len(name)}"'.encode())
@@ -79,7 +126,8 @@ def test_an_engine_on_another_machine_is_asked_for_its_own_gpus(project, relay):
 
 
 def test_an_engine_on_arm_is_given_no_row_for_x86(project, relay):
-    relay.rewrite = (b'"Architecture":"x86_64"', b'"Architecture":"arm64" ')
+    said = f'"Architecture":"{connect().api.info()["Architecture"]}"'.encode()
+    relay.rewrite = (said, b'"Architecture":"arm64"'.ljust(len(said)))
     project.write(stand_in_row("a"))
     row = project.rows("run", "--backend", "docker", status=3)["a"]
     assert row["verdict"] == "untested"

@@ -10,6 +10,7 @@ from gpumatrix.backends.apptainer.base import Base, get_base
 from gpumatrix.backends.apptainer.program import Apptainer
 from gpumatrix.backends.apptainer.store import BaseStore, LayerStore
 from gpumatrix.backends.hardware import Hardware, local_hardware
+from gpumatrix.backends.image import BYTECODE, FILES, SCRATCH
 from gpumatrix.backends.image.contents import layer_plan, layer_tree
 from gpumatrix.backends.image.dockerfile import VENV, image_variables
 from gpumatrix.backends.image.tarstream import coalesced
@@ -27,11 +28,9 @@ from gpumatrix.system.once import Once
 from gpumatrix.system.processes import Completed, Say, run_attached
 from gpumatrix.system.space import DiskNeed
 
-_SCRATCH = "/tmp/gpumatrix-work"
-_FILES = "/tmp/gpumatrix-files"
 _DRIVER = "/.singularity.d/libs"  # where --nv puts the driver's libraries
 # Variables go as words to `env`, since Apptainer would have a shell read them.
-_ENTER = ("/bin/sh", "-c", f'cd {_SCRATCH} && PATH={VENV}/bin:$PATH exec env "$@"', "-")
+_ENTER = ("/bin/sh", "-c", f'cd {SCRATCH} && PATH={VENV}/bin:$PATH exec env "$@"', "-")
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,10 @@ class Container:
     command: Sequence[str]
     temporary: Path
     env: Mapping[str, str]
-    scratch: str = _SCRATCH
+    scratch: str = SCRATCH
 
     def copy_in(self, folder: Path) -> str:
-        there = f"{_FILES}/{folder.name}"
+        there = f"{FILES}/{folder.name}"
         shutil.copytree(folder, self._here(there), ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
         return there
 
@@ -124,8 +123,8 @@ class ApptainerBackend:
     @contextlib.contextmanager
     def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> Iterator[Environment]:
         temporary = lease.scratch / "tmp"
-        (temporary / Path(_SCRATCH).name).mkdir(parents=True)
-        env = {"PYTHONPYCACHEPREFIX": "/tmp/gpumatrix-bytecode", **image_variables(job.row)}
+        (temporary / Path(SCRATCH).name).mkdir(parents=True)
+        env = {"PYTHONPYCACHEPREFIX": BYTECODE, **image_variables(job.row)}
         env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus) or NO_GPUS  # the container has all of the machine's /dev
         if "LD_LIBRARY_PATH" in env:
             env["LD_LIBRARY_PATH"] += f":{_DRIVER}"

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import posixpath
 import shutil
 import sys
 import tarfile
@@ -14,22 +15,21 @@ from docker.errors import NotFound
 from docker.types import DeviceRequest
 
 from gpumatrix.backends.docker.engine import Engine, Kind, Refused, engine_errors
+from gpumatrix.backends.image import BYTECODE, FILES, SCRATCH
 from gpumatrix.errors import MachineError
 from gpumatrix.system import stopping
 from gpumatrix.system.leases import Lease, cache_id, live_claims
 from gpumatrix.system.processes import Completed, run_attached
 
 ALL_GPUS = ("all",)
-_BYTECODE = "/tmp/gpumatrix-bytecode"
 CONTAINER_VARIABLES = {
-    "PYTHONPYCACHEPREFIX": _BYTECODE,
+    "PYTHONPYCACHEPREFIX": BYTECODE,
     # NCCL 2.24 to 2.26.4 want NUMA for their host buffers, which Docker withholds.
     "NCCL_CUMEM_HOST_ENABLE": "0",
 }
 _CACHE_LABEL = "gpumatrix.cache"
 _LEASE_LABEL = "gpumatrix.lease"
-_SCRATCH = "/tmp/gpumatrix-work"
-_IN_SCRATCH = ("/bin/sh", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', _SCRATCH)
+_IN_SCRATCH = ("/bin/sh", "-c", 'mkdir -p "$0" && cd "$0" && exec "$@"', SCRATCH)
 _SHARED_MEMORY = 2 * 1024**3  # Docker's 64 MB is too little for DataLoader workers and NCCL
 _KILLED = 137
 
@@ -43,7 +43,7 @@ class Container:
     engine: Engine
     id: str
     interpreter: str = "python"
-    scratch: str = _SCRATCH
+    scratch: str = SCRATCH
 
     def copy_in(self, folder: Path) -> str:
         def readable(info: tarfile.TarInfo) -> tarfile.TarInfo | None:
@@ -51,12 +51,12 @@ class Container:
             info.uid, info.gid, info.uname, info.gname = 0, 0, "", ""
             return None if "__pycache__" in info.name else info
 
-        buffer = io.BytesIO()
+        there, buffer = f"{FILES}/{folder.name}", io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
-            archive.add(folder, f"gpumatrix-files/{folder.name}", filter=readable)
+            archive.add(folder, posixpath.relpath(there, "/tmp"), filter=readable)
         with engine_errors("copy files into a container"):
             self.engine.api.put_archive(self.id, "/tmp", buffer.getvalue())
-        return f"/tmp/gpumatrix-files/{folder.name}"
+        return there
 
     def python(self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
         return self.run([*_IN_SCRATCH, self.interpreter, *args], timeout=timeout, env=env)
@@ -127,7 +127,7 @@ def running(
             network_mode="none",
             init=True,
             shm_size=_SHARED_MEMORY,
-            tmpfs=None if memory else {_BYTECODE: "mode=1777"},  # some stores are slow with thousands of small files
+            tmpfs=None if memory else {BYTECODE: "mode=1777"},  # some stores are slow with thousands of small files
             device_requests=requests,
             mem_limit=memory,
             memswap_limit=memory,
@@ -146,7 +146,9 @@ def running(
                 continue
             yield container
             return
-    raise NoGpuSupport(f"the engine cannot pass a GPU in: {'; '.join(refusals)}", gpu_advice(engine))
+    # Raises what is really wrong, where the container would not start without a GPU either.
+    with running(engine, image, lease, env=env, memory=memory):
+        raise NoGpuSupport(f"the engine cannot pass a GPU in: {'; '.join(refusals)}", gpu_advice(engine))
 
 
 def gpu_advice(engine: Engine) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gpumatrix.backends.docker.container import ALL_GPUS, NoGpuSupport, gpu_advice, running
 from gpumatrix.backends.docker.engine import Engine
-from gpumatrix.backends.hardware import Hardware, local_hardware
+from gpumatrix.backends.hardware import Hardware
 from gpumatrix.conformance.common.facts import Survey
 from gpumatrix.conformance.machine import Machine
 from gpumatrix.conformance.probe import survey
@@ -19,7 +19,7 @@ def engine_hardware(engine: Engine, image: Callable[[], str], *pythons: str) -> 
 
     `image` may have to download one, so a driver that does not start is found before it is called.
     """
-    local = local_hardware() if engine.is_local else None
+    local = _as_seen_here() if engine.is_local else None
     name = image()
     if local and not local.devices:
         return local
@@ -46,6 +46,14 @@ def engine_hardware(engine: Engine, image: Callable[[], str], *pythons: str) -> 
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return Hardware(notes=(f"Rows run with no GPU: {cause}.",))
     raise NoGpuSupport(cause, f"{gpu_advice(engine)} CUDA_VISIBLE_DEVICES=-1 lets rows run there without it.")
+
+
+def _as_seen_here() -> Hardware | None:
+    """None in a container that was given no GPU but has its host's name: the engine may still have one to give."""
+    machine = Machine.of(seen := survey.survey())
+    hardware = Hardware.of(machine)
+    is_shut_out = machine.in_container and not (machine.gpus or seen["nvml"]) and "nvidia" in seen["host"]["on_bus"]
+    return None if is_shut_out and "CUDA_VISIBLE_DEVICES" not in os.environ else hardware
 
 
 def _survey(engine: Engine, image: str, gpus: Sequence[str], pythons: Sequence[str]) -> Survey:
