@@ -122,7 +122,10 @@ def for_older_gpus(matrix: Matrix, working: Sequence[tuple[Row, RowResult]]) -> 
                 and row_repair.result.verdict in WORKING
             ):
                 name = f"{row_repair.row.name}-cudnn{row_repair.result.cudnn}"
-                found.append(row_repair.result.model_copy(update={"name": name, "gpus": ()}))
+                # From the row as published, which may itself have needed a repair.
+                changes = changed_keys(matrix.select([row_repair.row.name], ())[0], row_repair.candidate.row)
+                repair = row_repair.result.repair.model_copy(update={"changes": tuple(changes)})
+                found.append(row_repair.result.model_copy(update={"name": name, "gpus": (), "repair": repair}))
     return found
 
 
