@@ -88,6 +88,44 @@ def test_nothing_that_works_is_exit_1_with_the_reason(offline):
     assert "needs 580 or newer" in offline.run(*RECOMMEND, "--driver", "550", "--cuda", "13", status=1).stdout
 
 
+@pytest.mark.parametrize(("name", "cuda"), [("tensorflow", "12.6"), ("jax", "12.4"), ("torch", "12.3")])
+def test_a_cuda_inside_a_releases_range_is_offered_as_a_change_to_it(offline, name, cuda):
+    first, *_ = offline.rows(*RECOMMEND, "--gpu", "T4", f"--{name}", "latest", "--cuda", cuda).values()
+    assert f'cuda: "{cuda}"' in first["repair"]["changes"]
+    assert f"nvidia-cuda-runtime-cu12=={cuda}." in first["install"]
+
+
+def test_a_release_as_published_is_preferred_to_a_step_of_its_range(offline):
+    (row,) = offline.rows(*RECOMMEND, "--gpu", "T4", "--torch", "2.8", "--cuda", "12.8", "--count", "1").values()
+    assert (row["repair"], row["install"]) == (None, "pip install torch==2.8.0 numpy")
+
+
+@pytest.mark.parametrize(("gpu", "changes"), [("T4", []), ("V100", ["cudnn"])])
+def test_an_older_cudnn_is_only_for_the_gpus_that_need_it(offline, gpu, changes):
+    (row,) = offline.rows(*RECOMMEND, "--gpu", gpu, "--tf", "2.20").values()
+    assert [change.partition(":")[0] for change in (row["repair"] or {}).get("changes", ())] == changes
+
+
+def test_a_repair_for_older_gpus_names_every_change_to_what_is_published():
+    with_paths = [row for row in KNOWN if row.repair and row.repair.for_gpu and row.env]
+    assert with_paths
+    assert all(any(change.startswith("env:") for change in row.repair.changes) for row in with_paths)
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "words"),
+    [
+        (["--gpu", "V100", "--driver", "590"], 1, "Driver 590 has dropped V100. Go back to branch 580"),
+        (["--gpu", "RTX 5090", "--cuda", "11.8"], 1, "+cu118 has no code for RTX 5090"),
+        (["--gpu", "RTX 5090", "--platform", "windows", "--driver", "572.16"], 0, "Driver 572.16 is too old"),
+        (["--gpu", "V100"], 0, "Not examined: PyTorch's own index"),
+        (["--cuda", "13"], 0, "It needs driver 580 or newer"),
+    ],
+)
+def test_what_stands_in_the_way_is_named(offline, options, status, words):
+    assert words in offline.run(*RECOMMEND, "--torch", "latest", *options, status=status).stdout
+
+
 def test_the_newest_comes_first_and_a_measured_fault_withdraws_a_prediction(offline):
     like = {"builds": next(row.builds for row in KNOWN if row.torch and not row.tensorflow), "python": "3.11"}
     mine = write_results(

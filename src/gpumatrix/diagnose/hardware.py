@@ -136,6 +136,11 @@ def first_driver_without(capability: str) -> int | None:
     return min(branch for branch in branches() if branch > int(last)) if last else None
 
 
+def has_dropped(driver: str, capability: str) -> bool:
+    first = first_driver_without(capability)
+    return first is not None and numbers(driver)[0] >= first
+
+
 def branches() -> list[int]:
     return [numbers(driver)[0] for driver in _data()["paired_driver"].values()]
 

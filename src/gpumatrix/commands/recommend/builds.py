@@ -19,6 +19,8 @@ from gpumatrix.results import vendor
 from gpumatrix.results.rows import frameworks_of, version_of
 from gpumatrix.system.processes import Say
 
+UNREAD = f"{BUILD_INDEX.owner}'s own index, which may have builds of later releases"
+
 
 class OtherBuilds:
     def __init__(
@@ -43,6 +45,7 @@ class OtherBuilds:
         if partners:  # only a resolver can tell whether the pins of two frameworks agree
             self.not_examined = (f"{BUILD_INDEX.owner}'s other builds in this mix, since its index was not read",)
             return []
+        self.not_examined = (UNREAD,)
         return [build for build in vendor.builds_beside(known) if is_within(build, self._limits)]
 
     @cached_property

@@ -165,12 +165,18 @@ def advice_for(
     chosen = list({option.versions: option for option in by_priority}.values())[:count]
 
     refused: dict[tuple[str, ...], Option] = {}
-    for option in (option for option in options if option.obstacles and not is_vendors_word(option.result)):
+    for option in (option for option in options if option.obstacles):
         is_newer = not newest or option.newness > newest[0].newness
-        # What stops even the repaired row says the most.
-        if is_newer and (option.versions not in refused or option.result.verdict in WORKING):
+        if is_newer and (option.versions not in refused or _closeness(option) > _closeness(refused[option.versions])):
             refused[option.versions] = option
     return Advice(kind, tuple(sorted(chosen, key=lambda one: one.newness, reverse=True)), tuple(refused.values()))
+
+
+def _closeness(option: Option) -> int:
+    """What stops the row that comes closest to working says the most. A vendor's word counts where a driver does."""
+    if is_vendors_word(option.result):
+        return 2 if all(obstacle.code == "driver-too-old" for obstacle in option.obstacles) else 0
+    return 3 if option.result.verdict in WORKING else 1
 
 
 def _strength(result: RowResult) -> int:
@@ -182,8 +188,10 @@ def preference(result: RowResult, python: str) -> tuple[object, ...]:
     """Among the ways to have the same versions, for someone who has that Python."""
     distance = abs(numbers(version_of(result, "python") or "3.0")[-1] - numbers(python)[-1])
     build = build_rank(result.torch_build) if result.torch_build not in (None, "cpu") else ()
+    # However well these were checked, they make a change that only another GPU, or a question about CUDA, needs.
+    is_last_resort = bool(result.swept), bool(result.repair and result.repair.for_gpu)
     # A row that names no CUDA has the shorter command.
-    return _strength(result), result.repair is not None, distance, bool(result.cuda), build
+    return is_last_resort, _strength(result), result.repair is not None, distance, bool(result.cuda), build
 
 
 def _until_enough(options: Iterable[Option], count: int) -> Iterator[Option]:

@@ -40,6 +40,7 @@ def more_json(answers: Sequence[Answer]) -> dict[str, Any]:
         {
             **option.result.model_dump(mode="json", include={"name", "python", *FRAMEWORKS}),
             "findings": [finding.model_dump(mode="json") for finding in option.obstacles],
+            "basis": _basis(option),
             "machines": _machines(group),
         }
         for answer in answers

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from datetime import date
 
 from gpumatrix.commands.recommend.ranking import is_offered
+from gpumatrix.matrix.naming import derived_name
+from gpumatrix.matrix.write import changed_keys
 from gpumatrix.model.platforms import Platform
-from gpumatrix.model.result import Results, now
+from gpumatrix.model.result import Repair, Results, RowResult, now
+from gpumatrix.model.row import Row
 from gpumatrix.results import atlas
 from gpumatrix.results.atlas.published import read_published
+from gpumatrix.results.merge import merge_results
+from gpumatrix.results.rows import row_of
 from gpumatrix.results.staleness import newest_lock
 from gpumatrix.system.processes import Say
 from gpumatrix.system.secrets import redact
@@ -18,6 +23,12 @@ from gpumatrix.system.secrets import redact
 class Edition:
     results: Sequence[Results]
     site: str | None = None  # None for the one in the package
+    steps: Sequence[RowResult] = ()  # a site's. The package's are read only for a question that needs them
+
+    def on_other_cudas(self) -> Results:
+        """The steps of the CUDA ranges, each as a change to its release."""
+        steps = self.steps if self.site else merge_results(atlas.shipped(atlas.SWEEPS, atlas.SWEEPS_MEASURED)).rows
+        return Results(rows=tuple(_as_repair(step) for step in steps if step.swept == "cuda"))
 
     @property
     def as_of(self) -> date:
@@ -39,6 +50,15 @@ class Edition:
         return {"as_of": str(self.as_of), "age_days": self.days, "site": self.site}
 
 
+def _as_repair(step: RowResult) -> RowResult:
+    row = row_of(step)
+    published = Row(row.name, row.python, frameworks=row.frameworks, platform=row.platform)
+    changes = tuple(changed_keys(published, row))
+    repair = Repair(of=derived_name(published), changes=changes, keeps_versions=True)
+    # One that fails is kept with no lock, and says why its release is not offered.
+    return step.changed(repair=repair) if step.lock else step
+
+
 def editions(platforms: Iterable[Platform], site: str | None, say: Say) -> dict[Platform, Edition]:
     """Of two from one day the site's is taken, since it may have more measurements."""
     theirs = read_published(site).rows if site else ()
@@ -47,7 +67,7 @@ def editions(platforms: Iterable[Platform], site: str | None, say: Say) -> dict[
         found[platform] = own = Edition(atlas.shipped_for(platform))
         if site:
             rows = tuple(row for row in theirs if row.on == platform and is_offered(row))
-            other = Edition([Results(rows=rows)], redact(site))
+            other = Edition([Results(rows=rows)], redact(site), [row for row in theirs if row.swept])
             if other.as_of >= own.as_of:
                 found[platform] = other
             else:

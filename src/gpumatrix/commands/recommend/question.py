@@ -10,7 +10,7 @@ from gpumatrix.commands.kit.contributed import contributed
 from gpumatrix.commands.prediction.asked import Typed, version_options
 from gpumatrix.commands.prediction.predictor import Predictor
 from gpumatrix.commands.prediction.search import Search
-from gpumatrix.commands.recommend.builds import OtherBuilds
+from gpumatrix.commands.recommend.builds import UNREAD, OtherBuilds
 from gpumatrix.commands.recommend.choose import Advice, Kind, Limits, advice_for, advise, by_kind, newness
 from gpumatrix.commands.recommend.companions import frameworks_needed, with_companions
 from gpumatrix.commands.recommend.division import Upgrade, divided, upgrade_for
@@ -32,7 +32,6 @@ from gpumatrix.results.merge import merge_results
 from gpumatrix.system.processes import Say
 
 _ONLY_IF_NAMED = f"{BUILD_INDEX.owner}'s other builds in this mix, which are tried when its frameworks are named"
-_UNASKED = f"{BUILD_INDEX.owner}'s own index, which may have builds of later releases"
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,8 @@ class Question:
         limits = self._limits()
         others = (*contributed(), *read_all(self.own_results).rows)
         own = Results(rows=tuple(one for one in others if one.on == self.platform and is_offered(one)))
-        known = merge_results([*self.edition.results, own]).rows
+        steps = [self.edition.on_other_cudas()] if "cuda" in limits and self.platform == LINUX else []
+        known = merge_results([*self.edition.results, *steps, own]).rows
         kinds = by_kind(known, self.target, limits)
         named = tuple(name for name in FRAMEWORKS if name in limits)
         gaps: dict[Kind, tuple[str, ...]] = {kind: (_ONLY_IF_NAMED,) for kind in kinds if WITH_BUILDS in kind}
@@ -75,7 +75,7 @@ class Question:
             search = None if self.is_offline else partial(self._search, Target())
             builds = OtherBuilds(self.target, self.platform, limits, search, self.progress.say)
             kinds = {kind: [*kinds.pop(kind, ()), *self._other_builds(builds, kind, known, limits)], **kinds}
-            gaps[kind] = builds.not_examined or (_UNASKED,) * (self.is_offline and self.platform != LINUX)
+            gaps[kind] = builds.not_examined or (UNREAD,) * (self.is_offline and self.platform != LINUX)
         return [self._answer(kind, results, gaps.get(kind, ())) for kind, results in kinds.items() if results]
 
     def _limits(self) -> Limits:

@@ -16,7 +16,7 @@ from gpumatrix.results.rows import frameworks_of
 
 
 def is_offered(result: RowResult) -> bool:
-    """Neither an environment that is not as published nor a step of a sweep is something to install."""
+    """An environment that is not as published is nothing to install. A step of a range is, only for its CUDA."""
     return not result.name.endswith(AS_INSTALLED) and not result.swept
 
 

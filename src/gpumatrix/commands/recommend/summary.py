@@ -8,14 +8,15 @@ from gpumatrix.commands.recommend.question import Answer
 from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.diagnose.faults.fault import listed
 from gpumatrix.diagnose.gpu_names import is_arm_only
-from gpumatrix.diagnose.hardware import Target, last_driver
+from gpumatrix.diagnose.hardware import Target, has_dropped, last_driver
 from gpumatrix.diagnose.serving import gpu_support, oldest_driver
-from gpumatrix.frameworks import WITH_BUILDS
+from gpumatrix.frameworks import BUILD_INDEX, WITH_BUILDS
 from gpumatrix.model.finding import MACHINE_CODES, Finding
 from gpumatrix.model.platforms import LINUX
 from gpumatrix.model.result import RowResult
 from gpumatrix.report.cells import evidence_words, framework_words, stack_title
 from gpumatrix.report.commands import terminal_install_command
+from gpumatrix.results.vendor import is_vendors_word
 from gpumatrix.results.verdicts import PREDICTED
 
 _MOST_REASONS = 2
@@ -30,7 +31,10 @@ def describe(answer: Answer) -> str:
         fewest = f" The fewest that do are {count}." if answer.serves_all else ""
         lines.append(f"  No known stack serves all these machines.{fewest}")
     if upgrade := answer.upgrade:
-        drivers = listed(f"{driver} or newer" + f" on {one.words}" * bool(one.gpus) for one, driver in upgrade.drivers)
+        is_lab = sum(len(group.machines) for group, _ in answer.groups) > 1
+        drivers = listed(
+            f"{driver} or newer" + f" on {one.words}" * (is_lab and bool(one.gpus)) for one, driver in upgrade.drivers
+        )
         everywhere = " on any machine" * (len(answer.groups) > 1)
         lines.append(f"  With driver {drivers}, {framework_words(upgrade.result)} would not be ruled out{everywhere}.")
         if upgrade.result.repair:
@@ -43,7 +47,7 @@ def describe(answer: Answer) -> str:
     may_be_windows = not any(is_arm_only(gpu) for group, _ in answer.groups for gpu in group.gpus)
     if answer.platform.is_windows and may_be_windows and WITH_BUILDS not in answer.kind:
         lines.append(f"  WSL2 runs the builds for Linux, which have CUDA: ask with --platform {LINUX}.")
-    elif WITH_BUILDS not in answer.kind and not answer.serves_all:
+    elif not answer.platform.is_windows and WITH_BUILDS not in answer.kind and not answer.serves_all:
         obstacles = (one for _, advice in answer.groups for option in advice.refused for one in option.obstacles)
         lines += [f"  {one.fix}." for one in obstacles if one.code == "cpu-only-build" and one.fix][:1]
     return "\n".join([*lines, *(f"  Not examined: {gap}" for gap in answer.not_examined)])
@@ -51,7 +55,16 @@ def describe(answer: Answer) -> str:
 
 def _advice(target: Target, advice: Advice) -> list[str]:
     if not advice.offered:
-        return ["Nothing known works here.", *(["Ruled out:", *_refusals(advice.refused)] if advice.refused else [])]
+        dropped = [
+            f"Driver {one.driver} has dropped {gpu.name}. Go back to branch {last_driver(capability)}, its last."
+            for one in target.machines
+            for gpu in one.gpus
+            if one.driver and has_dropped(one.driver, capability := gpu.compute_capability or "")
+        ]
+        return [
+            "Nothing known works here.",
+            *(dropped or ["Ruled out:"] * bool(advice.refused) + _refusals(advice.refused)),
+        ]
     first, *others = advice.offered
     lines = [f"Install {stack_title(first.result)}:", *_indented(_how(first, target))]
     lines.append(f"  Evidence: {evidence_words(first.result)}.")
@@ -88,10 +101,10 @@ def _how(option: Option, target: Target) -> list[str]:
 
 
 def _driver_words(result: RowResult, machine: Target, *, is_named: bool) -> str | None:
-    if not machine.gpus or not (oldest := oldest_driver(result.all_builds, result.on, machine)):
+    if not (oldest := oldest_driver(result.all_builds, result.on, machine)):
         return None
     last = min(filter(None, (last_driver(gpu.compute_capability or "") for gpu in machine.gpus)), default=None)
-    where = f" for {listed(gpu.name for gpu in machine.gpus)}" * is_named
+    where = f" for {listed(gpu.name for gpu in machine.gpus)}" if is_named and machine.gpus else ""
     return f"{oldest} or newer{where}" + (f", up to branch {last}" if last else "")
 
 
@@ -108,7 +121,8 @@ def _refusals(refused: Sequence[Option]) -> list[str]:
     for newest, *others in list(groups.values())[:_MOST_REASONS]:
         more = f" (and {len(others)} older, for the same kind of reason)" if others else ""
         reason = _telling(newest)
-        lines += [f"  {framework_words(newest.result)}{more}", f"    {reason.code}: {reason.message}"]
+        whose = f", on {BUILD_INDEX.owner}'s word" * is_vendors_word(newest.result)
+        lines += [f"  {framework_words(newest.result)}{whose}{more}", f"    {reason.code}: {reason.message}"]
     if rest := [option for group in list(groups.values())[_MOST_REASONS:] for option in group]:
         codes = listed(dict.fromkeys(_telling(option).code for option in rest))
         lines.append(f"  {len(rest)} more, for {codes}; --json lists them all.")

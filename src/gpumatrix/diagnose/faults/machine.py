@@ -190,8 +190,8 @@ def _beyond_cudnn(facts: Facts, builds: dict[str, FrameworkFacts], capability: s
 
 
 def _dropped_by_driver(facts: Facts, target: Target, capability: str, gpu: str) -> Iterator[Fault]:
-    last, dropped = hardware.last_driver(capability), hardware.first_driver_without(capability)
-    if target.driver and last and dropped and numbers(target.driver)[0] >= dropped:
+    last = hardware.last_driver(capability)
+    if target.driver and last and hardware.has_dropped(target.driver, capability):
         yield fault(
             "gpu-unsupported",
             f"Driver {target.driver} no longer supports {gpu}.",

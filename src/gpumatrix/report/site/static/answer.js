@@ -75,7 +75,7 @@ async function answerParts(asked, machine) {
       " ",
       cell && element("a", { href: addressOf({ cell: cell.name }) }, "Details"),
     ),
-    newer && newer !== offer.frameworks && element("p", { class: "hint" }, `${newer} is newer, and the builds in it are ruled out. ${reason}`),
+    newer && newer !== offer.frameworks && element("p", { class: "hint" }, `${newer} is newer, but each of its known builds is ruled out. ${reason}`),
     offer.notExamined.length && element("details", { class: "hint" }, element("summary", {}, "Not examined"), element("ul", {}, offer.notExamined.map((gap) => element("li", {}, gap)))),
   ];
 }
