@@ -115,7 +115,7 @@ def test_a_repair_for_older_gpus_names_every_change_to_what_is_published():
 @pytest.mark.parametrize(
     ("options", "status", "words"),
     [
-        (["--gpu", "V100", "--driver", "590"], 1, "Driver 590 has dropped V100. Go back to branch 580"),
+        (["--gpu", "V100", "--driver", "590"], 1, "Driver 590 no longer supports V100. Go back to branch 580"),
         (["--gpu", "RTX 5090", "--cuda", "11.8"], 1, "+cu118 has no code for RTX 5090"),
         (["--gpu", "RTX 5090", "--platform", "windows", "--driver", "572.16"], 0, "Driver 572.16 is too old"),
         (["--gpu", "V100"], 0, "Not examined: PyTorch's own index"),

@@ -56,7 +56,7 @@ def describe(answer: Answer) -> str:
 def _advice(target: Target, advice: Advice) -> list[str]:
     if not advice.offered:
         dropped = [
-            f"Driver {one.driver} has dropped {gpu.name}. Go back to branch {last_driver(capability)}, its last."
+            f"Driver {one.driver} no longer supports {gpu.name}. Go back to branch {last_driver(capability)}, its last."
             for one in target.machines
             for gpu in one.gpus
             if one.driver and has_dropped(one.driver, capability := gpu.compute_capability or "")
