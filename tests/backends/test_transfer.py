@@ -26,6 +26,7 @@ def test_a_saved_image_holds_every_layer_and_runs(project, index):
     runs_with_nothing_but(project, index, "saved")
 
 
+@pytest.mark.slow
 def test_a_pushed_image_runs(project, index, registry):
     project.write(stand_in_row("a"))
     project.run("build", "--push", registry)

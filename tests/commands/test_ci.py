@@ -193,6 +193,7 @@ def test_the_last_results_are_the_branchs_own_or_else_those_on_a_public_site(tmp
     assert found() == "stopped"
 
 
+@pytest.mark.slow
 def test_the_gitlab_pipeline_runs_through_to_junit_and_pages(written, tmp_path):
     pipeline = yaml.safe_load((written.folder / ".gitlab-ci.yml").read_text())
     runner, artifacts = Runner(written, tmp_path / "runner"), tmp_path / "artifacts"

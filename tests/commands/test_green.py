@@ -181,6 +181,7 @@ def test_a_cache_on_a_noexec_mount_is_the_machines_fault(project, index):
 
 @pytest.mark.parametrize("command", [["run", "--backend", "venv"], ["predict"]], ids=lambda command: command[0])
 @pytest.mark.parametrize("gap", ["of a dependency", "for this Python"])
+@pytest.mark.slow
 def test_a_release_that_the_mirror_lacked_is_asked_for_again(project, index, command, gap):
     index.add("six", "1.0")
     index.add("torch", "4.0", ["six>=2"], tag="py3-none-any" if gap == "of a dependency" else "py312-none-any")

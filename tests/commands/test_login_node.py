@@ -13,6 +13,7 @@ def listen(index):
     return asked
 
 
+@pytest.mark.slow
 def test_after_build_a_run_on_a_gpu_node_asks_nothing_of_the_index(mine, index):
     add_torch(index, "7.2.0", "13.0", "9.12", architectures=(80, 120))
     mine.write(stand_in_row("served", "2.0"), {"name": "too-new", "torch": "7.2.0"}, project=".")

@@ -265,7 +265,7 @@ class Lab(RuleBasedStateMachine):
             assert setups <= {repr((seen.name, seen.request, seen.release, seen.machine)) for seen in kept}
 
 
-TestLab = Lab.TestCase
+TestLab = pytest.mark.slow(Lab.TestCase)
 TestLab.settings = settings(max_examples=80, stateful_step_count=30)
 
 

@@ -94,6 +94,7 @@ def test_a_stop_while_checking(project, backend, sent, status):
 
 
 @pytest.mark.docker
+@pytest.mark.slow
 def test_a_killed_container_is_an_error(project, base_image):
     with_one_row_finished(project, "docker", env={"WAIT": "600"})
     process = project.start("run", "--backend", "docker")
@@ -122,6 +123,7 @@ def test_a_hang_ends_at_the_time_limit_and_is_not_reused(project, backend):
 
 
 @pytest.mark.docker
+@pytest.mark.slow
 def test_an_engine_lost_in_mid_run_is_an_error(project, relay):
     with_one_row_finished(project, "docker", env={"WAIT": "600"})
     process = project.start("run", "--backend", "docker")

@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from kit.field import nvidia
 
 import gpumatrix
@@ -34,6 +35,7 @@ def test_no_other_code_spells_a_frameworks_name():
     assert found == ALLOWED
 
 
+@pytest.mark.slow
 def test_a_fourth_framework_needs_its_own_files_and_one_word_in_the_registry(project, field, tmp_path):
     copy = shutil.copytree(PACKAGE, tmp_path / "edited/gpumatrix")
     shutil.copytree(Path(__file__).with_name("fourth"), copy, dirs_exist_ok=True)

@@ -47,6 +47,7 @@ def but_for_times(rows):
     ]
 
 
+@pytest.mark.slow
 def test_three_shards_merged_equal_one_run_and_a_lost_one_shows(project):
     rows = [stand_in_row(name, torch) for name, torch in zip("cab", ("3.0", "1.0", "2.0"), strict=True)]
     project.write(*rows, {"name": "d", "torch": "1.0", "packages": ["torch==2.0"], "expect": "conflict"})

@@ -75,6 +75,7 @@ def test_markup_and_formulas_stay_text_in_the_other_files(hostile):
     assert "[a](" not in outside_fences
 
 
+@pytest.mark.slow
 def test_a_new_atlas_replaces_the_one_that_the_folder_holds_and_other_results_stay(tmp_path):
     left, step, own = (
         result("broken", name="left"),
