@@ -54,6 +54,7 @@ def measure(browser: Browser, site: Path, filters: list[tuple[str, str, str]]) -
     page, loaded = browser.new_page(), []
     page.on("request", lambda request: loaded.append(Path(urlsplit(request.url).path)))
     page.goto((site / "index.html").as_uri(), wait_until="networkidle")
+    page.wait_for_load_state("load")  # an idle network does not mean that the deferred scripts have run
     size = sum(file.stat().st_size for file in loaded if file.is_file())
     page.evaluate("loadData('search').then(() => null)")  # the first search also fetches its texts
     medians = [
