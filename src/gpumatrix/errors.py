@@ -42,6 +42,7 @@ class MachineError(GpumatrixError):
 
     status = ExitStatus.MACHINE
     code = "machine-error"  # of the finding that it becomes
+    withholds_gpu = False  # so that no result from a CPU stands in for the one that was lost
 
 
 class DriverUnusable(MachineError):

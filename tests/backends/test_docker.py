@@ -97,7 +97,7 @@ def test_a_gpu_that_cannot_be_passed_in_is_an_error_that_no_pass_without_one_hid
     project.run("merge", "with", "without.json", "--matrix", "matrix.yaml", "--out", "both", status=3)
 
 
-@pytest.mark.parametrize(("visible", "is_asked"), [(None, True), ("-1", False)])
+@pytest.mark.parametrize(("visible", "is_asked"), [(None, True), ("0", True), ("-1", False)])
 def test_a_container_with_its_hosts_name_and_no_gpu_asks_the_engine(
     base_image, tmp_path, monkeypatch, visible, is_asked
 ):

@@ -153,7 +153,7 @@ def absence(survey: Survey) -> str | None:
     if "nvidia" not in host["on_bus"]:
         held = f"the driver is {owners}, not NVIDIA's" if owners else "no driver"
         return f"The PCI bus has {found}, but {held}. Install NVIDIA's driver, until nvidia-smi lists it."
-    if host["in_container"] and not (nvml and not nvml["error"]):
+    if is_started_without_gpus(survey):
         return (
             f"The machine has {found}, but this container was started without GPUs."
             " Start it with `--gpus all`, or Apptainer's `--nv`."
@@ -164,6 +164,12 @@ def absence(survey: Survey) -> str | None:
             " With no scheduler, the GPU may have failed to start: see `sudo dmesg | grep NVRM`."
         )
     return f"The PCI bus has {found} with NVIDIA's kernel module, but the driver's libraries are not installed."
+
+
+def is_started_without_gpus(survey: Survey) -> bool:
+    """A container sees its machine's PCI bus, but the driver's libraries only if it was given a GPU."""
+    nvml, host = survey["nvml"], survey["host"]
+    return host["in_container"] and "nvidia" in host["on_bus"] and not (nvml and not nvml["error"])
 
 
 def visible_among(uuids: Sequence[str], setting: str | None) -> list[int]:

@@ -62,6 +62,6 @@ def row_of(result: RowResult) -> Row:
     )
 
 
-def error_result(row: Row, lock: Lock | None, error: MachineError) -> RowResult:
+def error_result(row: Row, lock: Lock | None, error: MachineError, *, needs_gpu: bool = False) -> RowResult:
     finding = Finding(code=error.code, message=redact(error.cause), fix=error.next_step)
-    return row_result(row, lock, "error", findings=(finding,))
+    return row_result(row, lock, "error", findings=(finding,)).changed(needs_gpu=needs_gpu or error.withholds_gpu)

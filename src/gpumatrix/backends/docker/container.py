@@ -37,6 +37,8 @@ _KILLED = 137
 class NoGpuSupport(MachineError):
     """The engine can start the container, but not with a GPU."""
 
+    withholds_gpu = True
+
 
 @dataclass(frozen=True)
 class Container:

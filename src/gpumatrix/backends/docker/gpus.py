@@ -8,6 +8,7 @@ from gpumatrix.backends.docker.container import ALL_GPUS, NoGpuSupport, gpu_advi
 from gpumatrix.backends.docker.engine import Engine
 from gpumatrix.backends.hardware import Hardware
 from gpumatrix.conformance.common.facts import Survey
+from gpumatrix.conformance.driver_state import is_started_without_gpus
 from gpumatrix.conformance.machine import Machine
 from gpumatrix.conformance.probe import survey
 from gpumatrix.errors import DriverUnusable, MachineError
@@ -43,17 +44,20 @@ def engine_hardware(engine: Engine, image: Callable[[], str], *pythons: str) -> 
     if "nvidia" not in seen["host"]["on_bus"]:
         return replace(inside, notes=(f"The engine's machine, {engine.host}, gives no GPU.", *inside.notes))
     cause = f"the engine's machine, {engine.host}, has a GPU, but {refusal.cause}"
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+    if _wants_no_gpu():
         return Hardware(notes=(f"Rows run with no GPU: {cause}.",))
     raise NoGpuSupport(cause, f"{gpu_advice(engine)} CUDA_VISIBLE_DEVICES=-1 lets rows run there without it.")
 
 
 def _as_seen_here() -> Hardware | None:
     """None in a container that was given no GPU but has its host's name: the engine may still have one to give."""
-    machine = Machine.of(seen := survey.survey())
-    hardware = Hardware.of(machine)
-    is_shut_out = machine.in_container and not (machine.gpus or seen["nvml"]) and "nvidia" in seen["host"]["on_bus"]
-    return None if is_shut_out and "CUDA_VISIBLE_DEVICES" not in os.environ else hardware
+    hardware = Hardware.of(Machine.of(seen := survey.survey()))
+    is_shut_out = not hardware.devices and is_started_without_gpus(seen)
+    return None if is_shut_out and not _wants_no_gpu() else hardware
+
+
+def _wants_no_gpu() -> bool:
+    return os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
 
 
 def _survey(engine: Engine, image: str, gpus: Sequence[str], pythons: Sequence[str]) -> Survey:

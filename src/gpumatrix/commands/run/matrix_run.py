@@ -7,7 +7,6 @@ from pathlib import Path
 
 from gpumatrix.backends.choose import choose_backend
 from gpumatrix.backends.docker.backend import DockerOptions
-from gpumatrix.backends.docker.container import NoGpuSupport
 from gpumatrix.backends.protocol import Job
 from gpumatrix.commands.lock import ensure_locks
 from gpumatrix.commands.project.snapshot import Snapshot, snapshot_of
@@ -103,9 +102,8 @@ def _prepare(
             )
         builder = Builder(backend, options.docker.indexes, options.max_disk, progress)
     except MachineError as error:
-        needs_gpu = options.require_gpu or isinstance(error, NoGpuSupport)
         for name, job in jobs.items():
-            results[name] = error_result(job.row, job.lock, error).changed(needs_gpu=needs_gpu)
+            results[name] = error_result(job.row, job.lock, error, needs_gpu=options.require_gpu)
         return None
     measurer = Measurer(
         builder,
@@ -146,7 +144,7 @@ def _measure_all(
                 result = measurer.measure(job, log)
             except (MachineError, OSError) as error:
                 cause = machine_error(error) if isinstance(error, OSError) else error
-                result = error_result(job.row, job.lock, cause).changed(needs_gpu=any(measurer.allocations))
+                result = error_result(job.row, job.lock, cause, needs_gpu=any(measurer.allocations))
             log(summary(result))
             return result
 
