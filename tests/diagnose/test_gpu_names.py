@@ -255,8 +255,7 @@ def test_every_instance_type_has_a_known_model():
 
 
 @pytest.mark.parametrize("text", ["9.0", "90", "sm_90a", "SM 90", "9.0a", "9.0+PTX", "compute capability 9.0"])
-def test_a_capability_needs_no_table(monkeypatch, text):
-    monkeypatch.delattr(gpu_names, "_data")
+def test_a_capability_is_read_in_each_spelling(text):
     assert parse_gpu(text).name == "compute capability 9.0"
 
 
@@ -284,3 +283,9 @@ def test_a_gpu_that_comes_only_with_arm_implies_it(name):
 @pytest.mark.parametrize("name", ["H100", "H200", "B200", "B300", "9.0", "T4", "RTX 5090"])
 def test_any_other_gpu_implies_nothing(name):
     assert implied_platform(Target((parse_gpu(name),))) is None
+
+
+def test_a_capability_that_no_listed_gpu_has_says_so():
+    gpu = parse_gpu("12.4")
+    assert (gpu.name, gpu.compute_capability) == ("compute capability 12.4 (of no listed GPU)", "12.4")
+    assert parse_gpu(gpu.name) == gpu

@@ -23,6 +23,7 @@ _GLUED = re.compile(
 # The prefix that a GeForce's bare number stands for.
 _SERIES = {r"[2-5]0[5-9]0[ad]?": "rtx", r"1030|1010": "gt", r"1[06][3-8]0|[6-9][5-8][05]m?": "gtx"}
 _OTHER_MAKERS = re.compile(r"amd|radeon|instinct|mi\d+[ax]?|rx\d*|intel|arc|gaudi\d?|apple|tpu")
+_UNLISTED = " (of no listed GPU)"
 _BRANDS = ("nvidia", "geforce")
 _MOST_WORDS = 8  # in one model's name, however it is spaced
 _GIVE_CAPABILITY = (
@@ -48,14 +49,15 @@ def is_arm_only(gpu: Gpu) -> bool:
 
 
 def _from_capability(typed: str) -> Gpu | None:
-    number = _CAPABILITY.fullmatch(typed.lower())
+    number = _CAPABILITY.fullmatch(typed.lower().removesuffix(_UNLISTED.lower()))
     if not number:
         return None
     capability = f"{int(number[1] or number[2])}.{number[3]}"
-    # Later ones need not be in the table: a new GPU is given this way.
-    if numbers(capability) < (3, 0) and capability not in _data()["models"]:
+    is_listed = capability in _data()["models"]
+    # Later ones need not be in the table: a new GPU is given this way. But so is a CUDA version, by mistake.
+    if numbers(capability) < (3, 0) and not is_listed:
         return None
-    return Gpu(name=f"compute capability {capability}", compute_capability=capability)
+    return Gpu(name=f"compute capability {capability}{_UNLISTED * (not is_listed)}", compute_capability=capability)
 
 
 def _from_instance_type(typed: str) -> Gpu | None:
