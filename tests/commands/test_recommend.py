@@ -96,7 +96,7 @@ def test_a_cuda_inside_a_releases_range_is_offered_as_a_change_to_it(offline, na
 
 
 def test_a_release_as_published_is_preferred_to_a_step_of_its_range(offline):
-    (row,) = offline.rows(*RECOMMEND, "--gpu", "T4", "--torch", "2.8", "--cuda", "12.8", "--count", "1").values()
+    (row,) = offline.rows(*RECOMMEND, "--gpu", "T4", "--torch", "2.8", "--cuda", "12", "--count", "1").values()
     assert (row["repair"], row["install"]) == (None, "pip install torch==2.8.0 numpy")
 
 
@@ -104,6 +104,27 @@ def test_a_release_as_published_is_preferred_to_a_step_of_its_range(offline):
 def test_an_older_cudnn_is_only_for_the_gpus_that_need_it(offline, gpu, changes):
     (row,) = offline.rows(*RECOMMEND, "--gpu", gpu, "--tf", "2.20").values()
     assert [change.partition(":")[0] for change in (row["repair"] or {}).get("changes", ())] == changes
+
+
+@pytest.mark.parametrize("asked", [["2.8.0+cu126"], ["2.8", "--cuda", "12.6"]])
+def test_a_build_made_for_a_cuda_is_preferred_to_a_step_of_a_range(offline, asked):
+    first, *_ = offline.rows(*RECOMMEND, "--gpu", "T4", "--torch", *asked).values()
+    assert "torch==2.8.0+cu126" in first["install"]
+
+
+def test_a_build_that_does_not_exist_is_not_answered_with_a_step(offline):
+    assert "Install" not in offline.run(*RECOMMEND, "--gpu", "T4", "--torch", "2.8.0+cu123", status=1).stdout
+
+
+def test_a_step_that_works_nowhere_is_not_blamed_on_the_driver(offline):
+    said = offline.run(*RECOMMEND, "--gpu", "T4", "--driver", "470", "--tf", "2.22", "--cuda", "11.8", status=1).stdout
+    assert ("library-not-found" in said, "driver-too-old" in said) == (True, False)
+
+
+def test_the_stack_that_a_newer_driver_allows_is_the_one_then_offered(offline):
+    asked = (*RECOMMEND, "--gpu", "T4", "--tf", "2.21")
+    before = json.loads(offline.run(*asked, "--driver", "470", "--json", status=1).stdout)
+    assert [before["answers"][0]["upgrade"]["row"]] == list(offline.rows(*asked, "--driver", "550"))
 
 
 def test_a_repair_for_older_gpus_names_every_change_to_what_is_published():
@@ -124,6 +145,20 @@ def test_a_repair_for_older_gpus_names_every_change_to_what_is_published():
 )
 def test_what_stands_in_the_way_is_named(offline, options, status, words):
     assert words in offline.run(*RECOMMEND, "--torch", "latest", *options, status=status).stdout
+
+
+def test_a_framework_with_no_release_within_the_limits_is_not_left_out_in_silence(offline):
+    done = offline.run(*RECOMMEND, "--python", "3.9")
+    assert "torch alone" in done.stdout
+    assert [line for line in done.stderr.splitlines() if "has no" in line] == [
+        "The atlas has no JAX within these limits."
+    ]
+
+
+def test_a_conflict_is_not_said_to_be_measured(offline):
+    done = offline.run(*RECOMMEND, "--torch", "2.16", "--tf", "2.14", "--json", status=1)
+    (refusal,) = json.loads(done.stdout)["ruled_out"]
+    assert (refusal["findings"][0]["code"], refusal["basis"]) == ("pin-conflict", "wheels")
 
 
 def test_the_newest_comes_first_and_a_measured_fault_withdraws_a_prediction(offline):

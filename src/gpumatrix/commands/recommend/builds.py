@@ -33,7 +33,9 @@ class OtherBuilds:
 
     def beside(self, known: Sequence[RowResult], partners: Sequence[RowResult]) -> list[RowResult]:
         """`known` are rows with that framework, whatever their CUDA. Each of `partners` is to be in the same row."""
-        serving = (one for one in known if is_within(one, self._limits) and option_on(one, self._target).works)
+        # A build made for a CUDA is better than a step of a range, which only tolerates it.
+        rivals = (one for one in known if not one.swept and is_within(one, self._limits))
+        serving = (one for one in rivals if option_on(one, self._target).works)
         to_beat = max((newness(result)[0] for result in serving), default=())
         if known and to_beat == max(newness(result)[0] for result in known):
             return []

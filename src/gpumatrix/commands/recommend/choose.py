@@ -173,7 +173,7 @@ def advice_for(
 
 
 def _closeness(option: Option) -> int:
-    """What stops the row that comes closest to working says the most. A vendor's word counts where a driver does."""
+    """Which refusal of the same versions to show; the highest is the one that the least would mend."""
     if is_vendors_word(option.result):
         return 2 if all(obstacle.code == "driver-too-old" for obstacle in option.obstacles) else 0
     return 3 if option.result.verdict in WORKING else 1

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from gpumatrix.commands.recommend.choose import is_candidate, newness
+from gpumatrix.commands.recommend.choose import OWN_PYTHON, is_candidate, newness, preference
 from gpumatrix.diagnose import hardware, serving
 from gpumatrix.diagnose.faults import machine
 from gpumatrix.diagnose.hardware import Target
@@ -55,7 +55,8 @@ def upgrade_for(results: Sequence[RowResult], target: Target) -> Upgrade | None:
 def _distinct(results: Sequence[RowResult]) -> list[RowResult]:
     """Newest first, and only the newest of those that are built alike."""
     found: dict[str, RowResult] = {}
-    working = (result for result in results if is_candidate(result) and result.builds)
+    working = [result for result in results if is_candidate(result) and result.builds]
+    working.sort(key=lambda one: preference(one, OWN_PYTHON))
     for result in sorted(working, key=lambda one: (newness(one), not is_vendors_word(one)), reverse=True):
         found.setdefault(repr([build.changed(version=None) for build in result.all_builds.values()]), result)
     return list(found.values())

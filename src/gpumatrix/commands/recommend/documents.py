@@ -14,7 +14,7 @@ from gpumatrix.report.cells import framework_words
 from gpumatrix.report.commands import install_command
 from gpumatrix.report.formats.files import NotInstallable
 from gpumatrix.results.vendor import is_vendors_word
-from gpumatrix.results.verdicts import PREDICTED
+from gpumatrix.results.verdicts import MEASURED
 from gpumatrix.system.processes import Say
 
 
@@ -88,9 +88,8 @@ def _answer(answer: Answer) -> dict[str, Any]:
 
 
 def _basis(option: Option) -> str:
-    return (
-        "vendor" if is_vendors_word(option.result) else "wheels" if option.result.verdict in PREDICTED else "measured"
-    )
+    """A conflict is read off the wheels' metadata: nothing was installed."""
+    return "vendor" if is_vendors_word(option.result) else "measured" if option.result.verdict in MEASURED else "wheels"
 
 
 def _machines(target: Target) -> list[dict[str, Any]]:

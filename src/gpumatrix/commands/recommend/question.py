@@ -16,6 +16,7 @@ from gpumatrix.commands.recommend.companions import frameworks_needed, with_comp
 from gpumatrix.commands.recommend.division import Upgrade, divided, upgrade_for
 from gpumatrix.commands.recommend.edition import Edition
 from gpumatrix.commands.recommend.ranking import is_offered
+from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.conformance.machine import Machine
 from gpumatrix.conformance.probe.survey import survey
 from gpumatrix.diagnose.faults.driver import stored_gpu
@@ -65,7 +66,9 @@ class Question:
         limits = self._limits()
         others = (*contributed(), *read_all(self.own_results).rows)
         own = Results(rows=tuple(one for one in others if one.on == self.platform and is_offered(one)))
-        steps = [self.edition.on_other_cudas()] if "cuda" in limits and self.platform == LINUX else []
+        # A build that is named, such as +cu126, is not answered with another on that build's CUDA.
+        wants_steps = "cuda" in limits and not self._build and self.platform == LINUX
+        steps = [self.edition.on_other_cudas()] if wants_steps else []
         known = merge_results([*self.edition.results, *steps, own]).rows
         kinds = by_kind(known, self.target, limits)
         named = tuple(name for name in FRAMEWORKS if name in limits)
@@ -76,12 +79,19 @@ class Question:
             builds = OtherBuilds(self.target, self.platform, limits, search, self.progress.say)
             kinds = {kind: [*kinds.pop(kind, ()), *self._other_builds(builds, kind, known, limits)], **kinds}
             gaps[kind] = builds.not_examined or (UNREAD,) * (self.is_offline and self.platform != LINUX)
+        if not named and any(kinds.values()):
+            for name in (name for name in FRAMEWORKS if not kinds.get((name,))):
+                self.progress.say(f"The atlas has no {TITLES[name]} within these limits.")
         return [self._answer(kind, results, gaps.get(kind, ())) for kind, results in kinds.items() if results]
+
+    @property
+    def _build(self) -> str:
+        return str(version_options(self.typed).get(WITH_BUILDS, "")).partition("+")[2]
 
     def _limits(self) -> Limits:
         limits = version_options(self.typed)
-        version, _, build = str(limits.get(WITH_BUILDS, "")).partition("+")
-        if build:
+        if build := self._build:
+            version = str(limits[WITH_BUILDS]).removesuffix(f"+{build}")
             limits |= {WITH_BUILDS: version, "cuda": limits.get("cuda", cuda_of_build(build))}
         if self.companions:
             needed = frameworks_needed(self.companions, self._predictor, self.platform)

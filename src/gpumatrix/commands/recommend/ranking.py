@@ -16,7 +16,7 @@ from gpumatrix.results.rows import frameworks_of
 
 
 def is_offered(result: RowResult) -> bool:
-    """An environment that is not as published is nothing to install. A step of a range is, only for its CUDA."""
+    """Not a kit's altered environment, which no command installs, nor a step of a range, which only --cuda asks for."""
     return not result.name.endswith(AS_INSTALLED) and not result.swept
 
 

@@ -136,5 +136,7 @@ def _kind(finding: Finding) -> str:
 
 
 def _telling(option: Option) -> Finding:
-    """Where the machine rules a row out, its other faults do not matter."""
+    """Where the machine rules a row out, its other faults do not matter, unless they are of the CUDA asked for."""
+    if option.result.swept and option.result.findings:
+        return option.result.findings[0]
     return next((finding for finding in option.obstacles if finding.code in MACHINE_CODES), option.obstacles[0])
