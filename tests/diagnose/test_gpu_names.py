@@ -289,3 +289,9 @@ def test_a_capability_that_no_listed_gpu_has_says_so():
     gpu = parse_gpu("12.4")
     assert (gpu.name, gpu.compute_capability) == ("compute capability 12.4 (of no listed GPU)", "12.4")
     assert parse_gpu(gpu.name) == gpu
+
+
+@pytest.mark.parametrize("text", ["1080,5090", "5090 1080", "3090 and 1080 Ti", "V100, 5090", "RTX 4090 24GB + 2080"])
+def test_a_second_bare_number_is_not_dropped(text):
+    with pytest.raises(InputError, match="names GPUs of different compute capabilities"):
+        parse_gpu(text)

@@ -162,10 +162,16 @@ def _words(name: str) -> list[str]:
 
 
 def _with_series(words: list[str]) -> list[str]:
-    """A bare "4090" is as common as "RTX 4090"."""
-    at = next((at for at, word in enumerate(words) if not re.fullmatch(r"nvidia|geforce|\d*x|\d", word)), None)
-    series = None if at is None else _look_up(_SERIES, words[at])
-    return [*words[:at], series, *words[at:]] if series else words
+    """A bare "4090" is as common as "RTX 4090". It counts at the start, or after another GPU's name."""
+    named: list[str] = []
+    is_first = True
+    for word in words:
+        series = _look_up(_SERIES, word)
+        if series and (is_first or (_keys_in(named[-_MOST_WORDS:]) and named[-1] not in _SERIES.values())):
+            named.append(series)
+        named.append(word)
+        is_first &= bool(re.fullmatch(r"nvidia|geforce|\d*x|\d", word))
+    return named
 
 
 def _key(words: list[str]) -> str:
