@@ -121,6 +121,12 @@ def test_a_step_that_works_nowhere_is_not_blamed_on_the_driver(offline):
     assert ("library-not-found" in said, "driver-too-old" in said) == (True, False)
 
 
+@pytest.mark.parametrize(("name", "is_futile"), [("jax", True), ("torch", False)])
+def test_an_older_driver_is_not_advised_in_vain(offline, name, is_futile):
+    said = offline.run(*RECOMMEND, "--gpu", "K80", "--driver", "550", f"--{name}", "latest", status=1).stdout
+    assert ("Go back to branch 470" in said, "has no code for K80" in said) == (True, is_futile)
+
+
 def test_the_stack_that_a_newer_driver_allows_is_the_one_then_offered(offline):
     asked = (*RECOMMEND, "--gpu", "T4", "--tf", "2.21")
     before = json.loads(offline.run(*asked, "--driver", "470", "--json", status=1).stdout)

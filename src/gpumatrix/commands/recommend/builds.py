@@ -19,7 +19,7 @@ from gpumatrix.results import vendor
 from gpumatrix.results.rows import frameworks_of, version_of
 from gpumatrix.system.processes import Say
 
-UNREAD = f"{BUILD_INDEX.owner}'s own index, which may have builds of later releases"
+UNREAD = f"{BUILD_INDEX.owner}'s own index, which may have more builds"
 
 
 class OtherBuilds:

@@ -9,7 +9,7 @@ from itertools import islice
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.diagnose import serving
 from gpumatrix.diagnose.faults import machine
-from gpumatrix.diagnose.hardware import Target
+from gpumatrix.diagnose.hardware import Target, has_dropped, last_driver
 from gpumatrix.diagnose.stack import facts_of_builds
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.matrix.ranges import VersionRange
@@ -65,6 +65,7 @@ class Advice:
     kind: Kind
     offered: tuple[Option, ...]  # the answer, and then the alternatives
     refused: tuple[Option, ...]  # those newer than all that are offered, newest first
+    on_last_driver: "Advice | None" = None  # where a driver has dropped the GPU
 
 
 Examine = Callable[[Option], Option | None]  # a closer look, which may change an option or withdraw it
@@ -169,7 +170,27 @@ def advice_for(
         is_newer = not newest or option.newness > newest[0].newness
         if is_newer and (option.versions not in refused or _closeness(option) > _closeness(refused[option.versions])):
             refused[option.versions] = option
-    return Advice(kind, tuple(sorted(chosen, key=lambda one: one.newness, reverse=True)), tuple(refused.values()))
+    offered = tuple(sorted(chosen, key=lambda one: one.newness, reverse=True))
+    back = _gone_back(target)
+    return Advice(kind, offered, tuple(refused.values()), advice_for(kind, results, back, 1) if back else None)
+
+
+def drops(one: Target) -> dict[str, str]:
+    """The last driver branch for each of a machine's GPUs that its driver no longer supports."""
+    capabilities = {gpu.name: gpu.compute_capability or "" for gpu in one.gpus}
+    return {
+        name: last_driver(capability) or ""
+        for name, capability in capabilities.items()
+        if one.driver and has_dropped(one.driver, capability)
+    }
+
+
+def _gone_back(target: Target) -> Target | None:
+    if not any(map(drops, target.machines)):
+        return None
+    return Target.of_all(
+        [replace(one, driver=min(drops(one).values()), cuda=None) if drops(one) else one for one in target.machines]
+    )
 
 
 def _closeness(option: Option) -> int:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from gpumatrix.commands.recommend.choose import Advice, Option
+from gpumatrix.commands.recommend.choose import Advice, Option, drops
 from gpumatrix.commands.recommend.question import Answer
 from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.diagnose.faults.fault import listed
 from gpumatrix.diagnose.gpu_names import is_arm_only
-from gpumatrix.diagnose.hardware import Target, has_dropped, last_driver
+from gpumatrix.diagnose.hardware import Target, last_driver
 from gpumatrix.diagnose.serving import gpu_support, oldest_driver
 from gpumatrix.frameworks import BUILD_INDEX, WITH_BUILDS
 from gpumatrix.model.finding import MACHINE_CODES, Finding
@@ -55,16 +55,7 @@ def describe(answer: Answer) -> str:
 
 def _advice(target: Target, advice: Advice) -> list[str]:
     if not advice.offered:
-        dropped = [
-            f"Driver {one.driver} no longer supports {gpu.name}. Go back to branch {last_driver(capability)}, its last."
-            for one in target.machines
-            for gpu in one.gpus
-            if one.driver and has_dropped(one.driver, capability := gpu.compute_capability or "")
-        ]
-        return [
-            "Nothing known works here.",
-            *(dropped or ["Ruled out:"] * bool(advice.refused) + _refusals(advice.refused)),
-        ]
+        return ["Nothing known works here.", *_why_not(target, advice)]
     first, *others = advice.offered
     lines = [f"Install {stack_title(first.result)}:", *_indented(_how(first, target))]
     lines.append(f"  Evidence: {evidence_words(first.result)}.")
@@ -80,6 +71,17 @@ def _advice(target: Target, advice: Advice) -> list[str]:
         lines.append(f"  {stack_title(option.result)}: {evidence_words(option.result)}")
         lines += _indented(_indented(_how(option, target)))
     return lines
+
+
+def _why_not(target: Target, advice: Advice) -> list[str]:
+    if not (then := advice.on_last_driver):
+        return ["Ruled out:"] * bool(advice.refused) + _refusals(advice.refused)
+    lines = [
+        f"Driver {one.driver} no longer supports {gpu}. Go back to branch {last}, its last."
+        for one in target.machines
+        for gpu, last in drops(one).items()
+    ]
+    return lines if then.offered else [*lines, "Even then, these are ruled out:", *_refusals(then.refused)]
 
 
 def _how(option: Option, target: Target) -> list[str]:
