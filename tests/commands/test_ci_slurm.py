@@ -36,13 +36,16 @@ def test_every_job_gets_the_account_qos_and_time_and_only_the_shards_get_gpus(cl
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     shared = ["-A", "other", "--qos=low", "--hold", "--comment", "two $words"]
-    gpus = ["--gres", "gpu:h100:1", "-G1", "--gpus-per-node=1", "--mem-per-gpu", "9G"]
+    gpus = ["--gres", "gpu:h100:1", "-G1", "--gpus-per-node=1", "--mem-per-gpu", "9G", "-C", "a100"]
     env = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "SBATCH_GRES": "gpu:1"}
     subprocess.run([tmp_path / "slurm/submit.sh", *gpus, *shared, "--", "-p", "cpu"], env=env, check=True)
     shard, merge = ((tmp_path / f"slurm/{name}.sbatch.given").read_text().splitlines() for name in ("shard", "merge"))
     assert shard == ["--array=1,2", "--parsable", *gpus, *shared, "slurm/shard.sbatch", "gres:gpu:1"]
     assert merge == ["--parsable", *shared, "-p", "cpu", "--dependency=afterany:7", "slurm/merge.sbatch", "gres:"]
     assert "build --matrix matrix.yaml --backend apptainer" in (tmp_path / "calls").read_text()
+
+    subprocess.run([tmp_path / "slurm/submit.sh", "-C", "a100", "--", "--time=5"], env=env, check=True)
+    assert (tmp_path / "slurm/merge.sbatch.given").read_text().splitlines()[1:4] == ["-C", "a100", "--time=5"]
 
     (tmp_path / "slurm/shard.sbatch.given").unlink()
     (tmp_path / "gpumatrix").write_text(f'#!/bin/sh\n[ "$1" != build ] || exit 3\n{GPUMATRIX}\n')
