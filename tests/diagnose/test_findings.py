@@ -462,3 +462,10 @@ def test_a_rows_finding_says_what_to_put_in_the_row_and_holds_no_local_path(env,
     found = env.examine(is_row=True)
     assert entry in found.findings[0].fix
     assert env.root.name not in repr((found.findings, found.checks))
+
+
+def test_a_library_that_is_built_for_another_cuda_major_is_remarked_on(env):
+    assert not any("built for another" in note for note in env.examine().notes)
+    env.uninstall("nvidia-cudnn-cu12")
+    env.install("nvidia-cudnn-cu13")
+    assert any("loads nvidia-cudnn-cu13, built for another" in note for note in env.examine().notes)

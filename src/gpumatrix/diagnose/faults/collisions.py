@@ -1,5 +1,7 @@
 """Wheels that have overwritten each other's files."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 
 from gpumatrix.conformance.common.facts import Collision, Expected, Facts
@@ -17,6 +19,7 @@ from gpumatrix.model.fix import (
     Uninstall,
 )
 from gpumatrix.model.row import NEVER
+from gpumatrix.model.versions import major
 
 
 def colliding_wheels(facts: Facts) -> set[str]:
@@ -61,6 +64,21 @@ def remarks(facts: Facts, expected: Expected) -> Iterator[str]:
             else "was not tried"
         )
         yield f"{_shared_paths(facts, collision)}, and {line} {ending}."
+    yield from _of_another_major(facts)
+
+
+def _of_another_major(facts: Facts) -> Iterator[str]:
+    """As after the fix for a collision of two CUDA majors' wheels, which leaves one for both frameworks."""
+    families = Counter(map(wheel_family, facts["wheels"]))
+    alone = {wheel for wheel in facts["wheels"] if (family := wheel_family(wheel)) and families[family] == 1}
+    for name, found in facts["frameworks"].items():
+        own = major(found["cuda"] or "")
+        wheels = sorted(alone.intersection(library["wheel"] for library in found["loaded"]))
+        if foreign := [wheel for wheel in wheels if own and re.search(rf"-cu(?!{own}$)\d+$", wheel)]:
+            yield (
+                f"{titled(facts, name)} is built for CUDA {own}, and loads {listed(foreign)}, built for another."
+                " Only a GPU can show whether that works."
+            )
 
 
 def _by_cause(collisions: list[Collision]) -> list[list[Collision]]:
