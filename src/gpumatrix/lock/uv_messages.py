@@ -15,19 +15,27 @@ _NOT_CACHED = re.compile(r"downloaded|cache|network|only \S+ (?:is|are) availabl
 
 _ABSENCE = re.compile(r"no (?:usable )?wheels?\b|no versions?\b|no \S+ build|no build|(?:is|are) available|not found")
 
+_NO_SUCH_WHEEL = (
+    "The index has no wheel of that version for your Python and system."
+    " A build such as +cu126 is only on its vendor's own index, which --extra-index-url names."
+)
 # With pip's and Poetry's words for the same.
-MESSAGES = tuple(
-    Message("pin-conflict", text, None)
-    for text in (
-        "No solution found when resolving",
-        "ResolutionImpossible",
-        "The conflict is caused by",
-        "package versions have conflicting dependencies",
-        "but you have…which is incompatible",
-        "version solving failed",
-        "Could not find a version that satisfies the requirement",
-        "No matching distribution found for",
-    )
+MESSAGES = (
+    *(
+        Message("pin-conflict", text, None)
+        for text in (
+            "No solution found when resolving",
+            "ResolutionImpossible",
+            "The conflict is caused by",
+            "package versions have conflicting dependencies",
+            "but you have…which is incompatible",
+            "version solving failed",
+        )
+    ),
+    *(
+        Message("pin-conflict", text, None, _NO_SUCH_WHEEL)
+        for text in ("Could not find a version that satisfies the requirement", "No matching distribution found for")
+    ),
 )
 
 

@@ -54,8 +54,13 @@ _ZLIB, _FIRST_WITHOUT_ZLIB = "zlibwapi.dll", "8.9.4"
 
 MESSAGES = (
     Message("library-not-found", "Cannot dlopen some GPU libraries", "tensorflow/lib*.so.2"),
-    # Despite its words, TensorFlow logs this where the CUDA runtime does not load.
-    Message("library-not-found", "Could not find cuda drivers on your machine", "tensorflow/lib*.so.2", is_vague=True),
+    Message(
+        "library-not-found",
+        "Could not find cuda drivers on your machine",
+        "tensorflow/lib*.so.2",
+        "Despite its words, TensorFlow logs this where the CUDA runtime library does not load.",
+        is_vague=True,
+    ),
     Message("library-not-found", "Could not load dynamic library", "tensorflow/lib*.so.2"),
     Message(
         "library-not-found",
