@@ -42,7 +42,7 @@ def _python(text: str, node: Text) -> str:
         if match[2]:
             raise node.error(
                 "a row names Python's minor version, and its base image decides the patch release",
-                f"Write `python: 3.{match[1]}`.",
+                f"Write 3.{match[1]} in its place.",
             )
         return f"3.{int(match[1])}"
     raise node.error(
