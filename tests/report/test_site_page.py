@@ -34,6 +34,12 @@ def square(page, down, across):
     return row.locator("td").nth(column).locator("a")
 
 
+def test_of_the_repairs_for_an_older_gpu_a_square_shows_the_one_that_was_built(visit, atlas_site):
+    page = visit(atlas_site)
+    page.get_by_label("My GPU is").select_option("V100")
+    expect(square(page, "none", "2.22.1")).to_have_text("✚")
+
+
 def test_a_gpu_narrows_the_grid_and_the_address_shares_the_view(visit, atlas_site):
     page = visit(atlas_site)
     expect(square(page, "2.16.0", "none")).to_have_text("✔")

@@ -138,8 +138,9 @@ def standing_of(result: RowResult) -> Standing:
 
 
 def best(cells: Iterable[Cell]) -> Cell:
+    """Among repairs for older GPUs, which share a rank, their own standing decides. grid.js does the same."""
     order = list(STANDINGS)
-    return min(cells, key=lambda cell: max(order.index(cell.standing.key), cell.best_rank))
+    return min(cells, key=lambda cell: max(own := order.index(cell.standing.key), cell.best_rank + own / 100))
 
 
 def cells_of(results: Sequence[RowResult]) -> list[Cell]:

@@ -33,7 +33,7 @@ async function whyNot({ number, reach }, machine) {
 // The driver is the easiest thing to change, so it is named wherever another would do.
 async function obstacle(options, machine) {
   const withCode = options.filter(({ reach }) => !reach[machine.capability][0]);
-  if (!withCode.length) return (await whyNot(options[0], machine)).join(" is the newest, and is ruled out. ");
+  if (!withCode.length) return (await whyNot(options[0], machine)).join(" is the newest known with CUDA for that system, and is ruled out. ");
   const [last, firstWithout] = index.lastDrivers[machine.capability] ?? [];
   if (last && parseInt(machine.driver) >= firstWithout) return `Your driver has dropped this GPU. Go back to branch ${last}, its last.`;
   const [oldest] = withCode.map(({ reach }) => reach[machine.capability][1]).sort((one, other) => parseFloat(one) - parseFloat(other));

@@ -100,7 +100,7 @@ class Grid {
       for (const cell of square.cells) {
         const own = shown.has(cell) && (its === machine ? shown.get(cell) : standingOn(cell, its));
         // By GPU, a row that serves others says more than one that fails everywhere.
-        const rank = own && (its !== machine && own === standings.refused ? standings.vendor.rank + 0.5 : Math.max(own.rank, cell.bestRank));
+        const rank = own && (its !== machine && own === standings.refused ? standings.vendor.rank + 0.5 : Math.max(own.rank, cell.bestRank + own.rank / 100));
         if (own && (square.standing === ABSENT || rank < square.rank)) Object.assign(square, { standing: own, best: cell, rank });
       }
       if (square.standing === square.drawn) continue;
