@@ -6,14 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from gpumatrix.diagnose.faults.message import GAP
+from gpumatrix.diagnose.faults.message import GAP, NO_FAULT
 from gpumatrix.model.finding import FINDING_CODES
 from gpumatrix.report.site.search import all_messages
 
 
 def test_each_has_a_code_and_comes_once():
     messages = all_messages()
-    assert {message.code for message in messages} <= FINDING_CODES.keys()
+    assert {message.code for message in messages} <= {*FINDING_CODES, NO_FAULT}
     assert len({message.text for message in messages}) == len(messages)
 
 

@@ -171,6 +171,23 @@ def test_a_pasted_text_leads_to_its_causes_or_says_that_it_has_none(shared_page,
     assert "q=" not in shared_page.url
 
 
+def test_a_line_that_only_looks_like_an_error_is_told_apart_and_hides_no_cause(shared_page):
+    noise = "E cuda_dnn.cc:9261] Unable to register cuDNN factory: Attempting to register factory for plugin cuDNN\n"
+    for text, causes in ((noise, 0), (noise + "Cannot dlopen some GPU libraries.", 1)):
+        shared_page.get_by_label("I got this error").fill(text)
+        shared_page.evaluate("showing")
+        assert shared_page.inner_text("#found").count("is no fault") == 1
+        assert shared_page.locator("#found [data-code]").count() == causes
+
+
+def test_a_question_with_no_answer_links_to_the_release_that_says_why(visit, atlas_site):
+    page = visit(atlas_site)
+    page.get_by_label("My GPU is").select_option("GH200")
+    page.get_by_label("I want").select_option("tensorflow")
+    page.locator("#answer").get_by_role("link", name="TensorFlow").click()
+    expect(page.locator("main")).to_contain_text("cpu-only-build")
+
+
 def test_a_cause_that_only_other_grids_show_leaves_this_one_whole(shared_page):
     shared_page.get_by_label("I got this error").fill("ImportError: libcudnn.so.8: cannot open shared object file")
     shared_page.evaluate("showing")

@@ -13,7 +13,7 @@ from gpumatrix.diagnose.faults.collisions import colliding_families, colliding_w
 from gpumatrix.diagnose.faults.damage import damaged
 from gpumatrix.diagnose.faults.fault import Fault, fault, listed, on_gpu, titled
 from gpumatrix.diagnose.faults.fixes import install_package, move_out, reinstall
-from gpumatrix.diagnose.faults.message import Message
+from gpumatrix.diagnose.faults.message import NO_FAULT, Message
 from gpumatrix.diagnose.faults.symbols import framework_fault
 from gpumatrix.diagnose.requirements import cuda_needs, is_met, needs_of, pinned
 from gpumatrix.model.fix import (
@@ -29,7 +29,18 @@ _DAMAGED = re.compile(
     r"(?:invalid ELF header|file too short|ELF load command|cannot read file|is not a valid DLL)"
 )
 
-MESSAGES = tuple(Message("import-crash", text, None, is_vague=True) for text in ("Segmentation fault", "core dumped"))
+MESSAGES = (
+    *(Message("import-crash", text, None, is_vague=True) for text in ("Segmentation fault", "core dumped")),
+    *(
+        Message(NO_FAULT, text, None, f"Some releases of TensorFlow log this {when}.")
+        for text, when in (
+            ("Unable to register cu…factory", "at each import, also where all their libraries load"),
+            ("Attempting to register factory for plugin", "at each import, also where all their libraries load"),
+            ("computation placer already registered", "at each import, also where all their libraries load"),
+            ("Could not find TensorRT", "without TensorRT, which only their TF-TRT converter needs"),
+        )
+    ),
+)
 
 
 def absent(facts: Facts, expected: Expected) -> Iterator[Fault]:

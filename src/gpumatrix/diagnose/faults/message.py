@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 GAP = "…"
+NO_FAULT = "no-fault"  # in place of a finding's code, for a line that only looks like an error
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from gpumatrix.diagnose import faults
-from gpumatrix.diagnose.faults.message import GAP, Message
+from gpumatrix.diagnose.faults.message import GAP, NO_FAULT, Message
 from gpumatrix.lock import uv_messages
 from gpumatrix.model.finding import FINDING_CODES
 from gpumatrix.model.result import RowResult
@@ -30,6 +30,7 @@ def search_data(cells: Sequence[Cell], failed_checks: FailedChecks) -> dict[str,
     return {
         "meanings": FINDING_CODES,
         "messages": [[one.code, one.text.split(GAP), one.advice, one.is_vague] for one in all_messages()],
+        "noFault": NO_FAULT,
         "texts": [[*text, numbers] for text, numbers in shown_by.items()],
     }
 

@@ -42,8 +42,10 @@ async function obstacle(options, machine) {
 
 async function noAnswer(asked, machine, options) {
   const none = `These results have no such stack with CUDA for that system${asked.python && ` on Python ${asked.python}`}. It fails there or was not examined, and the pages of its releases say which.`;
+  const newest = asked.want.split("+").map((name) => document.querySelector(`.pages a[href^="releases/${name}-"]`)).filter(Boolean);
+  const pages = newest.flatMap((link) => [" ", element("a", { href: link.href }, `${link.parentElement.firstChild.textContent} ${link.textContent}`)]);
   const wsl = asked.system.startsWith("windows") && element("p", {}, "WSL2 runs the builds for Linux: choose that as your system.");
-  return [element("h3", {}, "Nothing known serves this machine"), element("p", {}, options.length ? await obstacle(options, machine) : none), wsl];
+  return [element("h3", {}, "Nothing known serves this machine"), element("p", {}, options.length ? await obstacle(options, machine) : [none, ...pages]), wsl];
 }
 
 async function answerParts(asked, machine) {

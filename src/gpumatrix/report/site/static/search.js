@@ -24,6 +24,10 @@ function hasInOrder(text, parts) {
   return false;
 }
 
+function hasSign(text, { parts }) {
+  return hasInOrder(text, parts) || (text.length > 12 && parts.some((part) => part.includes(text)));
+}
+
 async function searchData() {
   const data = await loadData("search");
   data.signs ??= data.messages.map(([code, parts, advice, isVague]) => ({ code, advice, isVague, parts: parts.map(plain), text: parts.join(" … ") }));
@@ -46,11 +50,10 @@ async function causesOf(query) {
   const add = (code, weight, because, advice) => {
     if (weight > (causes.get(code)?.weight ?? 0)) causes.set(code, { code, weight, because, advice, meaning: data.meanings[code] });
   };
-  for (const sign of data.signs) {
-    const isPart = text.length > 12 && sign.parts.some((part) => part.includes(text));
+  for (const sign of data.signs.filter((one) => one.code !== data.noFault && hasSign(text, one))) {
     // A longer message is the more particular, and one with advice of its own more so than its code's.
     const weight = (sign.isVague ? 1 : sign.advice ? 3 : 2) + sign.text.length / 1000;
-    if (isPart || hasInOrder(text, sign.parts)) add(sign.code, weight, sign.text, sign.advice);
+    add(sign.code, weight, sign.text, sign.advice);
   }
   for (const entry of data.entries) {
     for (const [line, asPrinted] of entry.printed) if (generalText.includes(line)) add(entry.code, 2, asPrinted);
@@ -75,6 +78,13 @@ async function causesOf(query) {
   return [...causes.values()].sort((one, other) => other.weight - one.weight || other.entries.length - one.entries.length);
 }
 
+// Why some of a text's lines are no cause, though they look like errors.
+async function harmlessIn(query) {
+  const [data, text] = [await searchData(), plain(query.slice(-LONGEST_QUERY))];
+  const signs = data.signs.filter((sign) => sign.code === data.noFault && hasSign(text, sign));
+  return signs.filter((sign) => sign === signs.find(({ advice }) => advice === sign.advice));
+}
+
 function causeItem({ code, meaning, because, advice, entries, isSame }) {
   const findings = entries.slice(0, MOST_FINDINGS).map(({ message, numbers }) => {
     const more = numbers.length > 1 ? ` and ${numbers.length - 1} more` : "";
@@ -95,10 +105,11 @@ function causeItem({ code, meaning, because, advice, entries, isSame }) {
   );
 }
 
-function showCauses(section, causes) {
+function showCauses(section, causes, harmless) {
   section.replaceChildren(
     element("h3", {}, causes.length > 1 ? "Causes, likeliest first" : causes.length ? "The likely cause" : "Nothing matches"),
     causes.length ? element("ol", {}, causes.map(causeItem)) : element("p", {}, "No known cause prints that."),
+    ...harmless.map(({ text, advice }) => element("p", {}, element("q", {}, text), ` is no fault. ${advice}`)),
     element("p", {}, "To start afresh, choose your GPU above. To mend the environment that you have, ", element("code", {}, "gpumatrix doctor"), " examines it and prints the fix."),
   );
 }

@@ -48,6 +48,7 @@ async function show() {
   const asked = Object.fromEntries(["system", "want", "python", "tool"].map((name) => [name, form.elements[name].value]));
   const query = form.q.value.trim();
   const [causes] = await Promise.all([query ? causesOf(query) : null, showAnswer(document.getElementById("answer"), asked, machine)]);
+  const harmless = causes && (await harmlessIn(query));
   if (mine !== turn) return;
 
   grid.layOut(form.elements.rows.value, form.elements.columns.value);
@@ -67,7 +68,7 @@ async function show() {
   grid.paint(shown, judged);
   for (const button of pairButtons) button.setAttribute("aria-pressed", button.dataset.rows === grid.down && button.dataset.columns === grid.across);
   found.hidden = !causes;
-  if (causes) showCauses(found, causes);
+  if (causes) showCauses(found, causes, harmless);
   showBeside(shown, judged, isCovered);
 
   const open = cells.find((cell) => cell.name === currentView().cell);
