@@ -22,8 +22,8 @@ def installed(env):
     return {path.name.removesuffix(".dist-info") for path in env.site.glob("*.dist-info")}
 
 
-def mend(env, *options):
-    """What the fixes installed."""
+def apply_fixes(env, *options):
+    """Run each printed fix, assert that no finding remains, and return what the fixes installed."""
     before = installed(env)
     found = findings(env, *options)
     assert found
@@ -38,7 +38,7 @@ def mend(env, *options):
 def test_the_nearest_release_that_links_is_found_on_either_side(env, shop, start, nearest):
     for version in ("1.0", "1.1", "1.2", "1.2.1", "1.3", "1.4", "1.5"):
         shop.add("x", version, files=package("x", extension(PROVIDED if "1.2" <= version <= "1.3" else GONE)))
-    assert mend(env.install(f"x=={start}")) == {f"x-{nearest}"}
+    assert apply_fixes(env.install(f"x=={start}")) == {f"x-{nearest}"}
 
 
 def test_a_release_that_would_move_torch_or_break_another_package_is_passed_over(env, shop):
@@ -49,14 +49,14 @@ def test_a_release_that_would_move_torch_or_break_another_package_is_passed_over
     shop.add("x", "1.0", ["hub", "torch"], package("x", source="from hub import old"))
     shop.add("x", "2.0", ["hub", "torch>2.8"], package("x", source=""))
     shop.add("y", "1.0", ["hub", "torch"], package("y", source="from hub import new"))
-    assert mend(env.install("x==1.0", "y", "hub==3.0")) == {"hub-0.9"}
+    assert apply_fixes(env.install("x==1.0", "y", "hub==3.0")) == {"hub-0.9"}
 
 
 def test_two_faults_make_one_plan(env, shop):
     for name in ("x", "y"):
         for version, symbol in (("1.0", GONE), ("1.1", PROVIDED)):
             shop.add(name, version, files=package(name, extension(symbol)))
-    assert mend(env.install("x==1.0", "y==1.0")) == {"x-1.1", "y-1.1"}
+    assert apply_fixes(env.install("x==1.0", "y==1.0")) == {"x-1.1", "y-1.1"}
 
 
 def test_a_build_for_a_cuda_that_the_driver_has_takes_the_place_of_a_newer_one(env, shop):
@@ -64,7 +64,7 @@ def test_a_build_for_a_cuda_that_the_driver_has_takes_the_place_of_a_newer_one(e
         shop.add(f"arrays-cuda{major}x", "1.0", files=package("arrays", extension(needs=[f"libcudart.so.{major}"])))
     env.install("arrays-cuda13x")
     assert [finding["code"] for finding in findings(env, "--driver", "550", "--no-search")] == ["driver-too-old"]
-    assert mend(env, "--driver", "550") == {"arrays_cuda12x-1.0"}
+    assert apply_fixes(env, "--driver", "550") == {"arrays_cuda12x-1.0"}
 
 
 def test_where_nothing_works_it_says_so(env, shop):
@@ -107,7 +107,7 @@ def test_a_release_that_is_tried_finds_the_libraries_beside_it(env, shop):
             "x", version, files=package("x", extension(symbol, ["libcudart.so.12"], searched=["cuda_runtime"]), opens)
         )
     env.uninstall("torch")
-    assert mend(env.install("x==1.0")) == {"x-1.1"}
+    assert apply_fixes(env.install("x==1.0")) == {"x-1.1"}
 
 
 def test_the_package_inside_is_blamed_and_the_fault_that_it_hid_joins_the_plan(env, shop):
@@ -118,11 +118,11 @@ def test_the_package_inside_is_blamed_and_the_fault_that_it_hid_joins_the_plan(e
     shop.add("x", "1.0", ["torch", "frames", "signals"], package("x", source="import frames, signals"))
     env.install("x", "frames==1.0", "signals==1.0")
     assert [finding["message"].split()[0] for finding in findings(env)] == ["frames", "signals"]
-    assert mend(env) == {"frames-2.0", "signals-2.0"}
+    assert apply_fixes(env) == {"frames-2.0", "signals-2.0"}
 
 
 def test_the_major_release_before_is_tried_however_far_it_is(env, shop):
     for version in ("1.9", *(f"2.{minor}" for minor in range(7)), "1.8", "0.5"):
         shop.add("hub", version, files=package("hub", source="old = 1" * (version == "1.9")))
     shop.add("x", "1.0", ["hub", "torch"], package("x", source="from hub import old"))
-    assert mend(env.install("x")) == {"hub-1.9"}
+    assert apply_fixes(env.install("x")) == {"hub-1.9"}

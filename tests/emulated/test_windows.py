@@ -174,8 +174,8 @@ def test_tensorflow_2_10_lacks_its_dlls_until_its_fix_is_followed(wine, folder, 
         r"& (.+); \$env:PATH = '(.+);' \+ \$env:PATH  # .+", row["findings"][0]["fix"]
     ).groups()
     wine.run(*shlex.split(install))
-    mended = wine.row(*doctor, WINEPATH=path)
-    assert (outcomes(mended)["libraries.tensorflow-loader"], mended["installed"]["cudnn"][:3]) == ("pass", "8.9")
+    fixed = wine.row(*doctor, WINEPATH=path)
+    assert (outcomes(fixed)["libraries.tensorflow-loader"], fixed["installed"]["cudnn"][:3]) == ("pass", "8.9")
 
     # As cuDNN 8.3 to 8.9.3 are, of which there is no wheel for Windows.
     next(environment.rglob("cudnn_cnn_infer64_8.dll")).write_bytes(dll({"zlibwapi.dll": ["inflate"]}))

@@ -96,7 +96,7 @@ def test_a_cpu_install_is_a_fault_only_for_a_gpu(workshop, requirement, code):
     assert only_row(workshop.shell(f"{finding['fix']}\n{DOCTOR} --gpu T4 --json"))["findings"] == []
 
 
-def test_two_opencvs_are_a_note_and_each_damage_to_torch_is_mended_by_its_fix(workshop):
+def test_two_opencvs_are_a_note_and_each_damage_to_torch_is_repaired_by_its_fix(workshop):
     workshop.install(["torch==2.8.0", "opencv-python-headless==4.12.0.88"])
     done = workshop.shell(f"{OVER} opencv-contrib-python-headless==4.12.0.88\n{DOCTOR}")
     assert (done.returncode, "`import cv2` works" in done.stdout) == (0, True)

@@ -195,7 +195,7 @@ def poetry(tmp_path_factory, real_installers):
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_sound_then_planted_then_mended(case, tmp_path, request):
+def test_a_healthy_project_passes_and_a_planted_fault_is_found_and_fixed(case, tmp_path, request):
     checkout = Checkout(tmp_path, GPUMATRIX_CACHE=os.environ["GPUMATRIX_CACHE"])
 
     def put(files):

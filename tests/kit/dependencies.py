@@ -66,8 +66,8 @@ class Checkout(Project):
     def apply(self, patch):
         self.tool("git", "apply", stdin=patch.encode())
 
-    def mend(self, *arguments, then=None, gaps=()):
-        """The row with its faults, whose patch must leave no fault, and no gap but these."""
+    def check_and_fix(self, *arguments, then=None, gaps=()):
+        """Check, apply the patch, and assert that no fault and only `gaps` remain. Return the row before the fix."""
         row = self.row(*arguments, status=1)
         assert row["patch"], row["findings"]
         self.apply(row["patch"])

@@ -34,5 +34,5 @@ def test_a_run_keeps_what_a_gpu_gave_and_a_new_env_makes_a_row_missing(project):
     project.run("run", "--backend", "venv")
     assert project.outcomes() == {"a": "checked", "elsewhere": "gpu-verified"}
     assert not project.rows("plan", "--missing-from", project.out)
-    project.write(stand_in_row("a", env={"MENDED": "1"}))
+    project.write(stand_in_row("a", env={"CHANGED": "1"}))
     assert list(project.rows("plan", "--missing-from", project.out)) == ["a"]

@@ -54,7 +54,7 @@ def test_the_extra_for_the_cpu_is_excused_unless_it_is_asked_for(checkout, build
 
 def test_an_index_that_does_not_respond_is_reported_and_its_build_is_judged_by_the_release_notes(checkout, builds):
     checkout.put({"requirements.txt": f"--extra-index-url {builds['silent']}/cu126\ntorch==2.8.0+cu126\n"})
-    row = checkout.mend(*NEW, gaps=["index-unavailable"])
+    row = checkout.check_and_fix(*NEW, gaps=["index-unavailable"])
     assert (row["torch_build"], faults(row)) == ("cu126", [("gpu-unsupported", "requirements.txt:2")])
     assert any("the default index's wheel was used instead" in gap for gap in row["not_examined"])
     assert checkout.text("requirements.txt") == f"--extra-index-url {builds['silent']}/cu128\ntorch==2.8.0+cu128\n"
@@ -74,7 +74,7 @@ def test_a_cpu_build_beside_a_framework_that_has_the_gpu_is_a_note(checkout, bui
 def test_a_frozen_build_without_its_index_gets_the_index(checkout, builds):
     checkout.env["GPUMATRIX_TORCH_INDEX"] = builds["cu124"].removesuffix("/cu124")
     checkout.put({"requirements.txt": "plain==1.0\ntorch==7.1.0+cu124\n"})
-    assert faults(checkout.mend()) == [("pin-conflict", "requirements.txt:2")]
+    assert faults(checkout.check_and_fix()) == [("pin-conflict", "requirements.txt:2")]
     assert f"--extra-index-url {public_address('cu124')}\n" in checkout.text("requirements.txt")
 
 

@@ -20,7 +20,7 @@ def builds(row):
 
 def test_a_newer_build_is_found_for_the_gpu_and_other_pins_follow_it(checkout):
     checkout.put(environment("pytorch=7.1", "vision=1.1"))
-    row = checkout.mend(*NEW)
+    row = checkout.check_and_fix(*NEW)
     assert faults(row) == [("gpu-unsupported", "environment.yml:4")]
     assert checkout.text("environment.yml").endswith("- pytorch=7.2.0.*=cuda130*\n- vision=1.2\n")
 
@@ -28,18 +28,18 @@ def test_a_newer_build_is_found_for_the_gpu_and_other_pins_follow_it(checkout):
 def test_the_driver_decides_which_build_conda_chooses(checkout):
     checkout.put(environment("pytorch=7.2"))
     assert builds(checkout.row(*OLD, "--driver", "580"))["pytorch"] == "7.2.0 cuda130_py311_0"
-    assert faults(checkout.mend(*OLD, "--driver", "550")) == [("cpu-only-build", "environment.yml:4")]
+    assert faults(checkout.check_and_fix(*OLD, "--driver", "550")) == [("cpu-only-build", "environment.yml:4")]
     assert "pytorch=7.1.0.*=cuda124*" in checkout.text("environment.yml")
 
 
 def test_a_build_that_the_driver_rules_out_is_the_drivers_fault(checkout):
     checkout.put(environment("pytorch=7.2.0=cuda*"))
-    assert faults(checkout.mend(*OLD, "--driver", "550")) == [("driver-too-old", "environment.yml:4")]
+    assert faults(checkout.check_and_fix(*OLD, "--driver", "550")) == [("driver-too-old", "environment.yml:4")]
 
 
 def test_the_numpy_that_conda_chooses_is_held_against_pips_torch(checkout):
     checkout.put(environment("pandas", pip=["torch==7.0.0"]))
-    assert [code for code, _ in faults(checkout.mend(*OLD))] == ["numpy-abi"]
+    assert [code for code, _ in faults(checkout.check_and_fix(*OLD))] == ["numpy-abi"]
     assert "- pandas\n- numpy<2\n- pip:" in checkout.text("environment.yml")
 
 
@@ -60,7 +60,7 @@ def test_pip_keeps_condas_package_unless_a_requirement_rules_it_out(checkout, pi
 
 def test_a_conflict_names_its_line_and_a_missing_package_is_bad_input(checkout):
     checkout.put(environment("pytorch=7.2", "vision=1.1"))
-    assert faults(checkout.mend(*OLD)) == [("pin-conflict", "environment.yml:5")]
+    assert faults(checkout.check_and_fix(*OLD)) == [("pin-conflict", "environment.yml:5")]
     checkout.put(environment("pytorhc"))
     assert "environment.yml:4: no package on conda-forge fits 'pytorhc'" in checkout.run("check", status=2).stderr
 
@@ -87,7 +87,7 @@ def test_channels_that_do_not_respond_leave_a_verdict_by_the_pins(checkout, kind
     checkout.put(environment(*OLD_PROJECTS[kind], pip=["plain"], channels=["pytorch", "defaults"], python="3.8.5"))
     row = checkout.row("--gpu", "V100")
     assert (row["torch"], gap_codes(row), "pytorch, defaults" in row["unjudged"][0]) == ("1.7.0", [], True)
-    row = checkout.mend("--gpu", "A100")
+    row = checkout.check_and_fix("--gpu", "A100")
     assert (faults(row), "cudatoolkit=11.0" in row["patch"]) == ([("gpu-unsupported", "environment.yml:4")], True)
 
 
@@ -113,7 +113,7 @@ def test_pins_that_may_not_install_together_do_not_pass(checkout, python, words)
 def test_a_missing_library_path_is_written_as_the_tool_would_expand_it(checkout, name, prefix):
     workspace = f'{PIXI}[pypi-dependencies]\ntensorflow = {{ version = "==5.1.0", extras = ["and-cuda"] }}\n'
     checkout.put({"pixi.toml": workspace} if name == "pixi.toml" else environment(pip=["tensorflow[and-cuda]==5.1.0"]))
-    assert [code for code, _ in faults(checkout.mend(*OLD))] == ["library-not-found"]
+    assert [code for code, _ in faults(checkout.check_and_fix(*OLD))] == ["library-not-found"]
     assert f"{prefix}/lib/python3.11/site-packages/nvidia/cusolver/lib" in checkout.text(name)
 
 
@@ -132,7 +132,7 @@ def test_a_token_in_a_channel_is_never_shown(checkout):
 
 def test_pixi_chooses_a_cpu_build_until_the_workspace_declares_cuda(checkout):
     checkout.put({"pixi.toml": f'{PIXI}pytorch = "7.1.*"\n'})
-    assert faults(checkout.mend(*OLD)) == [("cpu-only-build", "pixi.toml:6")]
+    assert faults(checkout.check_and_fix(*OLD)) == [("cpu-only-build", "pixi.toml:6")]
     assert '[system-requirements]\ncuda = "12"' in checkout.text("pixi.toml")
 
 
@@ -161,7 +161,7 @@ def test_a_lock_decides_the_versions_until_it_is_out_of_date(checkout, forge):
     )
     manifest = f'{PIXI}pytorch = "*"\n[system-requirements]\ncuda = "13"\n'
     checkout.put({"pixi.toml": manifest, "pixi.lock": lock + listed.replace("      ", "")})
-    row = checkout.mend(*NEW, gaps=["stale-lock"])
+    row = checkout.check_and_fix(*NEW, gaps=["stale-lock"])
     assert (faults(row), "`pixi lock`" in row["findings"][0]["fix"]) == ([("gpu-unsupported", "pixi.toml:6")], True)
     assert faults(checkout.row("pixi.lock", *NEW, status=1)) == [("gpu-unsupported", "pixi.lock:15")]
 

@@ -42,7 +42,7 @@ def test_the_line_that_upgrades_numpy_is_at_fault(project):
     project.put(
         {"Dockerfile": f"{PYTHON}RUN pip install torch==7.0.0 'numpy<2'\nRUN pip install plain \\\n  numpy==2.0\n"}
     )
-    row = project.mend(*A100)
+    row = project.check_and_fix(*A100)
     assert (faults(row), changed_lines(row)) == ([("numpy-abi", "Dockerfile:4")], ["+  numpy==1.26"])
 
 
@@ -50,7 +50,7 @@ def test_the_base_image_must_have_the_cudnn_that_tensorflow_needs(project):
     base = "ARG CUDA=12.4.1\nFROM example.org/nvidia/cuda:${CUDA}-runtime-ubuntu22.04\n"
     lines = "COPY . .\nRUN pip install -r requirements.txt\n"
     project.put({"Dockerfile": base + lines, "requirements.txt": "tensorflow==5.0.0\n"})
-    row = project.mend(*A100)  # the only row: the requirements are checked as a part of the image
+    row = project.check_and_fix(*A100)  # the only row: the requirements are checked as a part of the image
     assert faults(row) == [("library-not-found", "Dockerfile:2")]
     assert changed_lines(row) == ["+ARG CUDA=12.6.3", "+FROM example.org/nvidia/cuda:${CUDA}-cudnn-runtime-ubuntu22.04"]
     assert any("According to NVIDIA's Dockerfiles" in note for note in row["notes"])
@@ -58,7 +58,7 @@ def test_the_base_image_must_have_the_cudnn_that_tensorflow_needs(project):
 
 def test_an_image_that_refuses_the_driver(project):
     project.put({"Dockerfile": "FROM nvidia/cuda:12.6.3-base-ubuntu22.04\nRUN pip install torch==7.1.0\n"})
-    row = project.mend("--gpu", "RTX 3090", "--driver", "550")
+    row = project.check_and_fix("--gpu", "RTX 3090", "--driver", "550")
     assert (faults(row), changed_lines(row)) == (
         [("driver-too-old", "Dockerfile:1")],
         ["+FROM nvidia/cuda:12.4.1-base-ubuntu22.04"],
@@ -89,14 +89,14 @@ def test_a_fault_in_an_included_file_and_a_build_argument(project):
     text = f"{PYTHON}ARG FILE=old\nCOPY old.txt new.txt /\nRUN pip install -r /$FILE.txt\n"
     project.put({"gpu.Dockerfile": text, "old.txt": "plain\ntorch==7.1.0\n", "new.txt": "torch==7.2.0\n"})
     assert project.row("gpu.Dockerfile", "--build-arg", "FILE=new", *RTX_5090)["verdict"] == "predicted-ok"
-    assert faults(project.mend("gpu.Dockerfile", *RTX_5090)) == [("gpu-unsupported", "old.txt:2")]
+    assert faults(project.check_and_fix("gpu.Dockerfile", *RTX_5090)) == [("gpu-unsupported", "old.txt:2")]
 
 
 @pytest.mark.long
 def test_a_library_path_is_added_and_then_understood(project):
     project.put({"Dockerfile": f'{PYTHON}RUN pip install "tensorflow[and-cuda]==5.1.0"\nCMD ["python", "a.py"]\n'})
     folder = "/usr/local/lib/python3.11/site-packages/nvidia/cusolver/lib"
-    assert changed_lines(project.mend(*A100)) == [f'+ENV LD_LIBRARY_PATH="{folder}"']
+    assert changed_lines(project.check_and_fix(*A100)) == [f'+ENV LD_LIBRARY_PATH="{folder}"']
 
 
 @pytest.mark.long
@@ -115,7 +115,7 @@ def test_pytorchs_image_is_judged_by_its_tag_whether_or_not_the_index_has_its_re
     )
     assert project.row(*RTX_5090)["torch"] == "2.8.0"
     project.put({"Dockerfile": "FROM pytorch/pytorch:2.1.2-cuda12.1-cudnn8-runtime\nRUN pip install torch plain\n"})
-    row = project.mend(*RTX_5090)
+    row = project.check_and_fix(*RTX_5090)
     assert faults(row) == [("gpu-unsupported", "Dockerfile:1")]
     assert changed_lines(row) == ["+FROM pytorch/pytorch:2.7.1-cuda12.8-cudnn9-runtime"]
 
@@ -131,7 +131,7 @@ def test_the_build_of_torch_is_changed_on_its_own_line(project, builds):
 @pytest.mark.long
 def test_a_conflict_names_the_line_that_cannot_be_installed(project):
     project.put({"Dockerfile": f"{PYTHON}RUN pip install plain\nRUN pip install torch==7.2.0 vision==1.1\n"})
-    row = project.mend(*A100)
+    row = project.check_and_fix(*A100)
     assert faults(row) == [("pin-conflict", "Dockerfile:3")]
     assert changed_lines(row) == ["+RUN pip install torch==7.2.0 vision==1.2"]
 
@@ -164,7 +164,7 @@ def test_pip_keeps_what_conda_installed_on_an_earlier_line(project):
     assert "numpy" not in chosen(row)
     assert {package["name"] for package in row["would_install_conda"]} >= {"numpy", "plain"}
     project.put({"Dockerfile": f"FROM condaforge/miniforge3\n{lines}RUN pip install -U numpy\n"})
-    assert faults(project.mend(*A100)) == [("numpy-abi", "Dockerfile:4")]
+    assert faults(project.check_and_fix(*A100)) == [("numpy-abi", "Dockerfile:4")]
 
 
 @pytest.mark.long
@@ -172,7 +172,7 @@ def test_conda_chooses_a_cpu_build_because_the_build_has_no_gpu(project):
     environment = "name: lab\nchannels: [conda-forge]\ndependencies: [python=3.11, pytorch=7.1]\n"
     lines = "COPY environment.yml .\nRUN conda env create -f environment.yml\n"
     project.put({"Dockerfile": f"FROM condaforge/miniforge3\n{lines}", "environment.yml": environment})
-    row = project.mend("Dockerfile", *A100)
+    row = project.check_and_fix("Dockerfile", *A100)
     assert faults(row) == [("cpu-only-build", "environment.yml:3")]
     assert changed_lines(row) == ["+ENV CONDA_OVERRIDE_CUDA=13.0"]
 
@@ -184,7 +184,7 @@ def test_a_pixi_workspace_is_installed_with_its_own_settings(project):
     )
     workspace += '[dependencies]\npython = "3.11.*"\npytorch = "7.1.*"\n'
     project.put({"Dockerfile": "FROM ubuntu:24.04\nCOPY . .\nRUN pixi install\n", "pixi.toml": workspace})
-    assert faults(project.mend("Dockerfile", *RTX_5090)) == [("gpu-unsupported", "pixi.toml:8")]
+    assert faults(project.check_and_fix("Dockerfile", *RTX_5090)) == [("gpu-unsupported", "pixi.toml:8")]
 
 
 @pytest.mark.long

@@ -39,7 +39,7 @@ def test_a_write_that_fails_leaves_the_file_whole(checkout):
 def test_a_release_gets_the_hashes_of_all_its_files(checkout, shelf):
     checkout.put({"wanted.in": "paired==1.0\n"})
     checkout.uv("pip", "compile", "wanted.in", "--generate-hashes", "-o", "requirements.txt")
-    checkout.mend(*NEW)
+    checkout.check_and_fix(*NEW)
     hashes = [hashlib.sha256(wheel.read_bytes()).hexdigest() for wheel in shelf.folder.glob("paired-2.0-*")]
     assert [digest in checkout.text("requirements.txt") for digest in hashes] == [True, True]
 
@@ -56,7 +56,7 @@ def test_an_edit_for_one_extra_leaves_a_sound_one_sound(checkout, arguments):
 
 def test_a_fix_for_one_framework_does_not_excuse_another(checkout):
     checkout.put({"requirements.txt": "jax==3.1.0\ntensorflow==5.0.0\n"})
-    assert len(faults(checkout.mend("--gpu", "A100"))) == 2
+    assert len(faults(checkout.check_and_fix("--gpu", "A100"))) == 2
     assert checkout.text("requirements.txt") == "jax[cuda12]==3.1.0\ntensorflow[and-cuda]==5.0.0\n"
 
 

@@ -25,7 +25,7 @@ url = "{url}"
 """
 
 
-def test_each_extra_is_judged_by_itself_and_one_edit_mends_them_all(checkout):
+def test_each_extra_is_judged_by_itself_and_one_edit_fixes_them_all(checkout):
     more = """
         [project.optional-dependencies]
         train = ["torch==7.1.0"]
@@ -44,20 +44,20 @@ def test_each_extra_is_judged_by_itself_and_one_edit_mends_them_all(checkout):
 
 def test_what_an_extra_needs_is_added_to_that_extra(checkout):
     checkout.put({"pyproject.toml": pyproject("torch", more='optional-dependencies.old = ["torch==7.0.0", "arrays"]')})
-    checkout.mend("--extra", "old")
+    checkout.check_and_fix("--extra", "old")
     assert '"arrays", "numpy<2"]' in checkout.text("pyproject.toml")
 
 
 def test_two_frameworks_that_clash_get_uvs_overrides(checkout):
     checkout.put({"pyproject.toml": pyproject("torch==7.1.0", "tensorflow[and-cuda]==5.0.0", more="[tool.uv]\n")})
-    assert checkout.mend(then=lambda: checkout.uv("lock"))["verdict"] == "conflict"
+    assert checkout.check_and_fix(then=lambda: checkout.uv("lock"))["verdict"] == "conflict"
     assert "override-dependencies" in checkout.text("pyproject.toml")
 
 
 def test_a_setup_script_is_read_and_edited_and_never_run(checkout):
     script = 'open("it-ran", "w")\nsetup(name="mine", install_requires=["plain", "torch<7.2"] + more())\n'
     checkout.put({"setup.py": script})
-    row = checkout.mend(*NEW, gaps=["computed-requirements"])
+    row = checkout.check_and_fix(*NEW, gaps=["computed-requirements"])
     assert (faults(row), len(row["unjudged"])) == ([("gpu-unsupported", "setup.py:2")], 1)
     assert not (checkout.folder / "it-ran").exists()
 
@@ -100,7 +100,7 @@ def test_a_workspace_is_followed_into_its_members(checkout, is_locked):
     if is_locked:
         checkout.uv("lock")
     assert checkout.row("parts/other", *NEW, "--strict")["torch"] is None
-    row = checkout.mend(*NEW, gaps=["stale-lock"] if is_locked else [])
+    row = checkout.check_and_fix(*NEW, gaps=["stale-lock"] if is_locked else [])
     assert faults(row) == [("gpu-unsupported", "parts/core/pyproject.toml:6")]
 
 
@@ -150,7 +150,7 @@ def test_the_real_poetry_takes_the_edit(checkout, shelf, tmp_path, real_installe
 
     checkout.put({"pyproject.toml": POETRY.format(url=shelf.url)})
     lock()
-    row = checkout.mend(*NEW, "--strict", then=lock)
+    row = checkout.check_and_fix(*NEW, "--strict", then=lock)
     assert (row["torch"], row["unjudged"]) == ("7.1.1", [])
 
 

@@ -47,7 +47,7 @@ def test_a_pin_in_a_constraint_of_an_included_file_is_found_and_fixed_there(chec
             "requirements/pins.txt": "absent==1\nnumpy==2.0\n",
         }
     )
-    assert faults(checkout.mend()) == [("numpy-abi", "requirements/pins.txt:2")]
+    assert faults(checkout.check_and_fix()) == [("numpy-abi", "requirements/pins.txt:2")]
 
 
 def test_a_framework_that_another_package_brings_is_blamed_on_that_line(checkout):
@@ -59,28 +59,28 @@ def test_a_framework_that_another_package_brings_is_blamed_on_that_line(checkout
 
 def test_pins_that_clash_are_a_conflict(checkout):
     checkout.put({"requirements.txt": "torch==7.2.0\nvision==1.1\n"})
-    row = checkout.mend()
+    row = checkout.check_and_fix()
     assert (row["verdict"], faults(row)) == ("conflict", [("pin-conflict", "requirements.txt:2")])
     assert checkout.text("requirements.txt") == "torch==7.2.0\nvision==1.2\n"
 
 
 def test_an_extension_for_another_torch(checkout):
     checkout.put({"requirements.txt": "torch==6.0.0\nattention==1.2\n"})
-    assert faults(checkout.mend()) == [("binary-mismatch", "requirements.txt:2")]
+    assert faults(checkout.check_and_fix()) == [("binary-mismatch", "requirements.txt:2")]
     assert checkout.text("requirements.txt") == "torch==6.0.0\nattention==1.1\n"
 
 
 def test_a_framework_without_its_cuda_extra_is_a_fault_only_for_a_named_gpu(checkout):
     checkout.put({"requirements.txt": "tensorflow==5.0.0\n"})
     assert "TensorFlow is installed without CUDA, so it will not use a GPU." in checkout.row()["notes"]
-    assert faults(checkout.mend(*OLD)) == [("library-not-found", "requirements.txt:1")]
+    assert faults(checkout.check_and_fix(*OLD)) == [("library-not-found", "requirements.txt:1")]
     assert checkout.text("requirements.txt") == "tensorflow[and-cuda]==5.0.0\n"
 
 
 def test_a_hashed_file_gets_the_hash_of_every_wheel_that_the_edit_brings(checkout, shelf):
     checkout.put({"wanted.in": "torch==7.1.0\nplain==1.0\n"})
     checkout.uv("pip", "compile", "wanted.in", "--generate-hashes", "-o", "requirements.txt")
-    checkout.mend(*NEW)
+    checkout.check_and_fix(*NEW)
     [wheel] = shelf.folder.glob("torch-7.2.0-*")
     assert hashlib.sha256(wheel.read_bytes()).hexdigest() in checkout.text("requirements.txt")
     checkout.uv("pip", "install", "--require-hashes", "-r", "requirements.txt", "--target", "installed")

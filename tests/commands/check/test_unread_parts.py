@@ -23,20 +23,20 @@ def codes(project, *arguments, status):
 
 
 @pytest.mark.parametrize(
-    ("pin", "machine", "code", "mended"),
+    ("pin", "machine", "code", "fixed"),
     [
         ("2.4.1+cu118", ["--gpu", "RTX 5090", "--driver", "575"], "gpu-unsupported", "2.10.0+cu128"),
         ("2.6.0+cu118", ["--gpu", "RTX 5090", "--driver", "575"], "gpu-unsupported", "2.10.0+cu128"),
         ("2.8.0+cu121", [], "pin-conflict", "2.8.0+cu128"),
     ],
 )
-def test_an_edit_leads_to_a_build_that_pytorch_lists(real, pin, machine, code, mended):
+def test_an_edit_leads_to_a_build_that_pytorch_lists(real, pin, machine, code, fixed):
     def text(version):
         return f"--extra-index-url {real.builds}/{version.partition('+')[2]}\ntorch=={version}\n"
 
     (real.folder / "requirements.txt").write_text(text(pin))
     assert codes(real, *machine, "--fix", status=1) == [code]
-    assert (real.folder / "requirements.txt").read_text() == text(mended)
+    assert (real.folder / "requirements.txt").read_text() == text(fixed)
     assert codes(real, *machine, status=4) == []
 
 
