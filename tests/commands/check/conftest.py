@@ -37,6 +37,8 @@ def shelf(tmp_path_factory):
     for version, tags in (("1.0", ["py3-none-any"]), ("2.0", ["py3-none-any", "cp312-cp312-win_amd64"])):
         for tag in tags:
             index.add("paired", version, [f"torch==7.{version[0]}.0"], tag=tag)
+    index.add("tensorflow-cpu", "4.0.0", ["protobuf>=3.6.1"])
+    index.add("protobuf", "4.24.4")
     index.add("windows", "1.0", tag="py3-none-win_amd64")
     add_torch(index, "2.8.0", "12.8", "9.10", architectures=(70, 80, 120))
     native = {

@@ -56,6 +56,15 @@ def test_the_base_image_must_have_the_cudnn_that_tensorflow_needs(project):
     assert any("According to NVIDIA's Dockerfiles" in note for note in row["notes"])
 
 
+def test_a_variable_that_lets_an_old_tensorflow_use_a_new_protobuf_is_honoured(project):
+    install, variable = "tensorflow-cpu==4.0.0 protobuf==4.24.4", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
+    project.put({"Dockerfile": f"{PYTHON}RUN pip install {install}\n"})
+    assert faults(project.row(status=1)) == [("import-crash", "Dockerfile:2")]
+    project.put({"Dockerfile": f"{PYTHON}RUN pip install {install}\nENV {variable}=python TOKEN=secret\n"})
+    row = project.row()
+    assert (faults(row), row["env"][variable], "TOKEN" in row["env"]) == ([], "python", False)
+
+
 def test_an_image_that_refuses_the_driver(project):
     project.put({"Dockerfile": "FROM nvidia/cuda:12.6.3-base-ubuntu22.04\nRUN pip install torch==7.1.0\n"})
     row = project.check_and_fix("--gpu", "RTX 3090", "--driver", "550")

@@ -1,6 +1,7 @@
 """Adapts a Dockerfile's image to the Subject interface, so that gpumatrix can check it and try fixes."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpumatrix.conformance.common.facts import Expected, Inventory
@@ -11,7 +12,7 @@ from gpumatrix.dependencies.manifest import Place
 from gpumatrix.dependencies.texts import Texts
 from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.model.change import Change
-from gpumatrix.model.declared import Preinstalled, System, SystemLibrary
+from gpumatrix.model.declared import DeclaredInImage, System, SystemLibrary
 from gpumatrix.model.row import CONDA_PREFIX, SITE_PACKAGES
 from gpumatrix.rules import images
 from gpumatrix.rules.fault import Fault
@@ -21,7 +22,7 @@ from gpumatrix.subjects.dockerfile.editing import rewritten
 from gpumatrix.subjects.dockerfile.resolved import ResolvedDockerfile
 from gpumatrix.subjects.dockerfile.resolving import resolve_dockerfile
 from gpumatrix.subjects.dockerfile.source_locations import place_of
-from gpumatrix.subjects.project.subject import ProjectSubject
+from gpumatrix.subjects.project.subject import LOADER_VARIABLES, ProjectSubject
 from gpumatrix.subjects.subject import Contents
 
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
@@ -66,27 +67,32 @@ class DockerfileSubject(ProjectSubject):
         )
 
     def _loader_variables(self) -> dict[str, str]:
-        """Return the image's library path, with the environment's own folders written as a matrix row has them."""
-        project, folders = self.project, []
-        for folder in filter(None, project.stage.values.get(_LIBRARY_PATH, "").split(":")):
-            folder = library_path(folder.rstrip("/"))
-            if site := next((site for site in project.site_packages if is_under(folder, site)), None):
-                folders.append(folder.replace(site, SITE_PACKAGES, 1))
-                continue
-            if project.conda and is_under(folder, project.environment.prefix):
-                folders.append(folder.replace(project.environment.prefix, CONDA_PREFIX, 1))
-            folders.append(folder)
-        from_files = [part.manifest.variables.get(_LIBRARY_PATH, "") for part in project.parts]
-        variables = {_LIBRARY_PATH: ":".join(filter(None, [*from_files, *folders]))}
-        variables["GLIBC_TUNABLES"] = project.stage.values.get("GLIBC_TUNABLES", "")
+        """Return the image's variables that affect loading, with folders written as a matrix row has them."""
+        project = self.project
+        variables = {name: value for name, value in project.stage.values.items() if name in LOADER_VARIABLES}
+        for name, separators in ((_LIBRARY_PATH, ":"), ("LD_PRELOAD", "[: ]")):
+            from_files = [part.manifest.variables.get(name, "") for part in project.parts]
+            paths = filter(None, re.split(separators, variables.get(name, "")))
+            variables[name] = ":".join(filter(None, [*from_files, *self._with_placeholders(paths)]))
         return {name: value for name, value in variables.items() if value}
 
-    def _preinstalled(self) -> Iterator[Preinstalled]:
+    def _with_placeholders(self, paths: Iterable[str]) -> Iterator[str]:
+        project = self.project
+        for path in paths:
+            path = library_path(path.rstrip("/"))
+            if site := next((site for site in project.site_packages if is_under(path, site)), None):
+                yield path.replace(site, SITE_PACKAGES, 1)
+                continue
+            if project.conda and is_under(path, project.environment.prefix):
+                yield path.replace(project.environment.prefix, CONDA_PREFIX, 1)
+            yield path
+
+    def _preinstalled(self) -> Iterator[DeclaredInImage]:
         image = self.project.environment.image
         stated_by = image.vendor if image and image.vendor else "its version files"
         for name, package in self.project.site.preinstalled.items():
             if numbers(package.version) and "*" not in package.version:
-                yield Preinstalled(
+                yield DeclaredInImage(
                     name, package.version, stated_by, package.build, package.is_cpu_build, package.numpy_1_only
                 )
 

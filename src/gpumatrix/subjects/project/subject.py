@@ -34,7 +34,11 @@ from gpumatrix.subjects.subject import Contents
 from gpumatrix.subjects.waivers import Waiver
 
 # Of the variables that a project's files set, only these affect a prediction. The others may be secrets.
-_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "GLIBC_TUNABLES", "CUDA_HOME", "CUDA_PATH", "XLA_FLAGS")
+# The variables that decide whether a framework loads. A project's others are left out, because they may hold secrets.
+LOADER_VARIABLES = (
+    *("LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "GLIBC_TUNABLES"),
+    *("CUDA_HOME", "CUDA_PATH", "XLA_FLAGS", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"),
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class ProjectSubject:
         variables = {
             name: value.replace(project.conda_site_packages, SITE_PACKAGES)
             for name, value in project.manifest.variables.items()
-            if name in _LOADER_VARIABLES
+            if name in LOADER_VARIABLES
         }
         row = replace(row, env=tuple({**variables, **self.env}.items()), conda_frameworks=tuple(self.conda_frameworks))
         lock = lock_for(row, as_of=now().date(), wheels=tuple(addresses))
