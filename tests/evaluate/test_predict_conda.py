@@ -12,7 +12,7 @@ from kit.wheels import make_wheel
 
 from gpumatrix.evaluate.predict import Predictor
 from gpumatrix.evaluate.predicted_runtimes import this_machines_runtime
-from gpumatrix.model.declared import DeclaredConda, Preinstalled, System, SystemLibrary
+from gpumatrix.model.declared import DeclaredConda, DeclaredInImage, System, SystemLibrary
 from gpumatrix.model.lock import Lock, Wheel
 from gpumatrix.model.platforms import LINUX, WINDOWS
 from gpumatrix.model.result import Build
@@ -283,11 +283,11 @@ def test_an_images_libraries_and_framework(world):
     assert world.codes((), wheels, system=system("8.1.1", ("/usr/lib",))) == ["library-not-found"]
     assert world.prediction.facts["unsearched_copies"] == ["/usr/local/cuda/lib64/libcudart.so.11.0"]
 
-    torch = [Preinstalled("torch", "1.8.0a0", "the release notes", Build(cuda="11.1", cubins=("80",)))]
+    torch = [DeclaredInImage("torch", "1.8.0a0", "the release notes", Build(cuda="11.1", cubins=("80",)))]
     wheels = [world.wheel("ops", "1", {"ops/_C.so": linked("_C.so", "anything", "libtorch_cuda.so").read_bytes()})]
     assert world.codes((), wheels, declared=torch, system=System()) == []
     assert world.codes(declared=torch, gpu="T4") == ["gpu-unsupported"]
-    assert world.codes(declared=[Preinstalled("torch", "2.0", "its tag")]) == ["framework-not-examined"]
+    assert world.codes(declared=[DeclaredInImage("torch", "2.0", "its tag")]) == ["framework-not-examined"]
 
 
 def test_a_symbol_that_an_unread_library_may_define_is_not_missed(world):

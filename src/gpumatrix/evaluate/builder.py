@@ -11,13 +11,14 @@ from gpumatrix.backends.protocol import Backend, Downloads, Job
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.frameworks import FRAMEWORKS
+from gpumatrix.frameworks.install_order import estimated_size
 from gpumatrix.model.conda import CondaPackage
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.lock import Package, Wheel
 from gpumatrix.model.row import Indexes, Row
 from gpumatrix.model.versions import OLDEST_RUN_PYTHON
 from gpumatrix.sources.conda.channels import Channels
-from gpumatrix.sources.conda.store import CondaStore, unpacked_size
+from gpumatrix.sources.conda.store import CondaStore
 from gpumatrix.sources.pypi.locking import locate_wheels
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.wheels.repacking import is_sdist, repack
@@ -139,7 +140,7 @@ class Builder:
 
 def cached_size(package: Package) -> int:
     """Return the bytes that a package takes in the cache, which keeps conda packages unpacked."""
-    return unpacked_size([package]) if isinstance(package, CondaPackage) else package.size
+    return estimated_size([package]) if isinstance(package, CondaPackage) else package.size
 
 
 def _by_kind(packages: Sequence[Package]) -> tuple[list[Wheel], list[CondaPackage]]:

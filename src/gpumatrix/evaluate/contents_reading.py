@@ -15,7 +15,7 @@ from gpumatrix.evaluate.symbol_reading import SymbolReading
 from gpumatrix.evaluate.unread_parts import forget_unread_parts
 from gpumatrix.frameworks import provided_by
 from gpumatrix.inventory.builds import installed_versions
-from gpumatrix.model.declared import DeclaredConda, Preinstalled
+from gpumatrix.model.declared import DeclaredConda, DeclaredInImage
 from gpumatrix.model.gap import Gap
 from gpumatrix.model.lock import Lock, Package
 from gpumatrix.sources.conda.prefix import PredictedPrefix
@@ -61,7 +61,7 @@ class ContentsReader:
 
         search = LibrarySearch(facts, prefix, contents.system)
         declared = DeclaredParts(facts, search)
-        preinstalled = [package for package in contents.declared if isinstance(package, Preinstalled)]
+        preinstalled = [package for package in contents.declared if isinstance(package, DeclaredInImage)]
         for package in preinstalled:
             facts["wheels"].setdefault(package.name, {"name": package.name, "version": package.version, "requires": []})
         add_frameworks(facts, row, wheels, conda.frameworks() if conda else {}, prefix, search)

@@ -13,7 +13,7 @@ from gpumatrix.evaluate.predicted_loading import LibrarySearch
 from gpumatrix.frameworks import BUILD_INDEX, FRAMEWORKS, WITH_BUILDS, provided_by
 from gpumatrix.frameworks.from_conda import framework_of
 from gpumatrix.inventory.platform import platform_of
-from gpumatrix.model.declared import DeclaredConda, Preinstalled, System
+from gpumatrix.model.declared import DeclaredConda, DeclaredInImage, System
 from gpumatrix.model.gap import Gap
 from gpumatrix.model.result import Build
 from gpumatrix.model.row import Row
@@ -38,7 +38,7 @@ class DeclaredParts:
         self.notes: list[str] = []
         self.gaps: list[Gap] = []
 
-    def add_preinstalled(self, packages: Sequence[Preinstalled], system: System | None) -> None:
+    def add_preinstalled(self, packages: Sequence[DeclaredInImage], system: System | None) -> None:
         """Add the frameworks that an image holds, except those that the project replaces."""
         facts = self._facts
         for package in packages:

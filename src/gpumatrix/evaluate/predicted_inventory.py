@@ -12,7 +12,7 @@ from gpumatrix.evaluate.predicted_loading import LibrarySearch
 from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.frameworks.framework import Framework
 from gpumatrix.frameworks.install_order import grouped
-from gpumatrix.inventory.builds import framework_of, uninstalled_facts
+from gpumatrix.inventory.builds import facts_of_build, uninstalled_facts
 from gpumatrix.inventory.requirements import cuda_needs
 from gpumatrix.model.conda import PREFIX_VARIABLE
 from gpumatrix.model.lock import Wheel
@@ -110,7 +110,7 @@ def add_frameworks(
 def add_build(facts: Inventory, name: str, owner: str, read: WheelFacts) -> None:
     """Add a framework to `facts`, with its build and its fitness for the installed NumPy. `owner` is its package."""
     build = read.contents.framework.build if read.contents.framework else None
-    found = facts["frameworks"][name] = framework_of(build) if build else unknown_framework()
+    found = facts["frameworks"][name] = facts_of_build(build) if build else unknown_framework()
     found.update({"wheel": owner, "version": facts["wheels"][owner]["version"], "cuda_build": bool(build)})
     has_numpy_2 = "numpy" in facts["wheels"] and numbers(facts["wheels"]["numpy"]["version"]) >= (2,)
     if read.binaries and read.binaries.numpy_1_only and has_numpy_2:

@@ -6,7 +6,7 @@ The default index's wheel is read instead of such a build. No rule may see facts
 from gpumatrix.conformance.common.facts import Inventory, unknown_framework
 from gpumatrix.conformance.common.names import holds_cuda_library, library_family, requirement_name, wheel_family
 from gpumatrix.frameworks import BUILD_INDEX, WITH_BUILDS
-from gpumatrix.inventory.builds import framework_of
+from gpumatrix.inventory.builds import facts_of_build
 from gpumatrix.model.platforms import Platform
 from gpumatrix.model.versions import build_of_cuda
 from gpumatrix.results import torch_variants
@@ -36,7 +36,7 @@ def _use_vendors_build(facts: Inventory, build: str, platform: Platform) -> str:
     default = facts["frameworks"][WITH_BUILDS]
     release = default["version"] or ""
     described = torch_variants.described(release, build, platform) if build.startswith("cu") else None
-    torch = facts["frameworks"][WITH_BUILDS] = framework_of(described) if described else unknown_framework()
+    torch = facts["frameworks"][WITH_BUILDS] = facts_of_build(described) if described else unknown_framework()
     torch.update(
         {
             "wheel": default["wheel"],

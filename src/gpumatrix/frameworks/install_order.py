@@ -17,7 +17,8 @@ from gpumatrix.model.lock import Package, Wheel
 _LARGE = 10_000_000
 # Measured on torch and TensorFlow rows, which unpack to between 1.7 and 2.1 times their download.
 _UNPACKED_PER_PACKED = 2.0
-_UNPACKED_PER_PACKED_CONDA = 2.5
+# conda's CUDA libraries unpack to between 1.7 and 2.6 times their download, and its frameworks to between 2.5 and 6.
+_UNPACKED_PER_PACKED_CONDA = 3.0
 
 
 def grouped(wheels: Sequence[Wheel]) -> list[tuple[Wheel, ...]]:

@@ -73,7 +73,7 @@ def _versioned_library(pin: str) -> tuple[str, Build] | None:
     return (name, Build(version=version)) if wheel_family(name) in VERSIONED_FAMILIES else None
 
 
-def framework_of(build: Build) -> FrameworkFacts:
+def facts_of_build(build: Build) -> FrameworkFacts:
     """Convert a framework's stored build details to `FrameworkFacts`, leaving the other fields unknown."""
     framework = unknown_framework()
     framework.update(
@@ -131,7 +131,7 @@ def facts_of_builds(builds: Mapping[str, Build], platform: Platform, python: str
     Only the wheels in `builds` are listed. Their requirements, and all other facts, are unknown. Without `python` the
     Python version is empty, and so no fix will suggest another release of a framework.
     """
-    frameworks = {name: framework_of(build) for name, build in builds.items() if name in FRAMEWORKS}
+    frameworks = {name: facts_of_build(build) for name, build in builds.items() if name in FRAMEWORKS}
     facts = _inventory(Python(python).full_version if python else "", platform, frameworks)
     facts["gpu_code"] = {
         name: {

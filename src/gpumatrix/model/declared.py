@@ -17,7 +17,7 @@ class DeclaredConda:
 
 
 @dataclass(frozen=True)
-class Preinstalled:
+class DeclaredInImage:
     """A Python distribution that an image holds already. pip leaves it in place, and its files cannot be read."""
 
     name: str
@@ -28,7 +28,7 @@ class Preinstalled:
     numpy_1_only: bool = False
 
 
-Declared = DeclaredConda | Preinstalled
+Declared = DeclaredConda | DeclaredInImage
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,11 @@ def has_prefix(version: str | None, prefix: str | None) -> bool:
     return f"{version}.".startswith(f"{prefix}.")
 
 
+def may_be_same(first: str, second: str) -> bool:
+    """Return whether two versions, of which either may be a prefix, can name the same release."""
+    return has_prefix(first, second) or has_prefix(second, first)
+
+
 def is_before(version: str, limit: str) -> bool:
     """Return whether every release that `version` stands for precedes `limit`. 1.12 precedes 1.13, and 1 does not."""
     return numbers(version) < numbers(limit)[: len(numbers(version))]

@@ -7,7 +7,7 @@ from gpumatrix.conformance.common.names import CONDA_FAMILIES, file_name, folder
 from gpumatrix.conformance.fact_checks import conditions
 from gpumatrix.frameworks.from_conda import FIRST_SPLIT_CUDA
 from gpumatrix.frameworks.nvidia import wheel_for
-from gpumatrix.inventory.builds import framework_of
+from gpumatrix.inventory.builds import facts_of_build
 from gpumatrix.inventory.requirements import cuda_needs
 from gpumatrix.model.change import Change, CondaInstall, CondaInstallApart, Install, PrependLibraryPath, Step
 from gpumatrix.model.message import Message
@@ -146,7 +146,7 @@ def install(facts: Inventory, name: str, libraries: Sequence[str], folders: Sequ
 
 def for_build(facts: Inventory, name: str, build: Build) -> Change:
     """Return the fix that installs the CUDA and cuDNN which another release of a framework would need."""
-    after: Inventory = {**facts, "frameworks": {**facts["frameworks"], name: framework_of(build)}}
+    after: Inventory = {**facts, "frameworks": {**facts["frameworks"], name: facts_of_build(build)}}
     after["frameworks"][name]["wheel"] = facts["frameworks"][name]["wheel"]
     return install(after, name, [*_CUDA_11_LIBRARIES, f"libcudnn.so.{major(build.cudnn_compiled or '8')}"])
 

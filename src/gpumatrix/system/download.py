@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -60,6 +61,13 @@ def download(address: str, target: Path, on_bytes: Callable[[int], None] = lambd
             # In a thread of its own, so that an interrupt need not wait for a stalled connection.
             stopping.wait_for(lambda: _with_retries(address, attempt, file.tell))
     return digest.hexdigest()
+
+
+def hash_and_size(address: str) -> tuple[str, int]:
+    """Download a file only to find its SHA-256 and its size."""
+    with tempfile.TemporaryDirectory(prefix="gpumatrix-") as folder:
+        copy = Path(folder, "download")
+        return download(address, copy), copy.stat().st_size
 
 
 def read_range(address: str, start: int, end: int) -> bytes | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpumatrix.dependencies.dockerfile.command import Arguments, Command, Outcome, Session
 from gpumatrix.dependencies.dockerfile.pip_commands import python_version
-from gpumatrix.dependencies.dockerfile.stage import CondaInstall, Environment, ProjectInstall, Uninstall, programs_of
+from gpumatrix.dependencies.dockerfile.stage import CondaStep, Environment, ProjectInstall, Uninstall, programs_of
 from gpumatrix.dependencies.dockerfile.text import Text, Word
 from gpumatrix.dependencies.files import read_manifest
 from gpumatrix.dependencies.gpu_hints import names_gpu_software
@@ -156,7 +156,7 @@ def _install(command: Command, action: str, arguments: Arguments, *, is_env_comm
         )
     stage.add_environment(environment, *programs_of(environment.python))
     if part.entries or manifest.entries or manifest.file != session.build.file:
-        command.add_step(environment, CondaInstall(command.place, manifest))
+        command.add_step(environment, CondaStep(command.place, manifest))
 
 
 def _is_whole_file(file: Path, session: Session) -> bool:

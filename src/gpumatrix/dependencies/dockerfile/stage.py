@@ -27,7 +27,7 @@ class PipInstall:
 
 
 @dataclass(frozen=True)
-class CondaInstall:
+class CondaStep:
     place: Place
     manifest: Manifest
 
@@ -50,7 +50,7 @@ class Uninstall:
     by_conda: bool = False
 
 
-Step = PipInstall | CondaInstall | ProjectInstall | Uninstall
+Step = PipInstall | CondaStep | ProjectInstall | Uninstall
 
 
 @dataclass(frozen=True)

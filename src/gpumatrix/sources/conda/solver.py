@@ -1,11 +1,9 @@
 """Solves conda match specs with rattler, for a target platform and machine that need not be this one."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel
@@ -19,7 +17,7 @@ from gpumatrix.sources.conda.repodata import Repodata, has_secret, new_gateway, 
 from gpumatrix.sources.conda.specs import match_spec, parse_spec, with_channel
 from gpumatrix.sources.conda.virtual import for_solver, virtual_packages
 from gpumatrix.system.cache import WHEEL_FACTS
-from gpumatrix.system.download import download, remote_size
+from gpumatrix.system.download import hash_and_size, remote_size
 from gpumatrix.system.index_settings import ca_bundle
 from gpumatrix.system.once import Once
 from gpumatrix.system.secrets import redact
@@ -196,8 +194,7 @@ def _sha256_at(address: str, md5: bytes | None) -> str:
     hashes, key = ValueCache(f"{WHEEL_FACTS}/conda-hashes", _Hash), digest_of(address, (md5 or b"").hex())
     if known := hashes.get(key):
         return known.sha256
-    with tempfile.TemporaryDirectory(prefix="gpumatrix-") as folder:
-        sha256 = download(address, Path(folder, "package"))
+    sha256, _ = hash_and_size(address)
     if md5:
         hashes.put(key, _Hash(sha256=sha256))
     return sha256

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from gpumatrix.frameworks.install_order import estimated_size
 from gpumatrix.model.conda import CondaAddress, CondaPackage
 from gpumatrix.sources.conda.archives import unpack, unreadable
 from gpumatrix.sources.conda.info import read_unpacked
@@ -19,13 +20,6 @@ from gpumatrix.system.space import Contents, DiskNeed, Item, Space
 
 # Holds the size of the unpacked files. It is written last and removed first, so a folder without it is incomplete.
 _SIZE_FILE = "info/gpumatrix-size"
-# CUDA's libraries unpack to between 1.7 and 2.6 times their download, and frameworks to between 2.5 and 6 times.
-_UNPACKED_PER_PACKED = 3
-
-
-def unpacked_size(packages: Sequence[CondaPackage]) -> int:
-    """Estimate how many bytes these packages take once unpacked."""
-    return _UNPACKED_PER_PACKED * sum(package.size for package in packages)
 
 
 class CondaStore(PackageStore[CondaPackage]):
@@ -55,7 +49,7 @@ class CondaStore(PackageStore[CondaPackage]):
     def need(self, packages: Sequence[CondaPackage]) -> DiskNeed:
         """Return the disk space that adding these packages to the store would take."""
         missing = self.missing(packages)
-        return DiskNeed(self, unpacked_size(missing), sum(package.size for package in missing))
+        return DiskNeed(self, estimated_size(missing), sum(package.size for package in missing))
 
     @contextlib.contextmanager
     def unpacked(self, package: CondaPackage, address: CondaAddress, on_bytes: OnBytes) -> Iterator[Path]:

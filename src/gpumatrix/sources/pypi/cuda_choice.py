@@ -7,7 +7,7 @@ from gpumatrix.conformance.common.names import spec_name
 from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS, requirement_for
 from gpumatrix.frameworks.nvidia import library_version
 from gpumatrix.model.row import Row
-from gpumatrix.model.versions import has_prefix, major, minor_release
+from gpumatrix.model.versions import has_prefix, major, may_be_same, minor_release
 from gpumatrix.sources.pypi.nvidia import check_recent_releases_exist, cudnn_wheel, other_cuda_of
 from gpumatrix.sources.pypi.own_cuda import OwnCuda, own_cuda
 from gpumatrix.sources.pypi.pins import find_frameworks
@@ -100,7 +100,7 @@ def _require_bundled_cudnn(row: Row, releases: Pins, own: Mapping[str, OwnCuda])
         is_default_build = not row.cuda or has_prefix(found.cuda, minor_release(row.cuda))
         if found.source != "bundled" or not (row.cudnn and found.cudnn and is_default_build):
             continue
-        if not (has_prefix(found.cudnn, row.cudnn) or has_prefix(row.cudnn, found.cudnn)):
+        if not may_be_same(found.cudnn, row.cudnn):
             raise Conflict(
                 f"{name} {releases[name]} has cuDNN {found.cudnn} linked in, so it cannot use cuDNN {row.cudnn}",
                 fix="cudnn: none",

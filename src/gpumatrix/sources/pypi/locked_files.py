@@ -1,14 +1,12 @@
 """Turns the files that a package index offers for a release into an entry for a lock file."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.lock import Wheel
-from gpumatrix.system.download import download, remote_size
+from gpumatrix.system.download import hash_and_size, remote_size
 
 
 def best_file(wheels: Sequence[Distribution]) -> Distribution:
@@ -28,7 +26,5 @@ def locked_wheel(wheel: Distribution) -> Wheel:
     assert wheel.address
     sha256, size = wheel.sha256, wheel.size or remote_size(wheel.address)
     if not sha256 or not size:  # a plain folder of links gives neither
-        with tempfile.TemporaryDirectory(prefix="gpumatrix-") as folder:
-            copy = Path(folder, "wheel")
-            sha256, size = download(wheel.address, copy), copy.stat().st_size
+        sha256, size = hash_and_size(wheel.address)
     return Wheel(name=wheel.name, version=wheel.version, file=wheel.file, sha256=sha256, size=size)

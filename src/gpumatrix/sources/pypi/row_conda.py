@@ -31,7 +31,7 @@ class NoSuchLibrary(InputError):
 
 
 @dataclass(frozen=True)
-class CondaPart:
+class SolvedConda:
     """A row's conda packages, and the Python distributions that they install."""
 
     packages: tuple[CondaPackage, ...] = ()
@@ -46,7 +46,7 @@ class RowSolver:
     locked: Sequence[CondaPackage]
     solver: CondaSolver = field(default_factory=CondaSolver)
 
-    def solve(self, row: Row, choice: CudaChoice, constraints: Sequence[str] = ()) -> CondaPart:
+    def solve(self, row: Row, choice: CudaChoice, constraints: Sequence[str] = ()) -> SolvedConda:
         """Return a row's conda packages. Raise Conflict if they clash, or InputError if one does not exist."""
         python, abi = python_specs(row.python)
         pinned = {framework_of(spec.name) for spec in map(parse_spec, row.conda) if spec.pinned_version}
@@ -64,7 +64,7 @@ class RowSolver:
         )
         solution = self._with_cudnn(request, row, choice)
         packages = tuple(sorted(solution.packages, key=lambda package: package.name))
-        return CondaPart(packages, CondaReader().distributions(packages, solution.address))
+        return SolvedConda(packages, CondaReader().distributions(packages, solution.address))
 
     def _with_cudnn(self, request: Request, row: Row, choice: CudaChoice) -> Solution:
         """Solve with the chosen cuDNN. If the row did not name it, a later minor release will also do."""

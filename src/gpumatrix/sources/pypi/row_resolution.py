@@ -18,7 +18,7 @@ from gpumatrix.sources.pypi.nvidia import check_recent_releases_exist
 from gpumatrix.sources.pypi.on_conda import fixed_at
 from gpumatrix.sources.pypi.pins import check_packages_exist, find_frameworks, solve_as_locked, solve_row
 from gpumatrix.sources.pypi.releases import Conflict
-from gpumatrix.sources.pypi.row_conda import CondaPart, NoSuchLibrary, RowSolver
+from gpumatrix.sources.pypi.row_conda import NoSuchLibrary, RowSolver, SolvedConda
 from gpumatrix.sources.pypi.uv import Pins, Resolver
 from gpumatrix.sources.pypi.uv_messages import Unsatisfiable, requirement_on
 
@@ -33,7 +33,7 @@ class Resolution:
 
     resolver: Resolver
     pins: Pins
-    conda: CondaPart = field(default_factory=CondaPart)
+    conda: SolvedConda = field(default_factory=SolvedConda)
     project_conflict: Conflict | None = None  # why the project's requirements were left out
 
 
@@ -51,7 +51,7 @@ def _as_locked(resolver: Resolver, row: Row, solver: RowSolver, prefer: Pins) ->
     locked, resolver = row.as_locked, replace(resolver, torch_build=row.torch_build)
     assert locked
     choice = CudaChoice(row, None)
-    conda = solver.solve(row, choice) if row.conda else CondaPart()
+    conda = solver.solve(row, choice) if row.conda else SolvedConda()
     try:
         pins = solve_as_locked(resolver, row, locked, prefer)
     except Unsatisfiable as error:
@@ -67,7 +67,7 @@ def _as_locked(resolver: Resolver, row: Row, solver: RowSolver, prefer: Pins) ->
 
 def _resolve(plain: Resolver, row: Row, solver: RowSolver, prefer: Pins) -> Resolution:
     releases: Pins = {}
-    conda = CondaPart()
+    conda = SolvedConda()
     try:
         row, choice, conda = _conda_part(plain, row, solver)
         resolver, newest = find_frameworks(plain, replace(choice.wheel_row, cuda=choice.selects_build))
@@ -99,11 +99,11 @@ def _resolve(plain: Resolver, row: Row, solver: RowSolver, prefer: Pins) -> Reso
         ) from error
 
 
-def _conda_part(resolver: Resolver, row: Row, solver: RowSolver) -> tuple[Row, CudaChoice, CondaPart]:
+def _conda_part(resolver: Resolver, row: Row, solver: RowSolver) -> tuple[Row, CudaChoice, SolvedConda]:
     """Solve a row's conda packages. The returned row also lists each framework that came as a dependency."""
     choice = choose_cuda(resolver, row)
     if not (row.conda or choice.cuda or choice.cudnn):
-        return row, choice, CondaPart()
+        return row, choice, SolvedConda()
     try:
         conda = solver.solve(row, choice)
     except (NoSuchLibrary, ChannelUnavailable):
@@ -116,14 +116,14 @@ def _conda_part(resolver: Resolver, row: Row, solver: RowSolver) -> tuple[Row, C
 
 
 def _on_top(
-    conda: CondaPart, solve: _SolveWheels, row: Row, solve_conda: Callable[[list[str]], CondaPart]
-) -> tuple[Pins, CondaPart]:
+    conda: SolvedConda, solve: _SolveWheels, row: Row, solve_conda: Callable[[list[str]], SolvedConda]
+) -> tuple[Pins, SolvedConda]:
     """Resolve the wheels on top of conda's packages.
 
     If they clash over a package that conda installed only as a dependency, ask conda for a version that suits them.
     """
 
-    def wheels(part: CondaPart, free: Collection[str] = ()) -> Pins:
+    def wheels(part: SolvedConda, free: Collection[str] = ()) -> Pins:
         with fixed_at({name: found.version for name, found in part.provided.items() if name not in free}) as fixed:
             return solve(fixed)
 
@@ -147,7 +147,7 @@ def _on_top(
     raise errors[0]
 
 
-def _towards(conda: CondaPart, name: str, release: str) -> str:
+def _towards(conda: SolvedConda, name: str, release: str) -> str:
     """Return the constraint that moves one of conda's Python packages at least as far as `release`."""
     provided = conda.provided[name]
     return f"{provided.package} {'<=' if Version(release) < Version(provided.version) else '>='}{release}"
@@ -165,11 +165,11 @@ def _without_replaced(pins: Pins, choice: CudaChoice) -> Pins:
     return {name: version for name, version in pins.items() if wheel_family(name) not in replaced}
 
 
-def _clashing(conda: CondaPart, error: Unsatisfiable) -> list[str]:
+def _clashing(conda: SolvedConda, error: Unsatisfiable) -> list[str]:
     return sorted(error.packages.intersection(conda.provided))
 
 
-def _conda_clash(conda: CondaPart, error: Unsatisfiable) -> str | None:
+def _conda_clash(conda: SolvedConda, error: Unsatisfiable) -> str | None:
     """Describe a conflict between the wheels and a package that conda installs. Return None for any other conflict."""
     for name in _clashing(conda, error):
         if pin := requirement_on(name, error):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from packaging.specifiers import SpecifierSet
 
 from gpumatrix.dependencies.dockerfile.stage import (
-    CondaInstall,
+    CondaStep,
     Environment,
     PipInstall,
     ProjectInstall,
@@ -75,7 +75,7 @@ class Replay:
     def _after(self, site: Site, step: Step) -> Site:
         if isinstance(step, Uninstall):
             return _uninstalled(site, step)
-        if isinstance(step, CondaInstall):
+        if isinstance(step, CondaStep):
             return self._after_conda(site, step)
         if step.removes_others:
             site = site.without(site.installed())
@@ -104,7 +104,7 @@ class Replay:
             target = replace(target, python=None) if is_uv else target  # uv downloads a Python that the project allows
         return self._resolved(target, manifest)
 
-    def _after_conda(self, site: Site, step: CondaInstall) -> Site:
+    def _after_conda(self, site: Site, step: CondaStep) -> Site:
         manifest = replace(step.manifest, conda=_with_earlier(site, step), installed=list(site.installed().values()))
         python = self._python(site)
         if python and manifest.conda and not any(entry.name == "python" for entry in manifest.conda.entries):
@@ -129,7 +129,7 @@ def _from_conda(site: Site, install: ResolvedProject) -> dict[str, Preinstalled]
     return {name: found[0] for name, found in after.items() if found != before.get(name)}
 
 
-def _with_earlier(site: Site, step: CondaInstall) -> CondaPart:
+def _with_earlier(site: Site, step: CondaStep) -> CondaPart:
     """Add to a conda command what earlier ones asked for, since conda keeps to the history of an environment."""
     part = step.manifest.conda or CondaPart()
     # `docker build` has no GPU, so conda finds no driver.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.dependencies.dockerfile.reading import Dockerfile, read_dockerfile
-from gpumatrix.dependencies.dockerfile.stage import CondaInstall, Environment, PipInstall, Stage
+from gpumatrix.dependencies.dockerfile.stage import CondaStep, Environment, PipInstall, Stage
 from gpumatrix.dependencies.dockerfile.survey import files_of, has_gpu_words
 from gpumatrix.dependencies.gpu_hints import names_gpu_software
 from gpumatrix.dependencies.manifest import Manifest
@@ -63,7 +63,7 @@ def _names_gpu_software(environment: Environment) -> bool:
     names = [package.name for package in environment.installed.packages] if environment.installed else []
     names = list(filter(provided_by, names))
     for step in environment.steps:
-        if isinstance(step, (PipInstall, CondaInstall)):
+        if isinstance(step, (PipInstall, CondaStep)):
             names += [
                 entry.name
                 for entry in (*step.manifest.entries, *(step.manifest.conda.entries if step.manifest.conda else ()))
@@ -77,7 +77,7 @@ def _likely_pythons(environment: Environment, target: ProjectTarget) -> Sequence
     if known := environment.python or target.python:
         return [known]
     first = next(iter(environment.steps), None)
-    if not environment.has_python or not isinstance(first, (PipInstall, CondaInstall)):
+    if not environment.has_python or not isinstance(first, (PipInstall, CondaStep)):
         return [None]  # conda's solver or the project chooses
     # The installers of Miniconda and Miniforge ship the release before the newest.
     return released_pythons()[1:7] if environment.is_conda else [None]

@@ -8,7 +8,7 @@ from gpumatrix.errors import InputError
 from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS
 from gpumatrix.frameworks.from_conda import conda_name, framework_of
 from gpumatrix.model.row import Row
-from gpumatrix.model.versions import has_prefix, minor_release
+from gpumatrix.model.versions import may_be_same, minor_release
 from gpumatrix.sources.conda.specs import Spec, parse_spec
 from gpumatrix.subjects.matrix.tree import Text
 
@@ -59,7 +59,7 @@ def conda_frameworks(specs: Sequence[str], keys: Mapping[str, str], python: str 
         version = _release(spec)
         if spec.name == "python" and version and "." in version:
             python = python or minor_release(version)
-            if not _agree(version, python):
+            if not may_be_same(version, python):
                 raise InputError(
                     f"conda asks for {text!r}, but the row's Python is {python}",
                     "Choose the version with the row's `python` key.",
@@ -71,7 +71,7 @@ def conda_frameworks(specs: Sequence[str], keys: Mapping[str, str], python: str 
             continue
         names.add(name)
         is_cpu_torch |= name == WITH_BUILDS and (spec.name.endswith("-cpu") or "cpu" in (spec.build or ""))
-        if version and name in keys and not _agree(version, keys[name]):
+        if version and name in keys and not may_be_same(version, keys[name]):
             raise InputError(
                 f"conda asks for {text!r}, but the row also says `{name}: {keys[name]}`",
                 f"Give the version in one place. `{name}: none` cancels a default.",
@@ -105,10 +105,6 @@ def versions_in(specs: Sequence[str]) -> dict[str, str]:
 
 def names_a_framework(specs: Sequence[str]) -> bool:
     return any(framework_of(parse_spec(text).name) for text in specs)
-
-
-def _agree(first: str, second: str) -> bool:
-    return has_prefix(first, second) or has_prefix(second, first)
 
 
 def _release(spec: Spec) -> str | None:
