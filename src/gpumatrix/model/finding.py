@@ -43,6 +43,12 @@ FINDING_CODES: dict[str, str] = {
         "A framework, a CUDA library or a package has no code for the GPU's architecture, has a run-time compiler that"
         " is too old for it, or has a known defect on it."
     ),
+    "toolchain-missing": (
+        "A package compiles code when it is installed or run, and lacks a compiler, a header, a library or a setting."
+    ),
+    "toolchain-mismatch": (
+        "A package compiles code, and nvcc, the host compiler, the framework and the GPU do not fit each other."
+    ),
     "driver-too-old": "The NVIDIA driver is older than the CUDA build or the GPU needs.",
     "driver-unusable": "The machine has a GPU, but its driver does not start. The row is not at fault.",
     "peer-copy-failed": "A copy between two GPUs hangs or corrupts the data. The row is not at fault.",
