@@ -10,16 +10,19 @@ from packaging.version import Version
 from gpumatrix.conformance.common.names import numbers, requirement_name, stem, wheel_family
 from gpumatrix.conformance.frameworks import NAMES
 from gpumatrix.frameworks.framework import Framework
-from gpumatrix.model.row import BASE_AXES, DEFAULT_PYTHON, Row
+from gpumatrix.model.row import BASE_AXES, DEFAULT_PYTHON, TOOL_AXES, Row
 from gpumatrix.model.versions import is_before
 from gpumatrix.model.wheel_facts import WheelContents
 
 FRAMEWORKS: dict[str, Framework] = {name: importlib.import_module(f".{name}", __name__).FRAMEWORK for name in NAMES}
 AXES = (*BASE_AXES, *FRAMEWORKS)
+ROW_AXES = (*AXES, *TOOL_AXES)
 EXAMPLES = {
     "python": "3.11",
     "cuda": "12.8",
     "cudnn": "9.10",
+    "nvcc": "12.8",
+    "gcc": "13",
     **{name: framework.example for name, framework in FRAMEWORKS.items()},
 }
 # The framework whose build a row's `torch_build` selects, and the index that has those builds.
@@ -32,8 +35,8 @@ CudaSource = Literal["wheels", "bundled", "system", "none"]
 
 
 def all_versions(row: Row) -> dict[str, str | None]:
-    """Return a matrix row's versions of Python, CUDA, cuDNN and every framework, with None for any that is unset."""
-    return {**dict.fromkeys(AXES), **row.versions}
+    """Return a matrix row's versions of Python, CUDA, cuDNN, the frameworks and the compilers; None where unset."""
+    return {**dict.fromkeys(ROW_AXES), **row.versions}
 
 
 def provided_by(wheel: str) -> str | None:

@@ -223,7 +223,7 @@ class Change:
         packages, overrides = _without(row.packages, self.remove), _without(row.overrides, self.remove_overrides)
         versions = {key: version for key, version in {**row.versions, **self.versions}.items() if version}
         return replace(
-            replace(row, cuda=None, cudnn=None, frameworks={}).with_versions(versions),
+            replace(row, cuda=None, cudnn=None, frameworks={}, nvcc=None, gcc=None).with_versions(versions),
             torch_build=None if self.build == DEFAULT_BUILD else self.build or row.torch_build,
             base_image=self.base_image or row.base_image,
             packages=_updated(packages, self.require),

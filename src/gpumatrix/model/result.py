@@ -139,6 +139,8 @@ class RowResult(Stored):
     torch: str | None = None
     tensorflow: str | None = None
     jax: str | None = None  # a framework with no field here is kept as an extra key
+    nvcc: str | None = Field(default=None, exclude_if=not_)
+    gcc: str | None = Field(default=None, exclude_if=not_)
     platform: str = Field(default=str(LINUX), pattern=r"^\w+-\w*$")
     verdict: Verdict
     findings: tuple[Finding, ...] = ()

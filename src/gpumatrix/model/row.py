@@ -11,6 +11,8 @@ from gpumatrix.model.platforms import LINUX, Platform, Python
 
 # With the frameworks, these are the versions that a row can name.
 BASE_AXES = ("python", "cuda", "cudnn")
+# The compilers that a row can name. Tables show them only where a row has one.
+TOOL_AXES = ("nvcc", "gcc")
 DEFAULT_MATRIX = Path("matrix.yaml")
 DEFAULT_PYTHON = "3.11"
 SITE_PACKAGES = "{site-packages}"
@@ -51,6 +53,8 @@ class Row:
     project_constraints: tuple[str, ...] = ()
     as_locked: AsLocked | None = None
     platform: Platform = LINUX
+    nvcc: str | None = None
+    gcc: str | None = None
     # The file and line of each of the row's keys, and of the row itself under "".
     places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -60,7 +64,13 @@ class Row:
     @property
     def versions(self) -> dict[str, str]:
         """Return the versions that the matrix row sets, such as `{"python": "3.11", "torch": "2.8"}`."""
-        return {**{axis: version for axis in BASE_AXES if (version := getattr(self, axis))}, **self.frameworks}
+        base = {axis: version for axis in BASE_AXES if (version := getattr(self, axis))}
+        return {**base, **self.frameworks, **self.tools}
+
+    @property
+    def tools(self) -> dict[str, str]:
+        """Return the versions of the compilers that the row names."""
+        return {axis: version for axis in TOOL_AXES if (version := getattr(self, axis))}
 
     @property
     def framework_names(self) -> tuple[str, ...]:
@@ -74,9 +84,15 @@ class Row:
     def with_versions(self, versions: Mapping[str, str]) -> "Row":
         """Return a copy of the row with some of its versions replaced."""
         every = {**self.versions, **versions}
-        frameworks = {name: version for name, version in every.items() if name not in BASE_AXES}
+        frameworks = {name: version for name, version in every.items() if name not in (*BASE_AXES, *TOOL_AXES)}
         return replace(
-            self, python=every["python"], cuda=every.get("cuda"), cudnn=every.get("cudnn"), frameworks=frameworks
+            self,
+            python=every["python"],
+            cuda=every.get("cuda"),
+            cudnn=every.get("cudnn"),
+            frameworks=frameworks,
+            nvcc=every.get("nvcc"),
+            gcc=every.get("gcc"),
         )
 
     @property

@@ -7,7 +7,7 @@ from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.frameworks import AXES, WITH_BUILDS
 from gpumatrix.model.platforms import LINUX
 from gpumatrix.model.result import RowResult
-from gpumatrix.model.row import BASE_AXES
+from gpumatrix.model.row import BASE_AXES, TOOL_AXES
 from gpumatrix.model.versions import minor_release
 from gpumatrix.results.ageing import STALE_KEPT
 from gpumatrix.results.precedence import counting
@@ -21,11 +21,12 @@ WIDTH = 100  # the columns that a table or a summary line should fit in
 
 
 def table(results: Sequence[RowResult]) -> list[list[str]]:
-    """Return the headings and a line of cells per result. Platform is left out if all rows are for linux-x86_64."""
+    """Return the headings and a line of cells per result. Compilers and the platform appear only if they matter."""
     has_platforms = any(result.on != LINUX for result in results)
-    lines = [[*HEADINGS, *(["Platform"] if has_platforms else []), "Verdict"]]
+    tools = [axis for axis in TOOL_AXES if any(result.exact_version(axis) for result in results)]
+    lines = [[*HEADINGS, *tools, *(["Platform"] if has_platforms else []), "Verdict"]]
     for result in results:
-        versions = (result.exact_version(axis) or "-" for axis in AXES)
+        versions = (result.exact_version(axis) or "-" for axis in (*AXES, *tools))
         lines.append([result.name, *versions, *([result.platform] if has_platforms else []), format_verdict(result)])
     return lines
 

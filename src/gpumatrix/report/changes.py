@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gpumatrix.frameworks import AXES
+from gpumatrix.frameworks import ROW_AXES
 from gpumatrix.report.markdown import escape
 from gpumatrix.results.diff import Kind, ResultChange
 from gpumatrix.results.rows import describe_hardware
@@ -56,7 +56,7 @@ def describe_package_change(package: PackageChange) -> str:
 
 
 def change_json(change: ResultChange) -> dict[str, Any]:
-    keys = {"name", *AXES, "verdict", "findings", "gaps", "gpus", "driver"}
+    keys = {"name", *ROW_AXES, "verdict", "findings", "gaps", "gpus", "driver"}
     return {
         **change.result.model_dump(mode="json", include=keys),
         "change": change.kind,

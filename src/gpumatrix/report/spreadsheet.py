@@ -7,12 +7,13 @@ from itertools import product
 
 from gpumatrix.frameworks import AXES
 from gpumatrix.model.result import RowResult
+from gpumatrix.model.row import TOOL_AXES
 from gpumatrix.report.areas import AREAS, area_formatter
 from gpumatrix.results.ranges import LIBRARIES, Sweep
 from gpumatrix.system.console import printable
 
 # Scripts rely on the order of the columns, so new ones are added at the end.
-_FIRST, _LATER, _LAST = AXES[:5], (*AXES[5:6], "platform"), AXES[6:]
+_FIRST, _LATER, _LAST = AXES[:5], (*AXES[5:6], "platform"), (*TOOL_AXES, *AXES[6:])
 _OUTCOME = ("verdict", "stale", "codes", "messages", "fixes", "gpus", "driver", "date", "project")
 
 

@@ -11,7 +11,7 @@ from rich.style import Style
 from gpumatrix.frameworks import AXES
 from gpumatrix.model.platforms import LINUX
 from gpumatrix.model.result import FAILURES, RowResult
-from gpumatrix.model.row import Row
+from gpumatrix.model.row import TOOL_AXES, Row
 from gpumatrix.report import cells
 from gpumatrix.report.areas import AREA_HEADINGS, LEGEND, area_formatter
 from gpumatrix.results.verdicts import WORKING, is_surprise, project_fails
@@ -37,16 +37,18 @@ def print_table(console: Console, headings: Sequence[str], rows: Sequence[Sequen
 
 def print_plan(console: Console, rows: Sequence[Row]) -> None:
     has_platforms = any(row.platform != LINUX for row in rows)
+    tools = [axis for axis in TOOL_AXES if any(axis in row.tools for row in rows)]
     lines = [
         [
             row.name,
             *(row.versions.get(axis, "conda" if axis in row.conda_frameworks else "-") for axis in AXES),
+            *(row.tools.get(axis, "-") for axis in tools),
             *([str(row.platform)] if has_platforms else []),
             " ".join(row.expect),
         ]
         for row in rows
     ]
-    print_table(console, (*cells.HEADINGS, *(["Platform"] if has_platforms else []), "Expected fault"), lines)
+    print_table(console, (*cells.HEADINGS, *tools, *(["Platform"] if has_platforms else []), "Expected fault"), lines)
 
 
 def verdict_style(result: RowResult) -> str:

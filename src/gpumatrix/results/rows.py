@@ -71,6 +71,8 @@ def row_of(result: RowResult) -> Row:
         env=tuple(sorted(result.env.items())),
         base_image=result.row_base_image,
         platform=result.on,
+        nvcc=result.nvcc,
+        gcc=result.gcc,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from datetime import date, datetime, timezone
 
 from gpumatrix.errors import ExitStatus
-from gpumatrix.frameworks import AXES, FRAMEWORKS
+from gpumatrix.frameworks import FRAMEWORKS, ROW_AXES
 from gpumatrix.model.result import RowResult
 from gpumatrix.results.verdicts import PREDICTED, status_of
 from gpumatrix.system.secrets import setting_to_publish
@@ -81,7 +81,7 @@ def setup_of(result: RowResult) -> str:
 def request_of(result: RowResult) -> tuple[object, ...]:
     """Return the versions, packages and settings that a result's matrix row asked for, as a comparable tuple."""
     requirements = sorted(result.packages), sorted(result.overrides), sorted(result.conda)
-    versions = *map(result.asked_version, AXES), result.torch_build
+    versions = *map(result.asked_version, ROW_AXES), result.torch_build
     return *versions, *requirements, _env(result), result.row_base_image, result.platform
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from gpumatrix.errors import suggest
-from gpumatrix.frameworks import AXES, FRAMEWORKS
+from gpumatrix.frameworks import FRAMEWORKS, ROW_AXES
 from gpumatrix.model.finding import FINDING_CODES, MACHINE_FAILURES
 from gpumatrix.model.platforms import parse_platform
 from gpumatrix.subjects.matrix.conda_specs import read_spec
@@ -19,12 +19,14 @@ from gpumatrix.subjects.matrix.versions import read_version
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 IMAGE_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._/:@-]{0,400}"
 EXPECTABLE = ("broken", "conflict", *(code for code in FINDING_CODES if code not in MACHINE_FAILURES))
-GRID_AXES = (*AXES, "platform")
+GRID_AXES = (*ROW_AXES, "platform")
 
 OTHER_SPELLINGS = {
     **{spelling: name for name, framework in FRAMEWORKS.items() for spelling in framework.spellings},
     "py": "python",
     "locked": "as_locked",
+    "g++": "gcc",
+    "gxx": "gcc",
     "cu_dnn": "cudnn",
     "base": "base_image",
     "baseimage": "base_image",
@@ -68,7 +70,7 @@ def read_value(key: str, node: Node) -> Any:
     """Parse the YAML value of a matrix row's key, such as `torch` or `packages`. Return None for `none`."""
     if is_nothing(node):
         return None
-    if key in AXES:
+    if key in ROW_AXES:
         return (
             _following(key, one_line(key, node))
             or _range(key, one_line(key, node))
@@ -203,4 +205,4 @@ _READERS: dict[str, Callable[[str, Node], Any]] = {
     "as_locked": _switch,
     "platform": lambda key, node: parse_platform(one_line(key, node).text, node.where),
 }
-ROW_KEYS = (*AXES, *_READERS)
+ROW_KEYS = (*ROW_AXES, *_READERS)

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpumatrix.dependencies.selection import pythons_for
 from gpumatrix.errors import InputError
-from gpumatrix.frameworks import AXES, FRAMEWORKS
+from gpumatrix.frameworks import AXES, FRAMEWORKS, ROW_AXES
 from gpumatrix.frameworks.from_conda import conda_name
 from gpumatrix.model.platforms import LINUX, Platform
 from gpumatrix.model.row import DEFAULT_PYTHON, Indexes, Matrix, Row
@@ -97,7 +97,7 @@ def load_matrix(file: Path, releases_on: ReleasesOn = _no_index, platform: Platf
 
 
 def _over(defaults: _Settings, written: _Settings) -> _Settings:
-    """Merge the matrix file's defaults into a row. An `as_locked` row inherits no version except Python's."""
+    """Merge the matrix file's defaults into a row. An `as_locked` row inherits only Python's and the compilers'."""
     if not ("as_locked" in written and written["as_locked"].value):
         return {**defaults, **written}
     for key in (key for key in written if key in AXES and key != "python" and written[key].value):
@@ -139,7 +139,7 @@ def _single(settings: _Settings, node: Node, sources: _SourcesOn) -> list[Entry]
 def _entries(settings: _Settings, node: Node, sources_on: _SourcesOn) -> Iterator[Entry]:
     sources = sources_on(settings["platform"].value or LINUX)
     following = {axis: given for axis, given in settings.items() if isinstance(given.value, Following)}
-    versions = {axis: settings[axis].value for axis in AXES if axis in settings and axis not in following}
+    versions = {axis: settings[axis].value for axis in ROW_AXES if axis in settings and axis not in following}
     for chosen in concrete(versions, sources.releases):
         python = chosen.get("python") or versions.get("python")
         choices = [_followed(axis, given, python or DEFAULT_PYTHON, sources) for axis, given in following.items()]

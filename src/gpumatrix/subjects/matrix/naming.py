@@ -14,6 +14,8 @@ _SHORT_NAMES = {
     **{name: framework.short_name for name, framework in FRAMEWORKS.items()},
     "cuda": "cuda",
     "cudnn": "cudnn",
+    "nvcc": "nvcc",
+    "gcc": "gcc",
 }
 
 
@@ -27,7 +29,8 @@ class Entry(NamedTuple):
 def derived_name(row: Row) -> str:
     """Return the default name of a row, which is made from its versions."""
     if row.as_locked:  # its versions change with the project, and its name must not
-        return f"py{row.python}-as-locked{row.platform.name_suffix}"
+        tools = "".join(f"-{axis}{version}" for axis, version in row.tools.items())
+        return f"py{row.python}-as-locked{tools}{row.platform.name_suffix}"
     versions = {**dict.fromkeys(row.conda_frameworks, ""), **row.versions}
     parts = [f"{short}{versions[axis]}" for axis, short in _SHORT_NAMES.items() if axis in versions]
     if row.torch_build == "cpu":

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpumatrix.conformance.frameworks import TITLES
-from gpumatrix.frameworks import AXES, FRAMEWORKS
+from gpumatrix.frameworks import FRAMEWORKS, ROW_AXES
 from gpumatrix.model.platforms import LINUX, PLATFORMS
 from gpumatrix.model.row import CONDA_PREFIX, DEFAULT_PYTHON, SITE_PACKAGES
 from gpumatrix.subjects.matrix.keys import EXPECTABLE, IMAGE_PATTERN, NAME_PATTERN, OTHER_SPELLINGS
@@ -25,8 +25,12 @@ _MEANINGS = {
         " project-newest, or in a grid project for all of them."
         for name, framework in FRAMEWORKS.items()
     },
+    "nvcc": "The version of NVIDIA's compiler to install, from conda-forge. A row that must compile CUDA code gets the"
+    " one for its framework's CUDA by default.",
+    "gcc": "The version of gcc and g++ to install, from conda-forge. By default, a row that must compile gets one that"
+    " its nvcc accepts.",
     "platform": f"The system and processor that the row is for; {LINUX} by default.",
-    "packages": "Additional packages to install, as pip requirements.",
+    "packages": "Additional packages to install, as pip requirements. One that has no wheel is built from source.",
     "conda": "conda packages to install, as match specs. A framework may come from here.",
     "overrides": "Requirements that replace what other packages ask for.",
     "env": f"Environment variables. {SITE_PACKAGES} stands for the row's site-packages folder, and {CONDA_PREFIX} for"
@@ -65,8 +69,8 @@ def matrix_schema() -> Schema:
         "as_locked": {"type": ["boolean", "null"]},
     }
     platform: Schema = {"enum": [*map(str, PLATFORMS), None]}
-    versions = {**dict.fromkeys(AXES, _VERSION), "platform": platform}
-    version_lists = {**{axis: {"$ref": "#/$defs/versions"} for axis in AXES}, "platform": _one_or_more(platform)}
+    versions = {**dict.fromkeys(ROW_AXES, _VERSION), "platform": platform}
+    version_lists = {**{axis: {"$ref": "#/$defs/versions"} for axis in ROW_AXES}, "platform": _one_or_more(platform)}
     settings: dict[str, Schema] = {
         "packages": {"$ref": "#/$defs/texts"},
         "conda": {"$ref": "#/$defs/texts"},

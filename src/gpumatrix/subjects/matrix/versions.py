@@ -4,11 +4,11 @@ import re
 
 from packaging.version import Version
 
-from gpumatrix.frameworks import EXAMPLES, WITH_BUILDS
+from gpumatrix.frameworks import EXAMPLES, FRAMEWORKS, WITH_BUILDS
 from gpumatrix.model.versions import cuda_of_build, python_minors
 from gpumatrix.subjects.matrix.tree import Text
 
-_LABEL = re.compile(r"^(?:={1,2}|v|python|py|cp|cudnn|cuda|cu)[ -]?")
+_LABEL = re.compile(r"^(?:={1,2}|v|python|py|cp|cudnn|cuda|cu|nvcc|gcc)[ -]?")
 
 
 def read_version(axis: str, node: Text) -> str:
@@ -16,13 +16,13 @@ def read_version(axis: str, node: Text) -> str:
     text = re.sub(r"\.[x*]$", "", _LABEL.sub("", node.text.strip().lower()))
     if axis == "python":
         return _python(text, node)
-    if axis == "cuda" and re.fullmatch(r"\d{3}|[789]\d", text):
+    if axis in ("cuda", "nvcc") and re.fullmatch(r"\d{3}|[789]\d", text):
         return cuda_of_build(f"cu{text}")
     try:
         version = Version(text)
     except ValueError:
         version = None
-    if version is None or version.epoch or (axis in ("cuda", "cudnn") and str(version) != version.base_version):
+    if version is None or version.epoch or (axis not in FRAMEWORKS and str(version) != version.base_version):
         raise node.error(
             f"{node.text!r} is not a {axis} version",
             f"Write a version or a prefix of one, such as `{axis}: {EXAMPLES[axis]}`.",
