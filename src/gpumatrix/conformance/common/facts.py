@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from .toolchain_facts import Compilation, Toolchain
+
 # Imported from typing where possible, because linters understand Literal only from there.
 if sys.version_info < (3, 8):
     from .compat import Literal, TypedDict
@@ -11,7 +13,20 @@ else:
     from typing import Literal, TypedDict
 
 
+class Installation(TypedDict, total=False):
+    """How a package was installed that may have been built on this machine. It tells how to build the package again."""
+
+    installer: str  # such as pip or uv
+    has_local_tag: bool  # its platform is `linux_x86_64` or the like, which PyPI does not accept
+    url: str  # from direct_url.json, without credentials
+    vcs: str  # such as git
+    commit: str
+    subdirectory: str
+    is_editable: bool
+
+
 class _Origin(TypedDict, total=False):
+    installation: Installation  # only for a package with a local tag, or with binaries and a direct URL
     fingerprint: str | None  # None if it was installed from a file, a folder or an address
     conda: list[str]  # the conda packages that installed it, the main one first, such as pytorch and libtorch
     is_native: bool  # it is a conda package of libraries, such as cudatoolkit, and no Python distribution
@@ -344,8 +359,8 @@ class RuntimeClash(TypedDict):
 Source = Literal["measured", "package", "vendor", "unknown"]
 # `packages`: which are installed, with their files and requirements. `builds`: what the frameworks were compiled for.
 # `cuda_libraries`: which copy of each CUDA library would load. `imports`: what happens when a module is imported.
-# `other_packages`: whether the packages around the frameworks load.
-Topic = Literal["packages", "builds", "cuda_libraries", "imports", "other_packages"]
+# `other_packages`: whether the packages around the frameworks load. `toolchain`: which compilers there are.
+Topic = Literal["packages", "builds", "cuda_libraries", "imports", "other_packages", "toolchain"]
 
 
 class _OptionalFacts(TypedDict, total=False):
@@ -358,6 +373,8 @@ class _OptionalFacts(TypedDict, total=False):
     conda: CondaEnvironment  # absent unless the interpreter is in one
     runtime_clashes: list[RuntimeClash]
     unsearched_copies: list[str]  # files with the name of a library that a framework lacks, outside its search path
+    toolchain: Toolchain
+    compiles: dict[str, Compilation]  # by package, those that compile code when they are installed or used
 
 
 class Inventory(_OptionalFacts):

@@ -8,6 +8,8 @@ from gpumatrix.conformance.common.facts import Host, Inventory, Topic
 from gpumatrix.conformance.common.names import file_name
 
 _HARMLESS_PRELOAD = re.compile(r"lib(tcmalloc\w*|jemalloc|mimalloc|tbbmalloc\w*|[gi]?omp5?|stdc\+\+)(-\w+)?\.so")
+# The topics that early versions did not examine, each with the key that holds its facts.
+_LATER_TOPICS: dict[Topic, str] = {"other_packages": "packages", "toolchain": "toolchain"}
 
 
 def upgraded_suite(stored: dict[str, Any]) -> dict[str, Any]:
@@ -18,9 +20,8 @@ def upgraded_suite(stored: dict[str, Any]) -> dict[str, Any]:
 def upgraded_facts(stored: dict[str, Any]) -> Inventory:
     """Fill in the keys that an early gpumatrix.pyz left out of its facts about an environment, as unknown or empty."""
     facts = cast(Inventory, {"is_cut_short": False, "packages": {}, "gpu_code": {}, **stored})
-    if "packages" not in stored:
-        facts["sources"] = dict.fromkeys(get_args(Topic), "measured")
-        facts["sources"]["other_packages"] = "unknown"
+    if unknown := [topic for topic, key in _LATER_TOPICS.items() if key not in stored]:
+        facts["sources"] = {topic: "unknown" if topic in unknown else "measured" for topic in get_args(Topic)}
     if "stand_ins" not in stored:
         facts["stand_ins"] = [{"path": path, "kind": "not-examined", "symbol": None} for path in _doubtful(facts)]
     return facts
