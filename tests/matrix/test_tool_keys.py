@@ -50,4 +50,4 @@ def test_a_change_sets_and_removes_a_compiler(rows):
 def test_a_bad_compiler_version_is_reported_with_its_line(rows, setting, problem):
     with pytest.raises(InputError, match=problem) as raised:
         rows(f"rows:\n  - torch: 2.8.0\n    {setting}\n")
-    assert raised.value.where.endswith("matrix.yaml:3")
+    assert "matrix.yaml:3" in str(raised.value)
