@@ -93,15 +93,15 @@ def pixi_commands(step: Step, environment: CondaEnvironment) -> list[RunCommand]
     return None
 
 
-def at_activation(environment: CondaEnvironment, variable: str, value: str, line: str) -> str:
+def at_activation(environment: CondaEnvironment, variable: str, value: str | None, line: str) -> str:
     """Return a POSIX shell command that makes each activation set `variable` to `value`, or unset it if that is empty.
 
     `line` is the shell command that does the same. `value` is written out, because the shell that runs the fix may
-    have another environment active.
+    have another environment active. It is None if `line` extends the variable's present value.
     """
-    if environment["tool"] != "pixi":
+    if environment["tool"] != "pixi" and value is not None:
         verb, setting = ("set", f"{variable}={value}") if value else ("unset", variable)
         return shlex.join([environment["tool"], "env", "config", "vars", verb, "-p", environment["prefix"], setting])
-    # pixi has no command for its manifest's [activation.env], but it runs the environment's scripts.
+    # pixi has no command for its manifest's [activation.env], but every tool runs the environment's scripts.
     folder = f"{environment['prefix']}/etc/conda/activate.d"
     return f"mkdir -p {shlex.quote(folder)} && echo {shlex.quote(line)} >> {shlex.quote(f'{folder}/{_SCRIPT}')}"

@@ -11,6 +11,7 @@ from gpumatrix.conformance.common.facts import CondaEnvironment
 from gpumatrix.evaluate.conda_commands import at_activation, conda_commands, pixi_commands
 from gpumatrix.frameworks.builds import public_address, uv_options_for
 from gpumatrix.model.change import (
+    BuildFromSource,
     Change,
     CondaInstall,
     CondaInstallApart,
@@ -22,6 +23,7 @@ from gpumatrix.model.change import (
     InstallSystemPackages,
     Move,
     PrependLibraryPath,
+    PrependSearchPath,
     Reinstall,
     Remove,
     RunCommand,
@@ -79,8 +81,15 @@ def _additions(change: Change) -> str:
 
 
 def _quoted_folders(folders: Sequence[str]) -> str:
-    """Quote a list of folders for a search path. A first folder that starts with `~/` is under the home folder."""
-    text = ":".join(folders)
+    """Quote a list of folders for a search path. A folder that starts with `~/` is under the home folder."""
+    return ":".join(map(_quoted_path, folders)) if _any_in_home(folders) else shlex.quote(":".join(folders))
+
+
+def _any_in_home(paths: Sequence[str]) -> bool:
+    return any(path.startswith("~/") for path in paths)
+
+
+def _quoted_path(text: str) -> str:
     return f'"$HOME"{shlex.quote(text[1:])}' if text.startswith("~/") else shlex.quote(text)
 
 
@@ -119,6 +128,8 @@ class Shell:
             case Reinstall(requirements):
                 flags = ["--force-reinstall", "--no-deps", *self._index_of(requirements)]
                 return self._installer("install", flags, requirements)
+            case BuildFromSource(requirement=requirement):
+                return self._installer("install", self._build_options(step), (requirement,))
             case Uninstall(wheels):
                 return self._installer("uninstall", [] if self.uv else ["-y"], wheels)
             case InstallApart(folder, requirements):
@@ -133,8 +144,12 @@ class Shell:
                 value = ":".join(dict.fromkeys([*folders, *self.library_path]))
                 line = f"export LD_LIBRARY_PATH={_quoted_folders(folders)}{KEPT_LIBRARY_PATH}"
                 return self._lasting("LD_LIBRARY_PATH", value, line) if folders else ""
-            case SetVariable(name, value):
-                return self._lasting(name, value, f"export {name}={shlex.quote(value)}" if value else f"unset {name}")
+            case PrependSearchPath(name, folders):
+                line = f'export {name}={_quoted_folders(folders)}"${{{name}:+:${name}}}"'
+                return self._lasting(name, None, line) if folders else ""
+            case SetVariable(name, value, is_temporary):
+                line = f"export {name}={_quoted_path(value)}" if value else f"unset {name}"
+                return line if is_temporary else self._lasting(name, value, line)
             case ImportAtStart(modules):
                 # Python runs a .pth file's import line at start-up.
                 file = f"{self.site_packages}/import_{modules[0]}_first.pth"
@@ -150,11 +165,18 @@ class Shell:
             case RunCommand(words, env):
                 return "".join(f"{name}={shlex.quote(value)} " for name, value in env.items()) + shlex.join(words)
 
-    def _lasting(self, variable: str, value: str, line: str) -> str:
+    def _lasting(self, variable: str, value: str | None, line: str) -> str:
         """Return a command that sets a variable now and, in a conda environment, whenever that is activated."""
         if not (self.conda and self.site_packages.startswith(f"{self.conda['prefix']}/")):
             return line
         return self.separator.join([line, at_activation(self.conda, variable, value, line)])
+
+    def _build_options(self, step: BuildFromSource) -> list[str]:
+        options = [] if step.is_isolated else ["--no-build-isolation"]
+        if step.is_rebuild:
+            no_cache = "--no-cache" if self.uv else "--no-cache-dir"
+            options += ["--force-reinstall", "--no-deps", no_cache, "--no-binary", step.package]
+        return [*options, "-e"] if step.is_editable else options
 
     def _index_of(self, requirements: tuple[str, ...]) -> list[str]:
         builds = re.findall(r"\+(cpu|cu\d+)\b", " ".join(requirements))

@@ -9,6 +9,7 @@ from gpumatrix.model.change import (
     InstallSystemPackages,
     Move,
     PrependLibraryPath,
+    PrependSearchPath,
     Remove,
     RunCommand,
     SetVariable,
@@ -26,6 +27,10 @@ def quoted(text: str) -> str:
 
 def _native(path: str) -> str:
     return path.replace("/", "\\")
+
+
+def _value(text: str) -> str:
+    return f"$HOME + {quoted(_native(text[1:]))}" if text.startswith("~/") else quoted(text)
 
 
 class PowerShell(Shell):
@@ -46,8 +51,11 @@ class PowerShell(Shell):
                 return self._at_start("add_dll_directories", "; ".join(["import os", *calls]))
             case PrependLibraryPath(folders) if folders:
                 return f"$env:PATH = {quoted(''.join(f'{_native(folder)};' for folder in folders))} + $env:PATH"
+            case PrependSearchPath(name, folders) if folders:
+                values = (_value(f"{folder if folder.startswith('~/') else _native(folder)};") for folder in folders)
+                return f"$env:{name} = {' + '.join(values)} + $env:{name}"
             case SetVariable(name, value):
-                return f"$env:{name} = {quoted(value) if value else '$null'}"
+                return f"$env:{name} = {_value(value) if value else '$null'}"
             case ImportAtStart(modules):
                 return self._at_start(f"import_{modules[0]}_first", f"import {', '.join(modules)}")
             case InstallSystemPackages(packages):

@@ -30,6 +30,17 @@ class Reinstall:
 
 
 @dataclass(frozen=True)
+class BuildFromSource:
+    """Install a package that compiles code as it is installed."""
+
+    package: str
+    requirement: str  # a version, an address or a folder
+    is_isolated: bool = False  # the build needs nothing from the environment
+    is_rebuild: bool = False  # replace the installed copy, and use no wheel from an index or the installer's cache
+    is_editable: bool = False
+
+
+@dataclass(frozen=True)
 class Uninstall:
     wheels: tuple[str, ...]
 
@@ -74,9 +85,18 @@ class PrependLibraryPath:
 
 
 @dataclass(frozen=True)
+class PrependSearchPath:
+    """Put folders first in a variable by which a build finds its tools, such as CPATH."""
+
+    variable: str
+    folders: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class SetVariable:
     name: str
-    value: str  # empty to unset it
+    value: str  # empty to unset it; a leading `~/` stands for the home folder
+    is_temporary: bool = False  # only the next command needs it, so a conda environment does not store it
 
 
 @dataclass(frozen=True)
@@ -118,12 +138,14 @@ class RunCommand:
 Step = (
     Install
     | Reinstall
+    | BuildFromSource
     | Uninstall
     | InstallApart
     | CondaInstall
     | CondaRemove
     | CondaInstallApart
     | PrependLibraryPath
+    | PrependSearchPath
     | SetVariable
     | ImportAtStart
     | InstallSystemPackages
@@ -152,6 +174,7 @@ class Change:
     conda: tuple[str, ...] = ()  # match specs; each replaces an earlier spec on its package
     remove_conda: tuple[str, ...] = ()  # conda package names
     env: Mapping[str, str] = field(default_factory=dict)
+    no_build_isolation: tuple[str, ...] = ()  # the packages whose builds must see the environment's packages
     build: str | None = None  # one of PyTorch's builds, such as `cu126`, or DEFAULT_BUILD
     base_image: str | None = None
     advice: str = ""  # printed where the change has no steps, or nothing to declare
@@ -186,6 +209,7 @@ class Change:
             "conda": list(self.conda),
             "remove_conda": list(self.remove_conda),
             "env": {name: _shareable(name, value) for name, value in self.env.items()},
+            "no_build_isolation": list(self.no_build_isolation),
             "build": self.build,
             "base_image": self.base_image,
         }
@@ -214,6 +238,7 @@ class Change:
             conda=_updated_specs(_without_specs(self.conda, other.remove_conda), other.conda),
             remove_conda=self.remove_conda + other.remove_conda,
             env={**self.env, **other.env},
+            no_build_isolation=tuple(dict.fromkeys(self.no_build_isolation + other.no_build_isolation)),
             build=other.build or self.build,
             base_image=other.base_image or self.base_image,
         )

@@ -108,6 +108,7 @@ class Toolchain(TypedDict, total=False):
 
 
 class _OptionalCompilation(TypedDict, total=False):
+    requirement: str  # what to give the installer, for a package that is not installed yet
     switch: str  # the setting that forces the compilation, such as FORCE_CUDA=1
     imports: list[str]  # the frameworks that the build imports
     build_requires: list[str]

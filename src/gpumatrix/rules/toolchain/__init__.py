@@ -1,0 +1,1 @@
+"""Judges whether the packages that compile code have compilers that fit, and writes the fixes."""
