@@ -94,6 +94,11 @@ def compiler_targets(cuda: str) -> tuple[str, ...]:
     return tuple(map(str, _at_or_before(_data()["compiler_targets"], cuda) or ()))
 
 
+def nvcc_standards(cuda: str) -> list[int]:
+    """Return the C++ standards that NVIDIA says this release of nvcc accepts."""
+    return list(_at_or_before(_data()["nvcc_standards"], cuda) or ())
+
+
 def is_known_capability(capability: str) -> bool:
     return capability in _data()["gpus"]
 

@@ -67,7 +67,7 @@ class WheelReader:
 
     def read(self, wheel: Wheel, address: str) -> WheelFacts:
         """Describe the files, requirements and binaries of the wheel at the URL `address`, bypassing the cache."""
-        with self._opened(wheel, address) as archive:
+        with self.opened(wheel, address) as archive:
             contents = read_contents(archive, wheel.name)
             binaries = self._shipped.get(wheel.sha256)
             if contents.framework and not binaries:
@@ -76,7 +76,7 @@ class WheelReader:
 
     def fingerprint(self, wheel: Wheel, address: str) -> str:
         """Return a digest of a wheel's RECORD, to compare with that of an installed package."""
-        with self._opened(wheel, address) as archive:
+        with self.opened(wheel, address) as archive:
             records = (name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/RECORD", name))
             return fingerprint(record_entries(read_text(archive, next(records, ""))))
 
@@ -94,7 +94,7 @@ class WheelReader:
 
         def read() -> WheelSymbols:
             # Nearly all of it is needed, and one download is quicker than many ranges, and has its hash checked.
-            with watch(wheel) as on_bytes, self._opened(wheel, address(wheel), on_bytes, whole=True) as archive:
+            with watch(wheel) as on_bytes, self.opened(wheel, address(wheel), on_bytes, whole=True) as archive:
                 heads, exports = extract(archive, wheel)
             SymbolStore(self._folder, wheel.sha256).write({wheel.sha256: heads}, exports)
             return WheelSymbols(heads, exports.__getitem__)
@@ -118,7 +118,7 @@ class WheelReader:
         return None
 
     @contextmanager
-    def _opened(
+    def opened(
         self, wheel: Wheel, address: str, on_bytes: OnBytes = lambda _: None, *, whole: bool = False
     ) -> Iterator[zipfile.ZipFile]:
         is_stored = address == WheelStore().address(wheel)

@@ -1,0 +1,1 @@
+"""Describes compilers that are not installed, from the packages that provide them."""
