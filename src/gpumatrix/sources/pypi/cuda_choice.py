@@ -9,7 +9,7 @@ from gpumatrix.frameworks.nvidia import library_version
 from gpumatrix.model.row import Row
 from gpumatrix.model.versions import has_prefix, major, may_be_same, minor_release
 from gpumatrix.sources.pypi.nvidia import check_recent_releases_exist, cudnn_wheel, other_cuda_of
-from gpumatrix.sources.pypi.own_cuda import OwnCuda, own_cuda
+from gpumatrix.sources.pypi.own_cuda import OwnCuda, own_cuda, system_cuda
 from gpumatrix.sources.pypi.pins import find_frameworks
 from gpumatrix.sources.pypi.releases import Conflict
 from gpumatrix.sources.pypi.uv import Pins, Resolver
@@ -39,9 +39,10 @@ def choose_cuda(resolver: Resolver, row: Row) -> CudaChoice:
     frameworks = {name: version for name, version in row.frameworks.items() if name not in row.conda_frameworks}
     build = row.torch_build if WITH_BUILDS in frameworks else None
     wheel_row = replace(row, frameworks=frameworks, torch_build=build)
-    if not (row.cuda or row.cudnn or row.conda) and all(FRAMEWORKS[name].links_its_pins for name in frameworks):
-        return CudaChoice(wheel_row, None)  # there is nothing to choose, so no wheel has to be read
     releases = find_frameworks(resolver, replace(wheel_row, cuda=None, torch_build=None))[1]
+    need = next(filter(None, (system_cuda(resolver, name, release) for name, release in releases.items())), None)
+    if not (row.cuda or row.cudnn or row.conda or need):
+        return CudaChoice(wheel_row, None)
     own = {name: own_cuda(resolver, name, release) for name, release in releases.items()}
     named = set(map(spec_name, row.conda))
     has_own_toolkit = bool(named & _CONDA_TOOLKITS)
@@ -53,7 +54,6 @@ def choose_cuda(resolver: Resolver, row: Row) -> CudaChoice:
 
     # Beside another framework, the row's CUDA is for that one, and a torch with CUDA linked in stays as published.
     selects_build = None if WITH_BUILDS in own and own[WITH_BUILDS].source == "bundled" else row.cuda
-    need = next((found for found in own.values() if found.source == "system"), None)
     # A base image of the user's choice may hold the CUDA that they want to test.
     default = need if need and (row.cuda or not row.base_image) else OwnCuda("none")
     cuda = row.cuda or (None if has_own_toolkit else default.cuda)

@@ -1,8 +1,11 @@
 """Finds out where a framework release gets its CUDA and cuDNN, and which versions those are."""
 
+from functools import cache
 from typing import NamedTuple
 
 from gpumatrix.frameworks import FRAMEWORKS, CudaSource, cuda_source
+from gpumatrix.model.distribution import Distribution
+from gpumatrix.model.result import Build
 from gpumatrix.model.versions import minor_release
 from gpumatrix.sources.pypi.locked_files import best_file, locked_wheel
 from gpumatrix.sources.pypi.uv import Resolver
@@ -23,9 +26,22 @@ def own_cuda(resolver: Resolver, name: str, release: str) -> OwnCuda:
     package = framework.wheel_name(release)
     if not (framework.is_old(release) and framework.is_described_by(package)):
         return OwnCuda("wheels")
-    offered = best_file(resolver.locate({package: release}))
-    contents = WheelReader().facts(locked_wheel(offered), lambda _: offered.address or "").contents
-    source, build = cuda_source(contents), contents.framework and contents.framework.build
+    source, build = read_cuda(best_file(resolver.locate({package: release})))
     if source == "wheels" or not build:
         return OwnCuda(source)
     return OwnCuda(source, build.cuda and minor_release(build.cuda), build.cudnn_compiled)
+
+
+def system_cuda(resolver: Resolver, name: str, release: str) -> OwnCuda | None:
+    """Return the CUDA that a release needs from the system, or None if it needs none."""
+    if FRAMEWORKS[name].links_its_pins:
+        return None
+    own = own_cuda(resolver, name, release)
+    return own if own.source == "system" else None
+
+
+@cache
+def read_cuda(wheel: Distribution) -> tuple[CudaSource, Build | None]:
+    """Read where the framework in a wheel gets CUDA, and how it was built."""
+    contents = WheelReader().facts(locked_wheel(wheel), lambda _: wheel.address or "").contents
+    return cuda_source(contents), contents.framework.build if contents.framework else None

@@ -1,9 +1,8 @@
 """Finds a project's frameworks that take CUDA and cuDNN from the system, and says which versions they need."""
 
 import shlex
-from functools import cache
 
-from gpumatrix.frameworks import FRAMEWORKS, cuda_source, provided_by
+from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.inventory.builds import facts_of_builds
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.result import Build
@@ -22,14 +21,11 @@ def on_system_cuda(project: ResolvedProject) -> dict[Distribution, Build]:
     return builds
 
 
-@cache
 def _system_build(package: Distribution) -> Build | None:
-    # These are slow to import, and current releases need neither.
-    from gpumatrix.sources.pypi.locked_files import locked_wheel
-    from gpumatrix.sources.wheels.reader import WheelReader
+    from gpumatrix.sources.pypi.own_cuda import read_cuda  # slow to import, and not needed for current releases
 
-    contents = WheelReader().facts(locked_wheel(package), lambda _: package.address or "").contents
-    return contents.framework.build if contents.framework and cuda_source(contents) == "system" else None
+    source, build = read_cuda(package)
+    return build if source == "system" else None
 
 
 def describe_system_cuda(package: Distribution, build: Build, project: ResolvedProject) -> tuple[str, str]:
