@@ -49,8 +49,8 @@ def examine(
         found = repair(found, harness)
     if requested.is_row:
         found = found.reworded(path_remover(facts, harness.suite, environment.scratch))
-        for check in found.checks:
-            log(f"{check.outcome:8}{check.id} {check.device or ''}".rstrip())
+        outcomes = (f"  {check.outcome:8}{check.id} {check.device or ''}".rstrip() for check in found.checks)
+        log("\n".join(["checks:", *outcomes]))
     return found
 
 
