@@ -8,10 +8,10 @@ import pytest  # noqa: F401 - a fork imports the main module again, which import
 
 import gpumatrix
 from gpumatrix.backends.image.dockerfile import _template
-from gpumatrix.conformance.catalogue import all_checks
+from gpumatrix.conformance.catalogue import all_checks, suite_version
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.platforms import LINUX
-from gpumatrix.results.atlas import known_releases
+from gpumatrix.results import atlas
 from gpumatrix.system.code_version import code_version
 
 for module in pkgutil.walk_packages(gpumatrix.__path__, "gpumatrix."):
@@ -20,6 +20,9 @@ for module in pkgutil.walk_packages(gpumatrix.__path__, "gpumatrix."):
 all_checks()
 _template()
 code_version()
+suite_version()
 for name in FRAMEWORKS:
-    known_releases(name, LINUX)
+    atlas.known_releases(name, LINUX)
+atlas.shipped()
+atlas.shipped(atlas.OTHER_PLATFORMS, atlas.SWEEPS, atlas.SWEEPS_MEASURED)
 gc.freeze()

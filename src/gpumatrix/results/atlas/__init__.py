@@ -4,7 +4,7 @@ import json
 import lzma
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from gpumatrix.conformance.common.names import numbers
@@ -39,6 +39,13 @@ def shipped(*files: Path) -> list[Results]:
 
 
 def _read(file: Path) -> Results:
+    status = file.stat()
+    return _parse(file, (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=16)
+def _parse(file: Path, version: tuple[int, ...]) -> Results:
+    """Parse a file once for each `version`, which is only a cache key. The atlas's scripts rewrite the files."""
     if file.suffix != ".xz":
         return read_results(file)
     data = lzma.decompress(file.read_bytes())
