@@ -31,6 +31,7 @@ from gpumatrix.rules import collisions, package_remarks
 from gpumatrix.rules.fault import Fault
 from gpumatrix.rules.findings import find_faults
 from gpumatrix.rules.local_paths import cleaned, path_remover
+from gpumatrix.rules.toolchain import remarks as toolchain_remarks
 from gpumatrix.sources.conda.reader import CondaReader
 from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.locking import lock_row, retry_conflict
@@ -106,13 +107,15 @@ class Predictor:
         predicted = self._contents.read(contents)
         facts, unread, not_examined = predicted.facts, predicted.unread, predicted.not_examined
         expected = subject.expected(facts)
-        found = find_faults(facts, expected, contents.machine or self.target, known_releases)
+        target = contents.machine or self.target
+        found = find_faults(facts, expected, target, known_releases)
         faults, waived = split_waived([*contents.faults, *found], contents.waivers)
         for_cpu = cpu_installs(facts, expected)
         builds = {name: build for name, build in builds_of(facts).items() if name not in for_cpu}
         # A predictor that reads no binaries only screens rows for another step, and gives the user no verdict.
         gaps = [*map(unread_gap, unread)] if self.may_read else []
         gaps += predicted.gaps
+        gaps += toolchain_remarks.gaps(facts, expected, target)
         gaps += _without_known_gpus(builds)
         result = row_result(
             row,
@@ -126,6 +129,7 @@ class Predictor:
             notes=(
                 *predicted.notes,
                 *package_remarks.notes(facts, expected),
+                *toolchain_remarks.notes(facts, expected, target),
                 *(f"{TITLES[name]} is installed without CUDA, so it will not use a GPU." for name in for_cpu),
             ),
             not_examined=(*collisions.remarks(facts, expected), *package_remarks.not_examined(facts), *not_examined),

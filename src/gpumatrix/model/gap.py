@@ -27,6 +27,7 @@ GAP_CODES: dict[str, str] = {
     "partial-run": "The standalone checker skipped some checks because of --budget or --only.",
     "system-cuda": "A framework uses the system's CUDA libraries, which the project's files do not describe.",
     "source-build": "A package is built when it is installed, and may hold GPU code or have unknown requirements.",
+    "unknown-toolchain": "A package must compile code, and the compilers that it would use are not known.",
     "direct-reference": "A package comes from a repository, or from a file that could not be read.",
     "conda-package": "A conda package may hold GPU code, and is built from source or could not be read.",
     "unread-line": "A line of a Dockerfile could not be understood, and may change the installed GPU software.",

@@ -37,6 +37,7 @@ from gpumatrix.rules.findings import find_faults
 from gpumatrix.rules.gaps import find_gaps
 from gpumatrix.rules.local_paths import cleaned
 from gpumatrix.rules.machine import describe_jetson
+from gpumatrix.rules.toolchain import remarks as toolchain_remarks
 from gpumatrix.rules.verdict import earned, not_examined
 
 RunSuite = Callable[[Mapping[str, str]], SuiteRun]  # takes the parts to skip, each with its reason
@@ -86,6 +87,7 @@ def judge(
     """
     target = imagined or Machine(tuple(map(driver.stored_gpu, machine.gpus)), machine.driver, machine.driver_cuda)
     expected: Expected = {**requested.expected, "may_be_cpu": machine.has_no_gpu and not (imagined or requested.is_row)}
+    expected["builds_without_gpu"] = not (imagined or machine.gpus)
 
     def faults_if(works_on_gpu: list[str]) -> list[Fault]:
         of_machine = () if imagined else driver.unusable(machine)
@@ -129,6 +131,8 @@ def judge(
         *driver.notes(facts),
         *executable_stack.notes(facts),
         *package_remarks.notes(facts, expected),
+        *toolchain_remarks.notes(facts, expected, target),
+        *(() if requested.is_row else toolchain_remarks.on_future_builds(facts, expected, target)),
     )
     unseen = (*not_examined(facts, checks), *package_remarks.not_examined(facts))
     if not (imagined or suite) and (signs := fake_driver_signs(facts)):

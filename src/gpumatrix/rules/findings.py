@@ -26,6 +26,8 @@ from gpumatrix.rules import (
 from gpumatrix.rules.conda_fixes import for_conda
 from gpumatrix.rules.fault import Fault
 from gpumatrix.rules.reconcile import reconciled
+from gpumatrix.rules.toolchain import faults as toolchain
+from gpumatrix.rules.toolchain.rebuild import with_rebuilds
 
 # The topics that a rule needs facts about, and the rule with its arguments.
 Rule = tuple[tuple[Topic, ...], Callable[[], Iterable[Fault]]]
@@ -58,4 +60,6 @@ def find_faults(facts: Inventory, expected: Expected, target: Machine, releases:
     if is_known(facts, "cuda_libraries"):
         faults = list(cuda_majors.with_mixed_majors(facts, expected, faults))
     faults = reconciled(mixed_installs.with_causes(facts, faults))
-    return [replace(fault, fix=for_conda(facts, expected, fault.fix)) for fault in faults]
+    faults = [replace(fault, fix=for_conda(facts, expected, fault.fix)) for fault in faults]
+    # These come last, because a build needs the frameworks to work. Their fixes already allow for conda.
+    return [*with_rebuilds(facts, expected, target, faults), *toolchain.find(facts, expected, target)]

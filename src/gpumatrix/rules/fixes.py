@@ -10,10 +10,13 @@ from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.frameworks.nvidia import TOOLKIT_LIBRARIES
 from gpumatrix.inventory.platform import platform_of
 from gpumatrix.inventory.requirements import cuda_needs, is_met, needs_of, pinned
+from gpumatrix.inventory.sources import is_measured
 from gpumatrix.model.change import Change, Install, InstallApart, InstallSystemPackages, Reinstall, Step, Uninstall
 from gpumatrix.model.row import CONDA_PREFIX, SITE_PACKAGES
 from gpumatrix.model.versions import major
 from gpumatrix.rules.fault import named, wheels_of
+
+ANY_CONDA = "micromamba is one file and needs no root; conda and mamba take the same arguments"
 
 
 def install_package(requirement: str) -> Change:
@@ -101,6 +104,13 @@ def with_placeholders(facts: Inventory, text: str) -> str:
 def site_packages(facts: Inventory) -> str:
     """Return the site-packages folder that holds the frameworks."""
     return facts["python"]["site_packages"][0]
+
+
+def folder_beside(facts: Inventory, name: str) -> str:
+    """Return the folder for a separate conda prefix: in the environment if it is the user's own, or else in `~`."""
+    prefixes = facts["python"]["prefixes"]
+    is_own = is_measured(facts, "packages") and (len(set(prefixes)) > 1 or "conda" in facts)
+    return f"{prefixes[0] if is_own else '~'}/{name}"
 
 
 def cudnn_wheel(framework: FrameworkFacts) -> str:

@@ -10,6 +10,7 @@ from gpumatrix.model.gap import Gap
 from gpumatrix.model.platforms import ARM
 from gpumatrix.nvidia.gpu_names import is_jetson
 from gpumatrix.nvidia.machine import Machine
+from gpumatrix.rules.toolchain import remarks as toolchain_remarks
 
 FAKE_DRIVER, PARTIAL_RUN = "stand-in-driver", "partial-run"
 _RUN_ON_GPU = "Run `gpumatrix doctor --full`, or gpumatrix.pyz, on a machine with the GPU."
@@ -28,6 +29,7 @@ def find_gaps(
         gaps.append(out_of_budget("the probe of the libraries and imports did not finish"))
     else:
         gaps += _unexamined(facts, expected)
+        gaps += toolchain_remarks.gaps(facts, expected, target)
     if suite:
         gaps += _checks_left_out(suite.left_out)
     if not facts["frameworks"] or not facts["frameworks"].keys() <= {*expected.get("works_on_gpu", ())}:

@@ -14,7 +14,7 @@ from gpumatrix.model.message import Message
 from gpumatrix.model.result import Build
 from gpumatrix.model.versions import major, minor_release
 from gpumatrix.rules.fault import listed, titled
-from gpumatrix.rules.fixes import library_path_edit, site_packages
+from gpumatrix.rules.fixes import ANY_CONDA, folder_beside, library_path_edit, site_packages
 
 # From here on NVIDIA's wheels have every library under the name that a build asks for. CUDA 11.0 had libcusolver.so.10.
 _FIRST_CUDA_IN_WHEELS = (11, 1)
@@ -25,7 +25,6 @@ _CUDA_11_LIBRARIES = tuple(
     f"lib{name}"
     for name in ("cudart.so.11.0", "cublas.so.11", "cufft.so.10", "curand.so.10", "cusolver.so.11", "cusparse.so.11")
 )
-_ANY_CONDA = "micromamba is one file and needs no root; conda and mamba take the same arguments"
 
 MESSAGES = (
     Message(
@@ -133,14 +132,12 @@ def install(facts: Inventory, name: str, libraries: Sequence[str], folders: Sequ
         wheels = dict(_wheel_for(library, cuda, cudnn) for library in libraries)
         change = Change((Install(tuple(wheels)),), require=tuple(wheels))
         return _with_path(facts, name, change, [*(f"{site_packages(facts)}/{x}" for x in wheels.values()), *folders])
-    prefixes = facts["python"]["prefixes"]
-    parent = prefixes[0] if len(set(prefixes)) > 1 or "conda" in facts else "~"
-    prefix = f"{parent}/cuda-{cuda}-libraries"
+    prefix = folder_beside(facts, f"cuda-{cuda}-libraries")
     return Change(
         (CondaInstallApart(prefix, specs), PrependLibraryPath((f"{prefix}/lib", *folders))),
         versions=versions,
         advice=f"Install {listed(specs)} from conda-forge, and put that prefix's lib folder on LD_LIBRARY_PATH",
-        remark="" if "conda" in facts else _ANY_CONDA,
+        remark="" if "conda" in facts else ANY_CONDA,
     )
 
 

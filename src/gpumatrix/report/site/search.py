@@ -17,7 +17,7 @@ FailedChecks = Callable[[RowResult], Iterable[str]]  # returns the detail text o
 
 
 def all_messages() -> list[Message]:
-    modules = (importlib.import_module(f"{rules.__name__}.{m.name}") for m in pkgutil.iter_modules(rules.__path__))
+    modules = (importlib.import_module(m.name) for m in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."))
     return [message for module in (*modules, uv_messages) for message in getattr(module, "MESSAGES", ())]
 
 

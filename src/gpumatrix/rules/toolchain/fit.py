@@ -22,7 +22,8 @@ Reason = Literal[
     "glibc",  # nvcc's headers conflict with the C library's
     "architecture",  # nvcc cannot compile for an architecture
     "torch-architecture",  # torch does not know an architecture
-    "gpu",  # the compiled code would not run on a GPU
+    "gpu",  # the architectures that the user chose do not serve a GPU
+    "package-architectures",  # the package's own architectures do not serve a GPU
     "driver",  # the compiled code would not run with a driver
     "isolation",  # the build would use another torch than the environment's
 ]

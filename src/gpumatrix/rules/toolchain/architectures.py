@@ -1,0 +1,95 @@
+"""Works out which GPU architectures a package would be compiled for, and which ones it should be."""
+
+import re
+from collections.abc import Sequence
+
+from gpumatrix.conformance.common.names import numbers
+from gpumatrix.conformance.toolchain.torch_rules import requested_architectures
+from gpumatrix.nvidia import hardware
+from gpumatrix.rules.toolchain.tasks import Task
+
+TORCH_VARIABLE = "TORCH_CUDA_ARCH_LIST"
+_WITHOUT_GPU = "8.0"  # with its PTX, code for this compute capability runs on every GPU since the A100
+
+
+def of_capability(capability: str) -> str:
+    return capability.replace(".", "")
+
+
+def setting(task: Task) -> str | None:
+    """Return the value of the variable that chooses the package's architectures, or None if it names none."""
+    value = task.variables.get(task.compilation.get("architecture_variable", ""), "")
+    return value if value not in ("", "native") else None
+
+
+def compiled_for(task: Task) -> list[str]:
+    """Return the architectures that nvcc would be asked for. The list is empty if they are not known."""
+    if value := setting(task):
+        torch = task.toolchain.get("torch")
+        if torch and task.compilation["architecture_variable"] == TORCH_VARIABLE:
+            return requested_architectures(value, torch)
+        return [of_capability(name) for name in re.findall(r"\d+\.?\d[af]?", value)]
+    if fixed := task.compilation.get("architectures"):
+        return fixed
+    if task.sees_no_gpu or (task.is_install and not task.compilation.get("asks_gpu")):
+        return []
+    wanted = [of_capability(capability) for capability in task.capabilities]
+    # torch asks for nothing newer than it has itself.
+    own = task.facts["frameworks"]["torch"]["cubins"] if task.torch and "torch" in task.facts["frameworks"] else []
+    newest = max((name.rstrip("af") for name in own), key=numbers, default=None)
+    return list(dict.fromkeys(min(name, newest or name, key=numbers) for name in wanted))
+
+
+def may_have_ptx(task: Task) -> bool:
+    """Return whether the build may include PTX, which also runs on later GPUs."""
+    value = setting(task)
+    is_torchs = task.compilation.get("architecture_variable") == TORCH_VARIABLE
+    return not (value and is_torchs) or bool(re.search("[A-Z]", value or ""))  # `+PTX`, or a name such as Ampere
+
+
+def nearest(available: Sequence[str], capability: str) -> str | None:
+    """Return the newest of these architectures whose code runs on a GPU without PTX, or None."""
+    running = [name for name in available if name.isdecimal() and hardware.route([name], [], capability)]
+    return max(running, key=numbers, default=None)
+
+
+def choose(task: Task, *, may_drop: bool) -> dict[str, str]:
+    """Return the variable that makes the package compile for the task's GPUs, or nothing if there is none.
+
+    If the GPUs are unknown, the user's own list stays. With `may_drop` it loses the entries that the tools refuse.
+    """
+    variable = task.compilation.get("architecture_variable", "")
+    # The spelling of any other variable is not known.
+    if not task.uses_nvcc or not (variable == TORCH_VARIABLE or variable.endswith("ARCHS")):
+        return {}
+    available, suffix = _available(task, variable), ""
+    asked = [name for name in compiled_for(task) if numbers(name)]
+    if task.capabilities:
+        chosen = [nearest(available, capability) for capability in task.capabilities]
+    elif setting(task) and not may_drop:
+        return {}
+    elif setting(task) and asked:
+        chosen = [name for name in asked if name in available]
+        suffix = "+PTX" if may_have_ptx(task) else ""
+    elif setting(task) or (task.is_install and task.compilation.get("asks_gpu")):
+        chosen, suffix = [nearest(available, _WITHOUT_GPU) or nearest(available, "7.5")], "+PTX"
+    else:
+        return {}
+    if not chosen or None in chosen:
+        return {}
+    names = sorted({name for name in chosen if name}, key=numbers)
+    if variable != TORCH_VARIABLE:
+        return {variable: ";".join(names)}
+    return {variable: ";".join(re.sub(r"(\d[af]?)$", r".\1", name) for name in names) + suffix}
+
+
+def _available(task: Task, variable: str) -> list[str]:
+    """Return the architectures that nvcc, torch and the package all accept in this variable."""
+    lists = [
+        (task.tools.get("nvcc") or {}).get("architectures"),
+        task.torch["architectures"] if task.torch else None,
+        # A package's own variable selects among its architectures.
+        task.compilation.get("architectures") if variable not in (TORCH_VARIABLE, "CUDAARCHS") else None,
+    ]
+    first, *others = [names for names in lists if names] or [list(map(of_capability, hardware.known_gpus()))]
+    return [name for name in first if all(name in names for names in others)]

@@ -1,0 +1,67 @@
+"""Finds the packages that must compile code, at install time or at run time, and that cannot."""
+
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+from gpumatrix.conformance.common.facts import Expected, Inventory
+from gpumatrix.conformance.common.toolchain_facts import Compiler, Nvcc
+from gpumatrix.model.change import Change
+from gpumatrix.nvidia.machine import Machine
+from gpumatrix.rules.fault import Fault, fault, listed
+from gpumatrix.rules.toolchain.fit import Mismatch, compiler_title, nvcc_title
+from gpumatrix.rules.toolchain.fixes import fix_for
+from gpumatrix.rules.toolchain.needs import describe_needs
+from gpumatrix.rules.toolchain.problems import absences, mismatches_of, missing_files
+from gpumatrix.rules.toolchain.tasks import Task, tasks_of
+
+
+def find(facts: Inventory, expected: Expected, target: Machine) -> Iterator[Fault]:
+    """Yield at most one fault of each kind for each package. All their fixes choose the same tools."""
+    tasks = [task for task in tasks_of(facts, expected, target) if task.is_required]
+    for task in tasks:
+        absent, found = absences(task), mismatches_of(task)
+        unsupported = [mismatch for mismatch in found if mismatch.reason == "package-architectures"]
+        found = [mismatch for mismatch in found if mismatch not in unsupported]
+        if unsupported:
+            fix = Change(advice=f"Use a release of {task.package} that supports this GPU, or do without it")
+            yield _fault("gpu-unsupported", task, [mismatch.clause for mismatch in unsupported], fix, [])
+        if not (absent or found):
+            continue
+        fix = fix_for(task, tasks)
+        if absent:
+            is_tool = any(absence.part in ("nvcc", "compiler") for absence in absent)
+            evidence = [*([f"it needs {describe_needs(task)}"] if is_tool else []), *_describe_files(task)]
+            yield _fault("toolchain-missing", task, [absence.clause for absence in absent], fix, evidence)
+        if found:
+            yield _fault("toolchain-mismatch", task, [mismatch.clause for mismatch in found], fix, _sources(found))
+
+
+def _fault(code: str, task: Task, clauses: Sequence[str], fix: Change, evidence: Sequence[str]) -> Fault:
+    compilation = task.compilation
+    lines = [f"{compilation['evidence']} shows that it compiles", *_describe_tools(task), *evidence]
+    if compilation.get("downloads_wheel"):
+        lines.append("its build first tries to download a prebuilt wheel, which was not checked")
+    if prebuilt := compilation.get("prebuilt"):
+        lines.append(f"it compiles less, or nothing, if {' or '.join(prebuilt)} is installed")
+    return fault(code, f"{task.description}, but {'; and '.join(clauses)}.", fix, lines, packages=[task.package])
+
+
+def _sources(found: Sequence[Mismatch]) -> list[str]:
+    return [f"the {'limit comes' if len(found) == 1 else 'limits come'} from {listed(each.source for each in found)}"]
+
+
+def _describe_tools(task: Task) -> Iterator[str]:
+    """Yield a line for each tool that the build would run, saying where it is and why it is the one."""
+    for role in [*(["nvcc"] if task.uses_nvcc else []), *task.compiler_roles]:
+        tool = cast(Nvcc | Compiler | None, task.tools.get(role))
+        if tool and "path" in tool and "version" in tool:
+            title = nvcc_title(cast(Nvcc, tool)) if role == "nvcc" else compiler_title(cast(Compiler, tool))
+            chosen_by = tool.get("chosen_by", "default")
+            reason = "" if chosen_by == "default" else f", from {chosen_by}"
+            yield f"{'nvcc' if role == 'host' else 'the build'} would run {title}, at {tool['path']}{reason}"
+
+
+def _describe_files(task: Task) -> Iterator[str]:
+    for file in missing_files(task):
+        if file["copy"]:
+            yield f"{file['copy']} exists, but is outside the build's search path"

@@ -1,0 +1,187 @@
+"""Finds what keeps one package from compiling working code: what is missing, and what does not fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, cast
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from gpumatrix.conformance.common.names import normalised, numbers
+from gpumatrix.conformance.common.toolchain_facts import Compiler, MissingFile, Tools
+from gpumatrix.inventory.platform import platform_of
+from gpumatrix.model.versions import major, minor_release
+from gpumatrix.nvidia import hardware
+from gpumatrix.rules.fault import listed, named
+from gpumatrix.rules.toolchain import architectures
+from gpumatrix.rules.toolchain.fit import Mismatch, mismatches, nvcc_title
+from gpumatrix.rules.toolchain.tasks import Task
+
+Part = Literal["nvcc", "compiler", "files", "Python.h", "ninja", "architectures", "switch", "framework"]
+_COMPILER_TITLES = {"host": "C++ compiler", "cxx": "C++ compiler", "cc": "C compiler"}
+
+
+@dataclass(frozen=True)
+class Absence:
+    """A tool, file or setting that a build needs and lacks."""
+
+    part: Part
+    clause: str  # as in `there is no nvcc`
+
+
+def absences(task: Task) -> list[Absence]:
+    """Return what the task lacks. Whatever is unknown is taken to be there."""
+    found = [*_absent_tools(task), *_absent_settings(task)]
+    if "Python.h" in task.compilation["tools"] and task.toolchain.get("python_h", "") is None:
+        found.append(Absence("Python.h", "this Python was installed without its headers (Python.h)"))
+    if "ninja" in task.compilation["tools"] and task.toolchain.get("ninja", "") is None:
+        found.append(Absence("ninja", "there is no ninja"))
+    return list(dict.fromkeys(found))
+
+
+def mismatches_of(task: Task) -> list[Mismatch]:
+    """Return each way in which the task's tools, its framework and its machines do not fit each other."""
+    used = cast(Tools, {role: task.tools.get(role) for role in task.compiler_roles})
+    if not task.uses_nvcc:
+        return [*mismatches(used, task.torch, is_setup=False), *_other_framework(task)]
+    used["nvcc"] = task.tools.get("nvcc")
+    wanted = architectures.compiled_for(task)
+    uncovered = list(_uncovered_gpus(task, wanted))
+    torch = task.torch
+    if torch and task.compilation.get("architectures") and not architectures.setting(task):
+        torch = {**torch, "architectures": []}  # the package writes nvcc's options itself
+    found = mismatches(used, torch, wanted, is_setup=task.is_install, variables=task.variables)
+    return list(
+        dict.fromkeys([*found, *_package_limits(task), *uncovered, *_old_driver(task), *_other_framework(task)])
+    )
+
+
+def missing_files(task: Task) -> list[MissingFile]:
+    """Return the toolkit's files that the task needs, and that one of its tools would not find."""
+    tools = ("nvcc", "linker", *(["c++"] if "cxx" in task.compiler_roles else []))
+    return [
+        file for file in task.tools.get("missing_files", ()) if file["name"] in task.files and file["tool"] in tools
+    ]
+
+
+def imported_frameworks(task: Task) -> list[str]:
+    """Return the frameworks that the package's build imports. With any, the build must not be isolated."""
+    if not task.is_install:
+        return []
+    return task.compilation.get("imports") or (["torch"] if task.compilation["builder"] == "torch" else [])
+
+
+def absent_frameworks(task: Task) -> list[str]:
+    """Return the frameworks that the build imports, and that neither the environment nor its requirements provide."""
+    provided = {*task.facts["wheels"], *task.facts["frameworks"]}
+    provided.update(build_requirements(task) if task.compilation.get("is_isolated") else ())
+    return [name for name in imported_frameworks(task) if name not in provided]
+
+
+def build_requirements(task: Task) -> dict[str, Requirement]:
+    found = {}
+    for text in task.compilation.get("build_requires", ()):
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue  # the installer reports it
+        found[normalised(requirement.name)] = requirement
+    return found
+
+
+def _absent_tools(task: Task) -> Iterator[Absence]:
+    nvcc = task.tools.get("nvcc", {}) if task.uses_nvcc else {}
+    if nvcc is None:
+        is_silent = task.compilation["need"] == "if-found" and not task.is_switched_on
+        yield Absence("nvcc", f"there is no nvcc{', so it would silently do without CUDA' if is_silent else ''}")
+    elif "error" in nvcc:
+        yield Absence("nvcc", f"the nvcc that it would run cannot be used ({nvcc['error']})")
+    elif files := missing_files(task):
+        yield Absence("files", f"the build would not find {listed(file['name'] for file in files)}")
+    for role in task.compiler_roles:
+        compiler, title = cast(Compiler | None, task.tools.get(role, {})), _COMPILER_TITLES[role]
+        if compiler is None:
+            yield Absence("compiler", f"there is no {title}")
+        elif "error" in compiler:
+            yield Absence("compiler", f"the {title} that it would run cannot be used ({compiler['error']})")
+        elif role != "cc" and compiler.get("compiles_cxx") is False:
+            yield Absence("compiler", "gcc was installed without g++")
+
+
+def _absent_settings(task: Task) -> Iterator[Absence]:
+    compilation = task.compilation
+    if hidden := [name for name in _hidden_frameworks(task) if name not in build_requirements(task)]:
+        yield Absence("framework", f"its build imports {listed(hidden)}, which build isolation hides from it")
+    if absent := absent_frameworks(task):
+        yield Absence("framework", f"its build imports {listed(absent)}, which is not installed")
+    if not (task.sees_no_gpu and task.uses_nvcc):
+        return
+    if compilation["need"] == "if-gpu" and not task.is_switched_on:
+        unless = f" unless {compilation['switch']} is set" if task.switch else ""
+        yield Absence("switch", f"with no GPU visible it leaves out its CUDA code{unless}")
+    if compilation.get("asks_gpu") and not (architectures.setting(task) or compilation.get("architectures")):
+        variable = compilation.get("architecture_variable")
+        unless = f" unless {variable} is set" if variable else ""
+        yield Absence("architectures", f"with no GPU visible it cannot tell which GPU to compile for{unless}")
+
+
+def _hidden_frameworks(task: Task) -> list[str]:
+    return imported_frameworks(task) if task.compilation.get("is_isolated") else []
+
+
+def _other_framework(task: Task) -> Iterator[Mismatch]:
+    """Yield a mismatch if an isolated build would install its own copy of a framework, of any release."""
+    requirements, wheels = build_requirements(task), task.facts["wheels"]
+    for name in (name for name in _hidden_frameworks(task) if name in requirements and name in wheels):
+        limits = requirements[name].specifier
+        if not (any(limit.operator == "==" for limit in limits) and limits.contains(wheels[name]["version"])):
+            clause = f"build isolation would compile it for the newest {name}, not for {named(task.facts, name)}"
+            yield Mismatch("isolation", clause, f"its build requirement {requirements[name]}")
+
+
+def _package_limits(task: Task) -> Iterator[Mismatch]:
+    nvcc, torch, source = task.tools.get("nvcc") or {}, task.toolchain.get("torch"), task.compilation["evidence"]
+    if not (version := nvcc.get("version")):
+        return
+    if (minimum := task.compilation.get("minimum_cuda")) and numbers(version) < numbers(minimum):
+        yield Mismatch("cuda-version", f"it needs nvcc {minimum} or later, not {nvcc_title(nvcc)}", source)
+    cuda = torch["cuda"] if torch and task.compilation.get("checks_cuda_major") else None
+    if cuda and major(cuda) != major(version):
+        yield Mismatch("cuda-version", f"it refuses {nvcc_title(nvcc)} beside a torch built with CUDA {cuda}", source)
+    # NVIDIA's nvcc wheel does not pin the wheel with the compiler's front end, whose PTX an older ptxas rejects.
+    nvvm = task.facts["wheels"].get("nvidia-nvvm") if nvcc.get("origin") == "wheel" else None
+    if nvvm and numbers(nvvm["version"])[:2] > numbers(version)[:2]:
+        clause = f"{nvcc_title(nvcc)} cannot assemble the code that nvidia-nvvm {nvvm['version']} generates for it"
+        yield Mismatch("cuda-version", clause, "the versions of NVIDIA's wheels")
+
+
+def _uncovered_gpus(task: Task, built: list[str]) -> Iterator[Mismatch]:
+    """Yield a mismatch for each GPU on which the code for the architectures `built` would not run."""
+    nvcc, value = task.tools.get("nvcc") or {}, architectures.setting(task)
+    built = [name for name in built if numbers(name)]
+    if not (value or task.compilation.get("architectures") or not built):
+        return  # it compiles for the GPUs themselves
+    for gpu in task.target.gpus:
+        if not (capability := gpu.compute_capability) or hardware.route(built, [], capability):
+            continue
+        by_ptx = architectures.may_have_ptx(task) and hardware.route([], built, capability)
+        names = listed(f"sm_{name}" for name in built) if built else ""
+        if value and built and not by_ptx:
+            variable = task.compilation["architecture_variable"]
+            yield Mismatch("gpu", f"{variable} asks for {names}, which would not run on {gpu.name}", variable)
+        elif not value and "architectures" in nvcc and not architectures.nearest(nvcc["architectures"], capability):
+            yield from mismatches({"nvcc": nvcc}, architectures=[architectures.of_capability(capability)])
+        elif built and not by_ptx:
+            clause = f"it compiles only for {names}, which would not run on {gpu.name}"
+            yield Mismatch("package-architectures", clause, task.compilation["evidence"])
+
+
+def _old_driver(task: Task) -> Iterator[Mismatch]:
+    version = (task.tools.get("nvcc") or {}).get("version", "")
+    # A framework for the same CUDA has a finding of its own.
+    if not version or any(major(found["cuda"] or "") == major(version) for found in task.facts["frameworks"].values()):
+        return
+    floor = hardware.driver_floor(minor_release(version), platform_of(task.facts))
+    for driver in filter(None, (machine.acting_driver for machine in task.target.machines)):
+        if floor and not hardware.driver_satisfies(driver, floor):
+            clause = f"code from nvcc {minor_release(version)} needs driver {floor}, not {driver}"
+            yield Mismatch("driver", clause, "NVIDIA's release notes")
