@@ -19,7 +19,7 @@ from gpumatrix.system import limits
 
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _UNREAD_TABLES = (("tool", "pdm", "source"), ("tool", "rye", "sources"))
-_DEFAULT_BUILD = ("setuptools", "wheel")
+DEFAULT_BUILD = ("setuptools", "wheel")
 
 
 def read_project(folder: Path, texts: Texts, name: str = PROJECT_FILES[0]) -> Manifest:
@@ -54,7 +54,7 @@ def _read(folder: Path, texts: Texts, file: Path) -> Manifest:
             (folder / setup_file for setup_file in PROJECT_FILES[1:] if (folder / setup_file).is_file()), file
         )
     if project or poetry or manifest.name or "build-system" in document or (folder / "setup.py").is_file():
-        manifest.build_requires = tuple(table(document, "build-system").get("requires", _DEFAULT_BUILD))
+        manifest.build_requires = tuple(table(document, "build-system").get("requires", DEFAULT_BUILD))
     if project and "dependencies" not in dynamic:
         manifest.end = Place(file, key=("project", "dependencies"))
     manifest.entries += _listed(project.get("dependencies", []), Place(file, key=("project", "dependencies")), texts)

@@ -76,3 +76,8 @@ def _environment(python: Python) -> dict[str, Any]:
     full = python.full_version
     versions = {"python_version": python.version, "python_full_version": full, "implementation_version": full}
     return _EVERYWHERE | python.platform.markers | versions
+
+
+def with_marker(requirement: str, marker: str) -> str:
+    name, _, existing = requirement.partition(";")
+    return requirement if not marker else f"{name}; ({existing}) and {marker}" if existing else f"{name}; {marker}"

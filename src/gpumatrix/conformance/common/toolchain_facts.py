@@ -118,6 +118,8 @@ class _OptionalCompilation(TypedDict, total=False):
     asks_gpu: bool  # without that variable it builds for the GPUs that it sees, and fails if there are none
     files: list[str]  # those of `limits.HEADERS` and `limits.LIBRARIES` that it needs
     minimum_cuda: str
+    refusal: str  # the error with which its own script would stop, given this nvcc, this torch and the GPU's presence
+    has_no_gpu: bool  # no GPU is visible while it is built, as in the build of an image
     checks_cuda_major: bool  # at run time, it refuses an nvcc of another major version than torch's
     downloads_wheel: bool  # it first tries to download a prebuilt wheel
     prebuilt: list[str]  # packages that hold its kernels ready-made, so that it need not compile them

@@ -1,4 +1,4 @@
-"""Reads a source distribution without building it: what it requires, and whether it may hold GPU code."""
+"""Reads a source distribution without building it: what it requires, and what it may compile."""
 
 import ast
 import re
@@ -12,6 +12,8 @@ from typing import Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import BaseModel
 
+from gpumatrix.dependencies.builds.setup_script import fixed_requirements
+from gpumatrix.dependencies.builds.tree import SourceTree, may_be_read
 from gpumatrix.dependencies.gpu_hints import BUILD_SCRIPTS, GPU_SOURCE, builds_gpu_code
 from gpumatrix.dependencies.manifest import Manifest
 from gpumatrix.dependencies.pyproject import read_project
@@ -20,12 +22,13 @@ from gpumatrix.digests import digest_of
 from gpumatrix.errors import InputError
 from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.model.distribution import Distribution
-from gpumatrix.sources.wheels.repacking import DAMAGED, NATIVE_FILE, egg_requirements, sdist_members, with_marker
+from gpumatrix.model.markers import with_marker
+from gpumatrix.sources.wheels.repacking import DAMAGED, NATIVE_FILE, egg_requirements, sdist_members
 from gpumatrix.system import limits
 from gpumatrix.system.cache import WHEEL_FACTS
 from gpumatrix.system.value_cache import ValueCache
 
-_READING = 3  # part of the cache key: increase it when the same file starts to give a different result
+_READING = 4  # part of the cache key: increase it when the same file starts to give a different result
 _BINARY = re.compile(r"(?!(.*/)?(tests?|docs?|examples?)/).*\.(so(\.\d+)*|dll|pyd|a|whl)", re.I)
 _METADATA = re.compile(r"PKG-INFO|setup\.cfg|pyproject\.toml|requirements\.txt|([^/]+/)?[^/]+\.egg-info/[\w-]+(\.txt)?")
 _IMPORTS_FRAMEWORK = re.compile(rf"^\s*(import|from) ({'|'.join(FRAMEWORKS)})\b", re.M)
@@ -40,6 +43,8 @@ class Sdist(BaseModel):
     requires_python: str = ""
     reason: str = ""  # for `gpu` and `unknown`
     is_placeholder: bool = False  # its setup.py only reports an error, as that of tensorflow-gpu 2.12 does
+    tree: SourceTree = SourceTree()  # for `plan_build`
+    binary: str = ""  # one of the binaries that it holds
 
 
 class _TooLarge(Exception):
@@ -65,7 +70,7 @@ def read_sdist(package: Distribution) -> Sdist:
 
 
 def _contents(address: str) -> tuple[list[str], dict[str, str]]:
-    """Download an sdist. Return its file names, and the text of its metadata and build scripts (empty if damaged)."""
+    """Download an sdist. Return its file names, and the text of those that may be needed (empty if damaged)."""
     from gpumatrix.system.download import download  # slow to import
 
     size = 0
@@ -86,7 +91,7 @@ def _contents(address: str) -> tuple[list[str], dict[str, str]]:
                 paths.append(path)
                 if len(paths) > limits.SDIST_FILES:
                     raise _TooLarge
-                if path in BUILD_SCRIPTS or _METADATA.fullmatch(path):
+                if may_be_read(path) or _METADATA.fullmatch(path):
                     texts[path] = member.read(limits.SETUP_SCRIPT_BYTES).decode(errors="replace")
         except DAMAGED:
             return [], {}
@@ -96,15 +101,17 @@ def _contents(address: str) -> tuple[list[str], dict[str, str]]:
 def _described(name: str, paths: list[str], texts: dict[str, str]) -> Sdist:
     if not paths:
         return Sdist(kind="unknown", reason="its archive is damaged")
-    project = _as_project(texts)
+    project, tree = _as_project(texts), SourceTree.of(paths, texts.__getitem__)
     is_native = any(map(NATIVE_FILE.search, paths))
     reason = _sign_of_gpu_code(name, paths, texts, project, is_native=is_native)
     return Sdist(
         kind="gpu" if reason else "native" if is_native else "python",
-        requires=_requirements(texts, project),
+        requires=_requirements(texts, project, tree),
         requires_python=str(HeaderParser().parsestr(texts.get("PKG-INFO", "")).get("Requires-Python", "")),
         reason=reason,
         is_placeholder=_refuses_to_install(texts.get("setup.py", "")),
+        tree=tree,
+        binary=next(filter(_BINARY.fullmatch, paths), ""),
     )
 
 
@@ -151,7 +158,7 @@ def _as_project(texts: dict[str, str]) -> Manifest | None:
     return None
 
 
-def _requirements(texts: dict[str, str], project: Manifest | None) -> list[str] | None:
+def _requirements(texts: dict[str, str], project: Manifest | None, tree: SourceTree) -> list[str] | None:
     """Return the requirements in the archive's metadata or setup files, or None if only building it would tell."""
     headers = HeaderParser().parsestr(texts.get("PKG-INFO", ""))
     is_final = not re.match(r"1\.|2\.[01]$|$", headers.get("Metadata-Version", "")) and not headers.get_all("Dynamic")
@@ -164,6 +171,8 @@ def _requirements(texts: dict[str, str], project: Manifest | None) -> list[str] 
         found = [str(entry.requirement) for entry in project.requirements]
         for extra, entries in project.extras.items():
             found += [with_marker(str(entry.requirement), f"extra == '{extra}'") for entry in entries]
+    elif (evaluated := fixed_requirements(tree)) is not None:
+        found = evaluated
     else:
         return None
     try:

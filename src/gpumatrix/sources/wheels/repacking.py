@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO
 
 from gpumatrix.errors import MachineError
+from gpumatrix.model.markers import with_marker
 from gpumatrix.system import limits
 
 DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError)
@@ -63,11 +64,6 @@ def egg_requirements(text: str) -> Iterator[str]:
             marker = " and ".join(filter(None, [condition and f"({condition})", extra and f"extra == '{extra}'"]))
         else:
             yield with_marker(line, marker)
-
-
-def with_marker(requirement: str, marker: str) -> str:
-    name, _, existing = requirement.partition(";")
-    return requirement if not marker else f"{name}; ({existing}) and {marker}" if existing else f"{name}; {marker}"
 
 
 def repack(sdist: Path, name: str, version: str, target: Path) -> None:

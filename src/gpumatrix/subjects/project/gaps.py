@@ -6,7 +6,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from gpumatrix.dependencies.gpu_hints import names_gpu_software, script_with_gpu_code
+from gpumatrix.dependencies.builds.plan import plan_build
+from gpumatrix.dependencies.builds.tree import tree_in_folder
+from gpumatrix.dependencies.gpu_hints import names_gpu_software
 from gpumatrix.dependencies.locks import place_in_lock
 from gpumatrix.dependencies.manifest import Index, Place
 from gpumatrix.frameworks import FRAMEWORKS, provided_by
@@ -14,6 +16,7 @@ from gpumatrix.frameworks.builds import build_at
 from gpumatrix.model.distribution import Distribution, Origin
 from gpumatrix.model.gap import Gap
 from gpumatrix.model.markers import holds
+from gpumatrix.model.source_build import BuildConditions
 from gpumatrix.sources.pypi.release_metadata import metadata_of
 from gpumatrix.subjects.project.resolved import ResolvedProject, changed_packages
 from gpumatrix.subjects.project.system_cuda import describe_system_cuda, on_system_cuda
@@ -159,7 +162,9 @@ def _compiled_here(project: ResolvedProject) -> Iterator[Gap]:
     if manifest.build_requires:
         projects[manifest.file.parent] = canonicalize_name(manifest.name or "")
     for folder, name in projects.items():
-        if script := script_with_gpu_code(folder, project.texts):
+        plan = plan_build(tree_in_folder(folder, project.texts), BuildConditions())
+        if plan.has_cuda or plan.doubt:
+            script = folder / "setup.py"
             why = "its build script compiles code for CUDA or for a framework when it is installed"
             yield gap_in(project, "source-build", name or "the project", Place(script), why, _INSTALL_IT, name or None)
 

@@ -1,0 +1,1 @@
+"""Tells what a source tree would build, without running any of its code."""

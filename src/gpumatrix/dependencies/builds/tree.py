@@ -1,0 +1,117 @@
+"""Holds the parts of a source tree that decide its build, whether it is an archive, a folder or a git checkout."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gpumatrix.conformance.toolchain.limits import HEADERS
+from gpumatrix.dependencies.gpu_hints import BUILD_SCRIPTS, GPU_SOURCE
+from gpumatrix.dependencies.texts import Texts
+from gpumatrix.system import limits
+
+COMPILED_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|pyx)$")
+_SETTINGS = re.compile(
+    r"pyproject\.toml|setup\.cfg|([^/]+/)?[^/]*requirements[^/]*\.(txt|in)|requirements/[^/]+\.(txt|in)"
+    r"|([^/]+/){0,5}CMakeLists\.txt|([^/]+/){0,2}(meson\.build|Cargo\.toml)"
+)
+_MODULE = re.compile(r"([^/]+/){0,2}[^/]+\.py")
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]{1,2000}|.+)", re.M)
+_NOT_SOURCES = {"build", "dist", "node_modules", "site-packages", "__pycache__"}
+_OWN_CUDA_SOURCE = re.compile(
+    r"(?!(.*/)?(third.?party|3rdparty|vendor|cutlass|tests?|examples?)/).*\.(cuh?|cpp|cc|h|hpp)"
+)
+_INCLUDE = re.compile(r"(?m)^#include *[<\"]([\w/.]+)")
+# torch's headers for CUDA include these three.
+_WITH_TORCHS_CONTEXT = ("cublas_v2.h", "cusparse.h", "cusolverDn.h")
+_MOST_MODULES, _MOST_SOURCES = 60, 500
+_MOST_FILES_IN_FOLDER = 20_000
+
+
+class SourceTree(BaseModel):
+    """A project's build scripts and the names of its sources. Paths are relative, with forward slashes."""
+
+    sources: list[str] = []  # the files that a compiler would take
+    headers: list[str] = []  # those of CUDA's headers that its own sources include
+    packages: list[str] = []  # its own packages and modules
+    texts: dict[str, str] = {}  # settings, requirements, build scripts, and the modules that setup.py imports
+
+    @classmethod
+    def of(cls, paths: Iterable[str], read: Callable[[str], str]) -> "SourceTree":
+        """Collect a tree. `read` is called only with paths for which `may_be_read` is true."""
+        paths = sorted(paths)
+        texts = {path: read(path) for path in paths if path in BUILD_SCRIPTS or _SETTINGS.fullmatch(path)}
+        modules, scripts = set(filter(_MODULE.fullmatch, paths)), ["setup.py"] if "setup.py" in texts else []
+        for script in scripts:
+            for path in sorted(modules.intersection(_imported_files(script, texts[script])) - texts.keys()):
+                if len(scripts) < _MOST_MODULES:
+                    texts[path] = read(path)
+                    scripts.append(path)
+        sources = [path for path in paths if COMPILED_SOURCE.search(path) or GPU_SOURCE.search(path)]
+        packages = {path.removeprefix("src/").partition("/")[0].removesuffix(".py") for path in modules}
+        own = list(filter(_OWN_CUDA_SOURCE.fullmatch, paths)) if any(map(GPU_SOURCE.search, sources)) else []
+        headers = {header for path in own[:_MOST_SOURCES] for header in _cuda_headers(read(path))}
+        return cls(sources=sources, headers=sorted(headers), packages=sorted(packages), texts=texts)
+
+    @property
+    def gpu_source(self) -> str | None:
+        return next(filter(GPU_SOURCE.search, self.sources), None)
+
+    def module_file(self, name: str) -> str | None:
+        """Return the file in the tree that `import NAME` in setup.py would load."""
+        return next(filter(self.texts.__contains__, _files_of(name)), None)
+
+
+def may_be_read(path: str) -> bool:
+    return path in BUILD_SCRIPTS or bool(
+        _SETTINGS.fullmatch(path) or _MODULE.fullmatch(path) or _OWN_CUDA_SOURCE.fullmatch(path)
+    )
+
+
+def tree_in_folder(folder: Path, texts: Texts) -> SourceTree:
+    """Collect the tree of a local project. Hidden folders, environments and the output of builds are skipped."""
+    paths: list[str] = []
+    for root, folders, files in os.walk(folder):
+        if len(paths) > _MOST_FILES_IN_FOLDER or "pyvenv.cfg" in files or "conda-meta" in folders:
+            files = folders[:] = []
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_SOURCES)
+        start = Path(root).relative_to(folder).as_posix()
+        paths += [posixpath.normpath(f"{start}/{name}") for name in files]
+
+    def read(path: str) -> str:
+        file = folder / path
+        is_readable = file.is_file() and file.stat().st_size <= limits.SETUP_SCRIPT_BYTES and os.access(file, os.R_OK)
+        return Texts(texts.edited, is_lenient=True).of(file) if is_readable else ""
+
+    return SourceTree.of(paths, read)
+
+
+def absolute_name(name: str, importer: str) -> str:
+    """Return the full name of a module that the file `importer` names, perhaps with leading dots."""
+    dots = len(name) - len(name.lstrip("."))
+    return ".".join([*importer.split("/")[:-dots], name[dots:]]).strip(".") if dots else name
+
+
+def _cuda_headers(source: str) -> Iterator[str]:
+    for name in _INCLUDE.findall(source):
+        if re.fullmatch(r"ATen/cuda/(CUDAContext(Light)?|Exceptions|CUDABlas|CUDAEvent)\.h", name):
+            yield from _WITH_TORCHS_CONTEXT
+        elif name.startswith(("thrust/", "cub/")):
+            yield "thrust/version.h"
+        elif name in HEADERS:
+            yield name
+
+
+def _files_of(module: str) -> tuple[str, str]:
+    path = module.replace(".", "/")
+    return f"{path}.py", f"{path}/__init__.py"
+
+
+def _imported_files(script: str, text: str) -> Iterator[str]:
+    for package, listed in _IMPORT.findall(text):
+        package = absolute_name(package, script)
+        for name in ("", *re.findall(r"[\w.]+", listed)):
+            yield from _files_of(f"{package}.{name}".strip("."))
