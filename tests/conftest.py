@@ -61,7 +61,7 @@ def runs_on(engine, item):
 def pytest_collection_modifyitems(config, items):
     if engine := config.getoption("engine"):
         items[:] = [item for item in items if runs_on(engine, item)]
-    # Tests that share the engine's base image, or one real environment, go to one worker.
+    # Tests that share the engine's base image, one real environment or the atlas's site go to one worker.
     for item in items:
         if "wheels_of_pytest" in item.fixturenames:
             item.add_marker(pytest.mark.network)
@@ -81,7 +81,7 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group("docker"))
         elif item.get_closest_marker("frameworks"):
             item.add_marker(pytest.mark.xdist_group("frameworks"))
-        elif item.get_closest_marker("browser"):
+        elif item.get_closest_marker("browser") or "atlas_site" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("browser"))
     # Real frameworks take gigabytes, so their tests run together, and last.
     items.sort(key=lambda item: bool(item.get_closest_marker("frameworks")))

@@ -131,8 +131,9 @@ def has_dropped(driver: str, capability: str) -> bool:
     return first is not None and numbers(driver)[0] >= first
 
 
-def branches() -> list[int]:
-    return [numbers(driver)[0] for driver in _data()["paired_driver"].values()]
+@cache
+def branches() -> tuple[int, ...]:
+    return tuple(numbers(driver)[0] for driver in _data()["paired_driver"].values())
 
 
 def branch_of(driver: str) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 from gpumatrix.conformance.frameworks import TITLES
@@ -28,7 +29,7 @@ class Overlap:
     def exists(self) -> bool:
         return all(map(self.shared, LIBRARIES))
 
-    @property
+    @cached_property
     def obstacle(self) -> str | None:
         """Return `cuda` or `cudnn` if no version of that library can work for both frameworks, or else None."""
 

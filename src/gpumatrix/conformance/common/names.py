@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import lru_cache
 from typing import Any
 
 from .facts import InstalledDistribution
@@ -150,6 +151,7 @@ def symbol_family(symbol: str) -> str | None:
     return prefixes[max(matching, key=len)] if matching else None
 
 
+@lru_cache(maxsize=1 << 12)
 def wheel_family(wheel: str) -> str | None:
     """Return the component in an NVIDIA wheel's name, such as `cudnn` for `nvidia-cudnn-cu12`, or None."""
     match = re.fullmatch(r"nvidia-(.+?)(?:-cu\d+)?", wheel)
@@ -180,6 +182,7 @@ def normalised(wheel: str) -> str:
     return re.sub(r"[-_.]+", "-", wheel).lower()
 
 
+@lru_cache(maxsize=1 << 12)
 def numbers(version: str) -> tuple[int, ...]:
     """Return the leading numbers of a version, such as (2, 8, 0) for `2.8.0+cu128`."""
     match = re.match(r"\d+(?:\.\d+)*", version)
@@ -200,6 +203,7 @@ def architectures(flags: list[str]) -> dict[str, Any]:
     }
 
 
+@lru_cache(maxsize=1 << 12)
 def requirement_name(text: str) -> str:
     return normalised(re.split(r"[^\w.-]", text)[0])
 

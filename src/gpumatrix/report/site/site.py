@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from gpumatrix.advise.recommend.ranking import Ranking
 from gpumatrix.conformance.frameworks import TITLES
@@ -55,6 +55,7 @@ class Site:
         self.platform = commonest_platform(self.cells)
         self.frameworks = frameworks_in(self.cells)
         self.sweeps = sweeps_of(results)
+        self._overlap = cache(lambda releases: overlap_of(self.sweeps, dict(releases)))
         self.behaviours = histories_of(results)
         self.gpu_support = GpuSupportIndex()
         self.rankings = reachable(rankings, self.gpu_support)
@@ -77,7 +78,7 @@ class Site:
         ]
 
     def overlap(self, cell: Cell) -> Overlap | None:
-        return overlap_of(self.sweeps, cell.releases) if self.sweeps and cell.evidence[0].on == LINUX else None
+        return self._overlap(tuple(cell.releases.items())) if self.sweeps and cell.evidence[0].on == LINUX else None
 
     def pages_of(self, cell: Cell) -> dict[str, str]:
         """Map a title such as `torch 2.8.0` to the path of that release's page, for each framework in a cell."""
