@@ -9,12 +9,10 @@ from gpumatrix.model.result import KnownRelease
 
 def for_python(releases: Sequence[KnownRelease], name: str, python: str) -> list[KnownRelease]:
     """Return the releases that work on this Python. An old one also works on those between two known Pythons."""
-
-    def is_spanned(version: str) -> bool:
-        pythons = [numbers(known.python) for known in releases if known.version == version]
-        return FRAMEWORKS[name].is_old(version) and min(pythons) < numbers(python) < max(pythons)
-
-    return [known for known in releases if known.python == python or is_spanned(known.version)]
+    on_earlier = {known.version for known in releases if numbers(known.python) < numbers(python)}
+    on_later = {known.version for known in releases if numbers(known.python) > numbers(python)}
+    spanned = set(filter(FRAMEWORKS[name].is_old, on_earlier & on_later))
+    return [known for known in releases if known.python == python or known.version in spanned]
 
 
 def best_first(releases: Sequence[KnownRelease], name: str, installed: str) -> list[KnownRelease]:

@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -36,6 +35,8 @@ def load_packages(plan: Path, after: str) -> None:
         time.sleep(0.01)
     waiting = [entry for entry in json.loads(plan.read_bytes()) if entry["after"] == after]
     if sys.platform == "win32":
+        from concurrent.futures import ThreadPoolExecutor  # slow to import, and every child loads this module
+
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             list(pool.map(partial(_spawn_for, plan), waiting))
         return
