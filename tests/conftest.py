@@ -19,9 +19,10 @@ from kit.servers import ENGINES, started, tools
 from kit.wheels import make_wheel
 from uv import find_uv_bin
 
-from gpumatrix.model.row import Indexes
+from gpumatrix.model.row import DEFAULT_PYTHON, Indexes
 from gpumatrix.sources.conda.channels import Channels
 from gpumatrix.sources.pypi.uv import Resolver
+from gpumatrix.system.cache import INDEX_METADATA
 from gpumatrix.system.download import download
 from gpumatrix.system.uv import uv_environment
 
@@ -205,9 +206,20 @@ def field(project, index, field_wheels):
     return index
 
 
+@pytest.fixture(scope="session")
+def interpreter_cache(tmp_path_factory):
+    """A cache in which uv has described this machine's Pythons, so that it need not start them again in each test."""
+    cache = tmp_path_factory.mktemp("interpreters")
+    for request in ([sys.executable], ["--system", f"cpython-{DEFAULT_PYTHON}"]):
+        find = ["python", "find", "--no-project", "--cache-dir", cache / INDEX_METADATA, *request]
+        subprocess.run([find_uv_bin(), *find], capture_output=True)
+    return cache
+
+
 @pytest.fixture
-def project(tmp_path, index):
+def project(tmp_path, index, interpreter_cache):
     project = Project(tmp_path / "project", UV_DEFAULT_INDEX=index.url)
+    shutil.copytree(interpreter_cache, project.cache)
     yield project
     project.close()
 

@@ -169,7 +169,6 @@ def test_a_measurement_sees_the_locks_files_and_no_others(project, edit):
 
 
 def test_a_cache_on_a_noexec_mount_is_the_machines_fault(project, index):
-    project.cache.mkdir()
     mount = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs -o noexec none "$0" && exec "$@"']
     if not shutil.which("unshare") or subprocess.run([*mount, project.cache, "true"]).returncode:
         pytest.skip("needs a mount namespace")

@@ -144,7 +144,6 @@ def test_an_engine_lost_in_mid_run_is_an_error(project, relay):
 def test_a_full_disk_is_an_error(project, index):
     # So compressible that no estimate foresees it.
     index.add("zeros", "1.0", files={"zeros": bytes(200_000_000)})
-    project.cache.mkdir()
     # The mount exists only in this process's namespace, which the commands enter.
     script = 'mount -t tmpfs -o size=100m tmpfs "$0"; echo mounted; read _'
     command = ["unshare", "--mount", "sh", "-ec", script, project.cache]

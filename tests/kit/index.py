@@ -11,6 +11,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 from kit.wheels import make_wheel
 
+_hashes = {}
+
 
 class Index:
     def __init__(self, folder, certificate=None):
@@ -54,6 +56,14 @@ def _package(file):
     return file.partition("-")[0].replace("_", "-").lower()
 
 
+def _sha256(file):
+    """Hash a file once, however many indexes have a copy. A copy keeps the time of its original."""
+    status = file.stat()
+    if (key := (file.name, status.st_size, status.st_mtime_ns)) not in _hashes:
+        _hashes[key] = hashlib.sha256(file.read_bytes()).hexdigest()
+    return _hashes[key]
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -79,7 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
             {
                 "filename": path.name,
                 "url": f"/files/{quote(path.name)}",
-                "hashes": {"sha256": hashlib.sha256(path.read_bytes()).hexdigest()},
+                "hashes": {"sha256": _sha256(path)},
                 "size": path.stat().st_size,
                 "upload-time": self.index.uploaded[path.name],
                 **self.index.listed_as[path.name],
