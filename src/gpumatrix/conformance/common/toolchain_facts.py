@@ -63,7 +63,7 @@ class MissingFile(TypedDict):
     """One of `limits.HEADERS` or `limits.LIBRARIES` that is not on a tool's search path. A build may not need it."""
 
     name: str
-    tool: Literal["nvcc", "c++", "linker"]
+    tool: Literal["nvcc", "c++", "linker", "nvrtc"]
     # The same file for the same major version of CUDA, in a folder that is not searched. For libcudart.so, which
     # NVIDIA's wheels lack, this may be libcudart.so.13.
     copy: str | None
@@ -121,6 +121,7 @@ class _OptionalCompilation(TypedDict, total=False):
     refusal: str  # the error with which its own script would stop, given this nvcc, this torch and the GPU's presence
     has_no_gpu: bool  # no GPU is visible while it is built, as in the build of an image
     checks_cuda_major: bool  # at run time, it refuses an nvcc of another major version than torch's
+    interchangeable_cuda: list[str]  # it also refuses another minor version, unless both versions are among these
     downloads_wheel: bool  # it first tries to download a prebuilt wheel
     prebuilt: list[str]  # packages that hold its kernels ready-made, so that it need not compile them
 

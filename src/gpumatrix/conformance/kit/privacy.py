@@ -11,8 +11,9 @@ from functools import lru_cache
 from typing import Any, Callable, Iterator
 
 from ..common.facts import Inventory
-from ..common.names import slashed
+from ..common.names import file_name, slashed
 from ..frameworks import NAMES
+from ..toolchain.limits import HEADERS, LIBRARIES
 from .addresses import certain_addresses, without_certain_addresses, without_hosts
 from .relevance import relevant
 from .user_values import HIDDEN, UserValues
@@ -25,6 +26,8 @@ _IDENTIFIERS = {
     *("lacking_wheel", "leans_on", "loaded_by", "provider_wheel", "symbol", "symbols", "trace", "versions"),
     *("cubins", "cuda", "cudnn_compiled", "cudnn_loaded", "devices", "driver", "fingerprint", "glibc", "ptx"),
     *("requires", "system", "build", "channel", "conda", "depends", "tool"),
+    *("architectures", "below", "builder", "chosen_by", "family", "glibc_below", "imports", "interchangeable_cuda"),
+    *("minimum", "need", "origin", "other_major", "other_minor", "owner", "prebuilt", "switch", "tools", "vcs", "when"),
 }
 # These keys hold versions, which can look like IP addresses.
 _VERSIONED = ("depends", "requested", "requires", "version")
@@ -40,14 +43,16 @@ _SYSTEM_FOLDERS = (
     *("aarch64-linux", "aarch64-linux-gnu", "bin", "compat", "conda", "CUPTI", "driver", "extras", "hpcx", "include"),
     *("lib", "lib32", "lib64", "libdevice", "libexec", "lib.real", "local", "nvidia", "nvvm", "ompi", "sbin"),
     *("sbsa-linux", "self", "share", "shm", "stubs", "targets", "tegra", "ucx", "wsl", "x86_64-linux"),
-    "x86_64-linux-gnu",
+    *("x86_64-linux-gnu", "cccl", "crt", "nv", "thrust"),
 )
 _SYSTEM_FOLDER = re.compile(
     rf"/(usr|lib(32|64)?|s?bin|opt|etc|dev|proc|sys)(/({'|'.join(_SYSTEM_FOLDERS)}|cuda(-[\d.]+)?))*/?"
 )
 # These file names are kept, because the rules recognise libraries and tools by them.
 _PUBLIC_FILE = re.compile(
-    r"\.so\b|\.dll$|\.bc$|^(ptxas(\.exe)?|g?cc|python[\d.]*|nvidia\*?|nvidiactl|nvidia-uvm|(pixi|pyproject)\.toml)$"
+    r"\.so\b|\.dll$|\.bc$|^(ptxas(\.exe)?|python[\d.]*|nvidia\*?|nvidiactl|nvidia-uvm|(pixi|pyproject)\.toml)$"
+    r"|^((nvcc|cl|ninja)(\.exe)?|(g?cc|[cg]\+\+|clang(\+\+)?)(-\d+)?|Python\.h)$"
+    rf"|^({'|'.join(re.escape(file_name(name)) for name in (*HEADERS, *LIBRARIES))})$"
 )
 _WINDOWS_OWN = re.compile(r"/(?i:windows)(/|$)|/Program.Files/NVIDIA")
 # Only these folders under Python's prefix are public. conda also keeps named environments there.
@@ -120,7 +125,8 @@ def scrubber(facts: Inventory | None, unpacked: str) -> Callable[[Any], Any]:
         return "".join(part if at % 2 else values.hidden(part) for at, part in enumerate(_PLACEHOLDER.split(text)))
 
     def scrub(value: Any, key: str = "") -> Any:
-        if key in ("behaviours", "requested"):  # the suite's own words, and match specs that have no channel
+        # The suite's own words, match specs that have no channel, and what `relevant` has left of the build settings.
+        if key in ("behaviours", "requested", "variables", "named_architectures"):
             return value
         if isinstance(value, dict):
             return {key: scrub(inner, key) for key, inner in value.items()}

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from typing import Iterator, cast
 
-from ..common.facts import CondaEnvironment, CondaRecord, InstalledDistribution, Inventory, PackageFacts
+from ..common.facts import CondaEnvironment, CondaRecord, Installation, InstalledDistribution, Inventory, PackageFacts
 from ..common.names import requirement_name, spec_name, wheel_family
+from ..common.toolchain_facts import Compilation
 from ..fact_checks.conditions import all_failures
 from ..frameworks import LATE_IMPORTS, is_part
 from .user_values import HIDDEN
@@ -18,6 +19,11 @@ _NVIDIAS_CHANNEL = re.compile(r"nvidia(/label/cuda-[\d.]+)?")
 # These conda packages have no files that a framework loads, but they decide which builds the solver chooses.
 _BUILD_SELECTORS = re.compile(
     r"python|cpuonly|cuda(-version|-toolkit|toolkit)?|(pytorch|tensorflow)-(cpu|cuda|gpu|mutex)"
+)
+# A small number, a truth value, or a list of GPU architectures.
+_PLAIN_VALUE = re.compile(
+    r"(?i)\d{1,4}|on|off|y|yes|no|true|false|(?:(?:sm_)?\d\d?\.?\d[af]?(?:\+PTX)?(?:[;, ]+|$)"
+    r"|(?:Kepler|Maxwell|Pascal|Volta|Turing|Ampere|Ada|Hopper|Blackwell|native|all)(?:[;, ]+|$))+"
 )
 
 
@@ -36,6 +42,8 @@ def relevant(facts: Inventory) -> Inventory:
         *(damage["wheel"] for damage in facts.get("damage", ())),
         *(file["wheel"] for file in facts["libraries"]),
         *_owners_of_runtimes(facts),
+        *(name for name, compilation in facts.get("compiles", {}).items() if _may_fail(compilation, facts)),
+        *(program.get("owner") for program in facts.get("toolchain", {}).get("toolkits", ())),
         *(overwrite["wheel"] for overwrite in (facts["conda"]["overwritten"] if "conda" in facts else ())),
     ]
     wheels: dict[str, InstalledDistribution] = {}
@@ -51,12 +59,41 @@ def relevant(facts: Inventory) -> Inventory:
             ]
             wheels[name] = {**wheel, "requires": requires}
             wheels[name].pop("fingerprint", None)
+            if "installation" in wheel:
+                wheels[name]["installation"] = _without_address(wheel["installation"])
             waiting += map(requirement_name, requires)
     facts["wheels"] = dict(sorted(wheels.items()))
+    if "toolchain" in facts:
+        facts["compiles"] = {name: found for name, found in facts.get("compiles", {}).items() if name in wheels}
+        variables = facts["toolchain"].get("variables", {})
+        facts["toolchain"] = {**facts["toolchain"], "variables": dict(map(_public_setting, variables.items()))}
     if "conda" in facts:
         owners = [package for wheel in wheels.values() for package in wheel.get("conda", ())]
         facts["conda"] = _relevant_in_conda(facts["conda"], owners)
     return facts
+
+
+def _may_fail(compilation: Compilation, facts: Inventory) -> bool:
+    """Return whether a package compiles for certain, so that a diagnosis may have to name it."""
+    switch = compilation.get("switch", "").partition("=")[0]
+    return compilation["need"] != "optional" or switch in facts.get("toolchain", {}).get("variables", {})
+
+
+def _without_address(installation: Installation) -> Installation:
+    kept = installation.copy()
+    kept.pop("commit", None)
+    kept.pop("subdirectory", None)
+    if "url" in kept:
+        kept["url"] = HIDDEN
+    return kept
+
+
+def _public_setting(setting: tuple[str, str]) -> tuple[str, str]:
+    """Reduce a build's variable to what a diagnosis needs. Its paths and flags may hold anything."""
+    name, value = setting
+    if _PLAIN_VALUE.fullmatch(value):
+        return setting
+    return name, " ".join([HIDDEN, *re.findall(r"--?allow-unsupported-compiler\b", value)])
 
 
 def _without_names_of_plain_packages(facts: Inventory) -> Inventory:

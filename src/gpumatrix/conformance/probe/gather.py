@@ -50,6 +50,7 @@ from .packages import explain_framework, read_package, write_plan
 from .runtime_trials import find_runtime_clashes
 from .survey import survey
 from .system_copies import unsearched_copies
+from .toolchain import examine_toolchain, find_compilations
 from .unlisted import find_unlisted
 from .wheels import Installed, pinned_cudnn
 from .xla_tools import find_xla_tools
@@ -104,6 +105,8 @@ def gather(
             children[NO_FRAMEWORK] = launcher.start([NO_FRAMEWORK], plan=plan)
         facts["xla_tools"] = find_xla_tools(installed, framework_wheels)
         facts["unlisted"] = find_unlisted(sites, installed, linker)
+        facts["compiles"] = find_compilations(installed)
+        facts["toolchain"] = examine_toolchain(installed, facts["compiles"].values())
         for name, child in children.items():
             child.allow(len(dependants))
             run, framework = child.finish(installed)

@@ -27,6 +27,7 @@ from ..common.names import (
 )
 from ..common.reading import read_start
 from ..frameworks import framework_of_library
+from .installation import read_installation
 
 # Matches the paths of GPU binaries. Python files are excluded, since CPU-only packages have such names too.
 _GPU_WORDS = re.compile(r"(?i)(cuda|nvidia|gpu|tensorrt|triton|/lib(cu|nv|nccl)).*\.(so|dll|pyd)")
@@ -67,6 +68,9 @@ class Installed:
         entries = list(record_entries(_text(info / "RECORD")))
         self.listed[wheel["name"]] = site, [path for path, _ in entries]
         wheel["fingerprint"] = None if (info / "direct_url.json").exists() else fingerprint(entries)
+        installation = read_installation(info, self.listed[wheel["name"]][1])
+        if installation:
+            wheel["installation"] = installation
         for path, digest in entries:
             claims.setdefault(path, {})[wheel["name"]] = digest
 

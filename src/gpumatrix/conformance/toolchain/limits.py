@@ -25,6 +25,8 @@ HEADERS = {
 }
 # Named as on Linux, on every system.
 LIBRARIES = ("libcudart.so", "libcudart_static.a", "libcudadevrt.a")
+# torch's headers that include those of CUDA's libraries.
+_INCLUDES_LIBRARIES = re.compile(r"ATen/cuda/(CUDAContext|CUDAContextLight|CUDABlas|Exceptions)\.h")
 
 _VERSION_MACROS: dict[Family, str] = {"gcc": "__GNUC__", "clang": "__clang_major__", "msvc": "_MSC_VER"}
 # The errors for other compilers, such as "unsupported HOS clang version", test the same macros.
@@ -40,20 +42,21 @@ _LATER_IN_GLIBC = (("cospi", "2.41"), ("rsqrt", "2.42"))
 def read_nvcc(program: bytes, host_config: str = "", math_functions: str = "") -> Nvcc:
     """Return the facts that a toolkit's files give. What an empty argument would have told is left unknown.
 
-    `program` is the nvcc executable itself, which is not run. The others are the texts of two of its headers.
+    `program` is the nvcc executable itself, or what it prints for `--version` and `--help`. The others are the texts of
+    two of its headers.
     """
     nvcc: Nvcc = {}
     version = re.search(rb"Cuda compilation tools, release [\d.]+, V(\d+(?:\.\d+)+)", program)
     if version:
         nvcc["version"] = version[1].decode()
-    # The program holds each value that an option allows as a string of its own.
-    real = {name.decode() for name in re.findall(rb"sm_(\d{2,3}[a-z]?)\0", program)}
-    virtual = {name.decode() for name in re.findall(rb"compute_(\d{2,3}[a-z]?)\0", program)}
+    # The program holds each value that an option allows as a string of its own, and its help has each in quotes.
+    real = {name.decode() for name in re.findall(rb"sm_(\d{2,3}[a-z]?)['\0]", program)}
+    virtual = {name.decode() for name in re.findall(rb"compute_(\d{2,3}[a-z]?)['\0]", program)}
     if real & virtual:
         nvcc["architectures"] = sorted_architectures(real & virtual)
-    standards = {int(year) for year in re.findall(rb"c\+\+([12]\d)\0", program)}
+    standards = re.search(rb"c\+\+03((?:'?,\s*'?c\+\+\d\d)+)", program)
     if standards:
-        nvcc["standards"] = sorted(standards)
+        nvcc["standards"] = [int(year) for year in re.findall(rb"\d\d", standards[1])]
     if host_config:
         nvcc["hosts"] = read_host_limits(host_config)
     if math_functions:
@@ -63,6 +66,19 @@ def read_nvcc(program: bytes, host_config: str = "", math_functions: str = "") -
 
 def sorted_architectures(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=lambda name: (numbers(name), name))
+
+
+def needed_files(source: str) -> list[str]:
+    """Return those of `HEADERS` and `LIBRARIES` that a build needs, given some of its C++, CUDA and Python source."""
+    included = " ".join(re.findall(r"""#\s*include\s*[<"]([^>"\n]+)""", source))
+    needed = {"cuda_runtime.h", HOST_CONFIG, *(header for header in HEADERS if header in included)}
+    if _INCLUDES_LIBRARIES.search(included):
+        needed.update(("cublas_v2.h", "cusparse.h", "cusolverDn.h"))
+    if "cpp_extension" in source:
+        needed.update(("nv/target", "thrust/version.h"))
+    if "cpp_extension" in source or "-lcudart" in source:
+        needed.add("libcudart.so")
+    return [name for name in (*HEADERS, *LIBRARIES) if name in needed]
 
 
 def read_host_limits(host_config: str) -> dict[Family, VersionRange]:

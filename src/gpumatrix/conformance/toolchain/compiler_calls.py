@@ -1,0 +1,131 @@
+"""Find where a Python file starts a compiler, and under which conditions, without importing or parsing it.
+
+The file may be written for another Python than this one, so its blocks are told apart by their indentation alone.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator, NamedTuple
+
+from ..common.toolchain_facts import Builder, ToolName
+
+_LOADERS = r"(?:load|load_inline|_jit_compile)"
+_STARTS_PROGRAM = re.compile(r"\bsubprocess\b|\bcall_capture_output\b|\bos\.system\(")
+_NAMES_NVCC = re.compile(r"""["'/]nvcc(?:\.exe)?["' ]""")
+_FINDS_TOOLKIT = re.compile(r"\bCUDA_HOME\b|\bCUDA_PATH\b|" + _NAMES_NVCC.pattern)
+_READS_VARIABLE = r"""\b(?:environ(?:\.get)?|getenv)[(\[]\s*["'](\w+)"""
+_STRING_OR_COMMENT = re.compile(
+    r'''("""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|#.*)|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*\''''
+)
+_MOST_CALLS = 20
+
+
+class CompilerCall(NamedTuple):
+    """A place in a Python file that compiles code."""
+
+    builder: Builder
+    tools: list[ToolName]
+    line: int
+    runs_at_import: bool = False
+    switch: str | None = None  # the environment variable without which it does not run
+    has_fallback: bool = False  # a failure is caught, and the program goes on
+    seeks_toolkit: bool = False  # the file looks for a CUDA toolkit itself
+
+
+def find_call(source: str) -> CompilerCall | None:
+    """Return the call of a compiler in a Python file that is the most certain to run, or None if it has none."""
+    if not any(word in source for word in ("cpp_extension", "nvcc", "nvrtc", "CC")):
+        return None
+    code = _without_prose(source)
+    nvrtc = re.search(r"\bnvrtc\.(?:nvrtcC|c)ompileProgram\(", code)
+    if nvrtc:
+        return CompilerCall("cupy", [], _line_of(nvrtc))
+    seeks_toolkit = bool(_FINDS_TOOLKIT.search(code))
+    loads = list(_loads(code))
+    if loads:
+        call = min(loads, key=lambda call: (bool(call.switch), call.has_fallback, not call.runs_at_import))
+        return call._replace(seeks_toolkit=seeks_toolkit)
+    if not _STARTS_PROGRAM.search(code):
+        return None
+    nvcc = _NAMES_NVCC.search(code)
+    # Many packages run nvcc only to report its version.
+    if nvcc and re.search(r"""["' ]-(?:o|c|arch|gencode|-?cubin|-?ptx|-?shared)["' =]""", code):
+        tools: list[ToolName] = ["nvcc", "c++", "ninja"] if re.search(r"""["']ninja["']""", code) else ["nvcc", "c++"]
+        builder: Builder = "cuda-home" if "CUDA_HOME" in code else "path"
+        return CompilerCall(builder, tools, _line_of(nvcc), seeks_toolkit=True)
+    compiler = re.search(r"""(?:environ\.get|getenv)\(["']CC["']""", code)
+    if compiler and "-shared" in code and re.search(r"get_paths?\(", code):
+        return CompilerCall("triton", ["cc", "Python.h"], _line_of(compiler))
+    return None
+
+
+def _without_prose(source: str) -> str:
+    """Remove the comments and the triple-quoted strings, and keep every line's number."""
+    return _STRING_OR_COMMENT.sub(lambda match: "\n" * match[1].count("\n") if match[1] else match[0], source)
+
+
+def _line_of(match: re.Match[str]) -> int:
+    return match.string.count("\n", 0, match.start()) + 1
+
+
+def _loads(code: str) -> Iterator[CompilerCall]:
+    """Yield the calls of torch.utils.cpp_extension's functions that compile and load an extension."""
+    modules = ["cpp_extension", *re.findall(r"\bcpp_extension as (\w+)", code)]
+    names = [rf"{module}\.{_LOADERS}" for module in modules]
+    for imported in re.findall(r"from torch\.utils\.cpp_extension import (\([^)]*\)|.*)", code):
+        names += [
+            rf"(?<![\w.]){alias or name}" for name, alias in re.findall(rf"\b({_LOADERS})\b(?: as (\w+))?", imported)
+        ]
+    call = re.compile(rf"(?<!def )(?:{'|'.join(names)}) *[(\\]")
+    lines = code.split("\n")
+    for number in [number for number, line in enumerate(lines) if call.search(line)][:_MOST_CALLS]:
+        headers = list(_enclosing(lines, number))
+        texts = [lines[header].strip() for header in headers]
+        conditions = [text for text in texts if text.startswith(("if ", "elif "))]
+        yield CompilerCall(
+            "torch",
+            ["nvcc", "c++", "Python.h", "ninja"],
+            number + 1,
+            runs_at_import=not any(text.startswith(("def ", "async def ", "if __name__")) for text in texts),
+            switch=next(filter(None, (_variable_in(condition, code) for condition in conditions)), None),
+            has_fallback=any(text == "try:" and _is_handled(lines, at, call) for at, text in zip(headers, texts)),
+        )
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _enclosing(lines: list[str], number: int) -> Iterator[int]:
+    """Yield the number of the first line of each block around a line, innermost first."""
+    indent = _indent(lines[number])
+    for earlier in range(number - 1, -1, -1):
+        text = lines[earlier].strip()
+        # A line that starts with a bracket ends a header that began further up.
+        if text and text[0] not in ")]" and _indent(lines[earlier]) < indent:
+            indent = _indent(lines[earlier])
+            yield earlier
+
+
+def _variable_in(condition: str, code: str) -> str | None:
+    """Return the environment variable that must be set for a condition to hold, if there is one."""
+    if re.search(r"\bnot\b|!=|\bor\b", condition):
+        return None
+    read = re.search(_READS_VARIABLE, condition)
+    for name in re.findall(r"\w+", condition)[1:4]:
+        read = read or re.search(rf"(?m)^\s*{name} = .*?{_READS_VARIABLE}", code)
+    return read[1] if read else None
+
+
+def _is_handled(lines: list[str], start: int, call: re.Pattern[str]) -> bool:
+    """Return whether the `try` at line `start` catches a failed build, and then neither raises nor compiles again."""
+    handlers: list[str] = []
+    for line in filter(str.strip, lines[start + 1 :]):
+        is_clause = _indent(line) <= _indent(lines[start])
+        if is_clause and not line.lstrip().startswith("except"):
+            break
+        if is_clause or handlers:
+            handlers.append(line)
+    catches = any(re.match(r"\s*except(\s*:|.*(Exception|RuntimeError)\b)", line) for line in handlers)
+    return catches and not any(re.search(r"\braise\b", line) or call.search(line) for line in handlers)
