@@ -22,9 +22,9 @@ class Journal:
         self._file.close()
 
 
-def read_journal(path: Path) -> list[dict[str, Any]]:
-    """Return the entries of a JSON-lines progress file, ignoring a last line that is still being written."""
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n")[:-1]]
+def read_journal(path: Path, start: int = 0) -> list[dict[str, Any]]:
+    """Return a progress file's entries from number `start` on, ignoring a last line that is still being written."""
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n")[start:-1]]
 
 
 def latest_values(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:

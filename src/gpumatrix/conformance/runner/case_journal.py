@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ..cases import FAILURES, Case, Obstacle
@@ -31,6 +32,10 @@ class Entry:
 class CaseJournal(Journal):
     """An append-only log of the start and the outcome of each check on each device."""
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._parsed: list[Entry] = []
+
     def size(self) -> int:
         return self.path.stat().st_size
 
@@ -39,7 +44,8 @@ class CaseJournal(Journal):
 
     def entries(self) -> list[Entry]:
         """Return the latest log entry for each check and device, in the order in which the checks started."""
-        return list({entry.case.key: entry for entry in map(_parse, read_journal(self.path))}.values())
+        self._parsed += map(_parse, read_journal(self.path, start=len(self._parsed)))
+        return list({entry.case.key: entry for entry in self._parsed}.values())
 
     def failed(self) -> list[Case]:
         """Return the checks that failed, each with its device.

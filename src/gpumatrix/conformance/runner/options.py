@@ -6,7 +6,7 @@ import argparse
 from fnmatch import fnmatchcase
 from typing import Sequence
 
-from ..catalogue import CheckInfo, all_checks
+from ..catalogue import CheckInfo, all_checks, area_of
 
 # This is long enough for the driver to compile PTX for a GPU that is newer than the framework.
 DEFAULT_TIMEOUT = 900.0
@@ -33,13 +33,13 @@ def seconds(text: str) -> float:
 
 def selected_checks(parser: argparse.ArgumentParser, globs: Sequence[str]) -> list[CheckInfo]:
     """Return the checks whose id or id prefix (such as `casts`) matches one of `globs`. With no globs, return all."""
-
-    def matches(check: CheckInfo, glob: str) -> bool:
-        return glob == check.area or fnmatchcase(check.id, glob)
-
     checks = all_checks()
+    ids = [check.id for check in checks]
+    selected = set() if globs else set(ids)
     for glob in globs:
-        if not any(matches(check, glob) for check in checks):
+        matching = [glob] if glob in ids else [name for name in ids if glob == area_of(name) or fnmatchcase(name, glob)]
+        if not matching:
             areas = ", ".join(sorted({f"'{check.area}.*'" for check in checks}))
             parser.error(f"--only {glob} matches no check; try one of {areas}")
-    return [check for check in checks if any(matches(check, glob) for glob in globs or ["*"])]
+        selected.update(matching)
+    return [check for check in checks if check.id in selected]

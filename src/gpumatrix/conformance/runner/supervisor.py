@@ -73,6 +73,7 @@ class Supervisor:
         """Run `checks`, and list the `unselected` ones as not run."""
         self._leave_out(self._pending(unselected), "--only", "left out by --only")
         runnable = [group for group in worker_groups(checks) if not self._record_if_none_can_run(group)]
+        self.on_progress()
         for _, related in itertools.groupby(runnable, key=lambda group: group[0].frameworks):
             group = [check for part in related for check in part]
             while self._pending(group):
@@ -111,7 +112,6 @@ class Supervisor:
             return False
         for case, obstacle in zip(cases, obstacles):
             self.journal.record(Entry.blocked(case, obstacle))
-        self.on_progress()
         return True
 
     def _run_worker(self, group: Sequence[CheckInfo], checks: Sequence[CheckInfo]) -> bool:
