@@ -90,7 +90,8 @@ def _any_in_home(paths: Sequence[str]) -> bool:
 
 
 def _quoted_path(text: str) -> str:
-    return f'"$HOME"{shlex.quote(text[1:])}' if text.startswith("~/") else shlex.quote(text)
+    """Quote a text in which `~/`, at the start or after an option's `=`, stands for the home folder."""
+    return '"$HOME"'.join(part and shlex.quote(part) for part in re.split(r"(?:^|(?<==))~(?=/)", text)) or "''"
 
 
 @dataclass(frozen=True)

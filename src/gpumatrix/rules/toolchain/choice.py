@@ -86,7 +86,7 @@ def wheel_headers(facts: Inventory, cuda: str) -> dict[str, str]:
 
 def _works(task: Task) -> bool:
     lacking = {absence.part for absence in absences(task)}
-    copies = (file["copy"] for file in missing_files(task))
+    copies = (file["copy"] for file in missing_files(task) if task.uses_nvcc)
     return (
         lacking.isdisjoint(("nvcc", "compiler"))
         and all(copy and not copy.startswith((SITE_PACKAGES, CONDA_PREFIX)) for copy in copies)

@@ -25,6 +25,7 @@ Reason = Literal[
     "gpu",  # the architectures that the user chose do not serve a GPU
     "package-architectures",  # the package's own architectures do not serve a GPU
     "driver",  # the compiled code would not run with a driver
+    "script",  # the package's own build script would stop
     "isolation",  # the build would use another torch than the environment's
 ]
 

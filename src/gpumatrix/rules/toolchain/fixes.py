@@ -102,6 +102,10 @@ def _build_steps(task: Task) -> list[Step]:
 def _without_tools(task: Task) -> str:
     """Return advice for a package that no nvcc from a package serves."""
     cuda = wanted_cuda(task.facts)
+    if task.torch and not task.torch["cuda"]:
+        return "Install a build of torch with CUDA first"
+    if "refusal" in task.compilation and task.sees_no_gpu:
+        return f"Build {task.package} on a machine with a GPU"
     if cuda and not compilers.is_on_conda_forge(cuda):
         return (
             f"Neither PyPI nor conda-forge has an nvcc for CUDA {major(cuda)}. Use a build of the framework for CUDA 12"

@@ -7,7 +7,7 @@ from typing import Literal, cast
 from packaging.requirements import InvalidRequirement, Requirement
 
 from gpumatrix.conformance.common.names import normalised, numbers
-from gpumatrix.conformance.common.toolchain_facts import Compiler, MissingFile, Tools
+from gpumatrix.conformance.common.toolchain_facts import Compiler, MissingFile, Nvcc, Tools
 from gpumatrix.inventory.platform import platform_of
 from gpumatrix.model.versions import major, minor_release
 from gpumatrix.nvidia import hardware
@@ -50,14 +50,17 @@ def mismatches_of(task: Task) -> list[Mismatch]:
     if torch and task.compilation.get("architectures") and not architectures.setting(task):
         torch = {**torch, "architectures": []}  # the package writes nvcc's options itself
     found = mismatches(used, torch, wanted, is_setup=task.is_install, variables=task.variables)
-    return list(
-        dict.fromkeys([*found, *_package_limits(task), *uncovered, *_old_driver(task), *_other_framework(task)])
-    )
+    found += _package_limits(task)
+    refusal = task.compilation.get("refusal")
+    if refusal and "version" in (used["nvcc"] or {}) and all(each.reason != "cuda-version" for each in found):
+        place, _, error = refusal.partition(": ")
+        found.append(Mismatch("script", f'its build script would stop with "{error.rstrip(".")}"', place))
+    return list(dict.fromkeys([*found, *uncovered, *_old_driver(task), *_other_framework(task)]))
 
 
 def missing_files(task: Task) -> list[MissingFile]:
     """Return the toolkit's files that the task needs, and that one of its tools would not find."""
-    tools = ("nvcc", "linker", *(["c++"] if "cxx" in task.compiler_roles else []))
+    tools = ("nvcc", "nvrtc", "linker", *(["c++"] if "cxx" in task.compiler_roles else []))
     return [
         file for file in task.tools.get("missing_files", ()) if file["name"] in task.files and file["tool"] in tools
     ]
@@ -94,7 +97,7 @@ def _absent_tools(task: Task) -> Iterator[Absence]:
         is_silent = task.compilation["need"] == "if-found" and not task.is_switched_on
         yield Absence("nvcc", f"there is no nvcc{', so it would silently do without CUDA' if is_silent else ''}")
     elif "error" in nvcc:
-        yield Absence("nvcc", f"the nvcc that it would run cannot be used ({nvcc['error']})")
+        yield Absence("nvcc", _describe_error("nvcc", nvcc))
     elif files := missing_files(task):
         yield Absence("files", f"the build would not find {listed(file['name'] for file in files)}")
     for role in task.compiler_roles:
@@ -102,9 +105,16 @@ def _absent_tools(task: Task) -> Iterator[Absence]:
         if compiler is None:
             yield Absence("compiler", f"there is no {title}")
         elif "error" in compiler:
-            yield Absence("compiler", f"the {title} that it would run cannot be used ({compiler['error']})")
+            yield Absence("compiler", _describe_error(title, compiler))
         elif role != "cc" and compiler.get("compiles_cxx") is False:
             yield Absence("compiler", "gcc was installed without g++")
+
+
+def _describe_error(title: str, tool: Nvcc | Compiler) -> str:
+    """Return a clause such as `CUDA_HOME leads to /opt/cuda/bin/nvcc, which does not exist`."""
+    chosen_by = tool.get("chosen_by", "")
+    start = f"{chosen_by} leads to" if chosen_by.isupper() else f"its {title} is"
+    return f"{start} {tool.get('path', f'a {title}')}, which {tool['error']}"
 
 
 def _absent_settings(task: Task) -> Iterator[Absence]:
@@ -140,18 +150,26 @@ def _other_framework(task: Task) -> Iterator[Mismatch]:
 
 def _package_limits(task: Task) -> Iterator[Mismatch]:
     nvcc, torch, source = task.tools.get("nvcc") or {}, task.toolchain.get("torch"), task.compilation["evidence"]
+    if task.torch and not task.torch["cuda"]:
+        yield Mismatch("cuda-version", "torch was built without CUDA, and so builds no CUDA code", "torch/version.py")
     if not (version := nvcc.get("version")):
         return
     if (minimum := task.compilation.get("minimum_cuda")) and numbers(version) < numbers(minimum):
         yield Mismatch("cuda-version", f"it needs nvcc {minimum} or later, not {nvcc_title(nvcc)}", source)
     cuda = torch["cuda"] if torch and task.compilation.get("checks_cuda_major") else None
-    if cuda and major(cuda) != major(version):
+    if cuda and not _is_interchangeable(task, cuda, minor_release(version)):
         yield Mismatch("cuda-version", f"it refuses {nvcc_title(nvcc)} beside a torch built with CUDA {cuda}", source)
     # NVIDIA's nvcc wheel does not pin the wheel with the compiler's front end, whose PTX an older ptxas rejects.
     nvvm = task.facts["wheels"].get("nvidia-nvvm") if nvcc.get("origin") == "wheel" else None
     if nvvm and numbers(nvvm["version"])[:2] > numbers(version)[:2]:
         clause = f"{nvcc_title(nvcc)} cannot assemble the code that nvidia-nvvm {nvvm['version']} generates for it"
         yield Mismatch("cuda-version", clause, "the versions of NVIDIA's wheels")
+
+
+def _is_interchangeable(task: Task, cuda: str, nvcc: str) -> bool:
+    """Return whether a package that compares nvcc's release with torch's would let these two pass."""
+    tolerated = task.compilation.get("interchangeable_cuda")
+    return major(cuda) == major(nvcc) and (cuda == nvcc or tolerated is None or {cuda, nvcc} <= {*tolerated})
 
 
 def _uncovered_gpus(task: Task, built: list[str]) -> Iterator[Mismatch]:

@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass, replace
 
 from gpumatrix.conformance.common.facts import Expected, Inventory
+from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.common.toolchain_facts import Compilation, Compiler, Nvcc, Toolchain, Tools, TorchRules
 from gpumatrix.conformance.fact_checks.conditions import cpu_installs
 from gpumatrix.inventory.sources import is_known
+from gpumatrix.model.versions import minor_release
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import named
 
@@ -92,7 +94,7 @@ class Task:
     def files(self) -> list[str]:
         """The toolkit's headers and libraries that it needs."""
         if not self.uses_nvcc:
-            return []
+            return self.compilation.get("files", []) if self.compilation["builder"] == "cupy" else []
         of_builder = _TORCH_FILES if self.compilation["builder"] == "torch" else ()
         return list(dict.fromkeys([*_NVCC_FILES, *of_builder, *self.compilation.get("files", ())]))
 
@@ -110,12 +112,18 @@ class Task:
 
     def using(self, nvcc: Nvcc | None, compiler: Compiler | None) -> "Task":
         """Return this task with another nvcc or compiler. None keeps the present one."""
-        tools = self.tools.copy()
+        tools, compilation = self.tools.copy(), self.compilation.copy()
         if nvcc:
+            # A script that refuses one nvcc is taken to accept that of torch's own CUDA, or the oldest that it names.
+            old, new = (minor_release(each.get("version", "")) for each in (tools.get("nvcc") or {}, nvcc))
+            torch = self.toolchain.get("torch")
+            is_too_old = numbers(old) < numbers(compilation.get("minimum_cuda", ""))
+            if old != new and (is_too_old or not torch or new == torch["cuda"]):
+                compilation.pop("refusal", None)
             tools.update({"nvcc": nvcc, "missing_files": []})
         if compiler:
             tools.update({"host": compiler, "cxx": compiler, "cc": compiler})
-        return replace(self, tools=tools)
+        return replace(self, tools=tools, compilation=compilation)
 
     def with_variables(self, variables: dict[str, str]) -> "Task":
         return replace(self, variables={**self.variables, **variables})

@@ -7,8 +7,9 @@ from functools import reduce
 from gpumatrix.conformance.common.facts import Inventory
 from gpumatrix.conformance.common.names import CONDA_FAMILIES, file_name, folder_of
 from gpumatrix.conformance.common.toolchain_facts import Compiler, Nvcc
+from gpumatrix.conformance.toolchain.builders import NAMES_PROGRAM
 from gpumatrix.conformance.toolchain.limits import HEADERS, LIBRARIES
-from gpumatrix.frameworks.nvidia import TOOLKIT_LIBRARIES
+from gpumatrix.frameworks.nvidia import TOOLKIT_LIBRARIES, wheel_for
 from gpumatrix.inventory.platform import platform_of
 from gpumatrix.inventory.sources import is_measured
 from gpumatrix.model.change import (
@@ -24,7 +25,7 @@ from gpumatrix.model.change import (
 from gpumatrix.model.platforms import ARM
 from gpumatrix.model.versions import major, minor_release
 from gpumatrix.nvidia import compilers
-from gpumatrix.rules.fixes import ANY_CONDA, folder_beside, install_package, site_packages
+from gpumatrix.rules.fixes import ANY_CONDA, cuda_in_use, folder_beside, install_package, site_packages
 from gpumatrix.rules.toolchain.choice import Choice, conda_cuda, wanted_cuda, wheel_headers
 from gpumatrix.rules.toolchain.problems import absences, missing_files
 from gpumatrix.rules.toolchain.tasks import Task
@@ -49,8 +50,9 @@ def provide_tools(tasks: Sequence[Task], choice: Choice) -> Change:
     others = [
         *([_python_headers(facts)] if "Python.h" in lacking else []),
         *([install_package("ninja")] if "ninja" in lacking else []),
+        *(_runtime_headers(facts, task.package) for task in tasks if missing_files(task) and not task.uses_nvcc),
     ]
-    change = reduce(Change.then, [install, Change(tuple(dict.fromkeys(steps)), versions=versions), *others])
+    change = reduce(Change.then, [install, Change(tuple(steps), versions=versions), *others])
     is_apart = "conda" not in facts and any(isinstance(step, CondaInstallApart) for step in change.steps)
     return replace(change, remark=install.remark or (ANY_CONDA if is_apart else ""))
 
@@ -150,7 +152,7 @@ def _use_toolkit(tasks: Sequence[Task], nvcc: Nvcc) -> Iterator[Step]:
     yield SetVariable("CUDA_HOME", root)
     if "cupy" in builders or "CUDA_PATH" in tasks[0].variables:
         yield SetVariable("CUDA_PATH", root)
-    for variable in ("CUDACXX", "NVCC", "PYTORCH_NVCC"):
+    for variable in NAMES_PROGRAM:
         if variable in chosen_by or (variable == "CUDACXX" and "cmake" in builders):
             yield SetVariable(variable, program)
     if builders - {"torch", "cuda-home"}:
@@ -172,16 +174,11 @@ def _use_toolkit(tasks: Sequence[Task], nvcc: Nvcc) -> Iterator[Step]:
 
 def _use_copies(tasks: Sequence[Task]) -> Iterator[Step]:
     """Yield the steps that let the present toolkit find the files that it lacks, in the folders that have them."""
-    headers, libraries = [], []
-    for task in tasks:
-        for file in missing_files(task):
-            name, copy = file["name"], file["copy"] or ""
-            if name in HEADERS:
-                headers.append(copy.removesuffix(f"/{name}"))
-                continue
-            libraries.append(folder_of(copy))
-            if name == "libcudart.so" and file_name(copy).startswith("libcudart.so."):
-                yield _link_runtime(copy)
+    copies = {file["name"]: file["copy"] or "" for task in tasks for file in missing_files(task)}
+    headers = [copy.removesuffix(f"/{name}") for name, copy in copies.items() if name in HEADERS]
+    libraries = [folder_of(copy) for name, copy in copies.items() if name not in HEADERS]
+    if "libcudart.so." in copies.get("libcudart.so", ""):
+        yield _link_runtime(copies["libcudart.so"])
     is_windows = bool(tasks) and platform_of(tasks[0].facts).is_windows
     for variable, folders in zip(
         ("INCLUDE", "LIB") if is_windows else ("CPATH", "LIBRARY_PATH"), (headers, libraries), strict=True
@@ -202,18 +199,21 @@ def _use_compiler(tasks: Sequence[Task], compiler: Compiler | None) -> Iterator[
     yield SetVariable("CC", f"{folder_of(cxx)}/{name}")  # torch gives this one to nvcc
     yield SetVariable("CXX", cxx)
     users = [task for task in tasks if task.uses_nvcc]
-    builders, variables = {task.compilation["builder"] for task in users}, tasks[0].variables
+    builders = {task.compilation["builder"] for task in users}
+    chosen_by = {(task.tools.get("host") or {}).get("chosen_by", "") for task in users}
     if "cmake" in builders:
         yield SetVariable("CUDAHOSTCXX", cxx)
-    if users and "NVCC_CCBIN" in variables:
-        yield SetVariable("NVCC_CCBIN", cxx)
-    if builders - {"torch", "cmake"}:
-        # nvcc has read NVCC_CCBIN only since CUDA 12.5, and otherwise runs the gcc on PATH.
-        yield (
-            PrependSearchPath("PATH", (folder_of(cxx),))
-            if name == "gcc"
-            else SetVariable("NVCC_APPEND_FLAGS", f"-ccbin={cxx}")
+    # The other builders name no compiler, and nvcc takes the last -ccbin that it is given.
+    if builders - {"torch", "cmake"} or "NVCC_APPEND_FLAGS" in chosen_by:
+        yield SetVariable(
+            "NVCC_APPEND_FLAGS", f"{tasks[0].variables.get('NVCC_APPEND_FLAGS', '')} -ccbin={cxx}".strip()
         )
+
+
+def _runtime_headers(facts: Inventory, package: str) -> Change:
+    """Return the fix that installs the headers which CuPy gives to NVRTC."""
+    cuda = cuda_in_use(facts) or major(facts["gpu_code"].get(package, {}).get("cuda") or "12")
+    return install_package(wheel_for(f"libcudart.so.{cuda}", int(cuda))[0])
 
 
 def _python_headers(facts: Inventory) -> Change:
