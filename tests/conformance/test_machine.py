@@ -153,7 +153,7 @@ def test_what_a_machine_cannot_offer_is_not_run_and_not_required(
 ):
     machine = machine_with(driver(H100, H100, **settings), files=files)
     monkeypatch.setattr("gpumatrix.conformance.cases.is_installed", lambda package: True)
-    monkeypatch.setattr("gpumatrix.conformance.cases._can_build_extensions", lambda: True)
+    monkeypatch.setattr("gpumatrix.conformance.cases.lacking_tool", lambda need: None)
     left_out = {}
     for check in all_checks():
         for device in ("cpu", "cuda:1") if check.per_device and "gpu" not in check.needs else (None,):

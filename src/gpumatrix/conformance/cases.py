@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
-import sysconfig
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Collection, Iterable, Mapping, NamedTuple, cast
@@ -15,6 +13,7 @@ from .common.facts import Expected
 from .common.reading import read_object
 from .frameworks import ADAPTERS, INCIDENTAL, in_use, origin_of
 from .machine import LIMITED_NEEDS, LOW_GPU_MEMORY, DriverReport
+from .toolchain.needs import TOOL_NEEDS, lacking_tool
 
 FAILURES = ("fail", "crash", "timeout")
 CORE_AREAS = ("detection", "to", "casts", "parallel")
@@ -94,7 +93,7 @@ def obstacle_to(
     `without` holds the `--without` exclusions. `failed` holds the cases that have failed so far. `asked` names the
     frameworks that the user requested explicitly.
     """
-    optional = [need for need in case.needs if need not in (*GPUS_NEEDED, *LIMITED_NEEDS, "compiler", "numpy")]
+    optional = [need for need in case.needs if need not in (*GPUS_NEEDED, *LIMITED_NEEDS, *TOOL_NEEDS, "numpy")]
     for package in (*case.frameworks, *optional):
         if not (is_installed(package) or any(ADAPTERS[name].includes(package) for name in case.frameworks)):
             return Obstacle("skip", f"{package} is not installed")
@@ -131,14 +130,7 @@ def _lacking(case: Case, machine: DriverReport) -> str | None:
         return reason
     if "numpy" in case.needs and not is_installed("numpy"):
         return "needs NumPy"
-    if "compiler" in case.needs and not _can_build_extensions():
-        return "needs a C compiler and Python's headers"
-    return None
-
-
-def _can_build_extensions() -> bool:
-    compilers = os.environ.get("CC", "").split()[:1] or ["gcc", "clang"]
-    return any(map(shutil.which, compilers)) and Path(sysconfig.get_path("include"), "Python.h").exists()
+    return next(filter(None, map(lacking_tool, case.needs)), None)
 
 
 def _gated(case: Case, failed: Iterable[Case]) -> str | None:

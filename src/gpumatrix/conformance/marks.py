@@ -31,7 +31,7 @@ def check(
 ) -> Callable[[Body], Body]:
     """Mark a test function as a conformance check. Pass only literals, because gpumatrix parses them from the source.
 
-    `needs` holds "gpu", "two-gpus", "compiler", "numpy", keys of `machine.LIMITED_NEEDS`, or import names of optional
+    `needs` holds "gpu", "two-gpus", "numpy", keys of `LIMITED_NEEDS` or `TOOL_NEEDS`, or import names of optional
     packages. A function that takes `device` runs once on each device. If a check with `gate=True` fails, the checks
     that depend on it do not run. `seconds` shortens the check's time limit, and is scaled up for more than two GPUs.
     """

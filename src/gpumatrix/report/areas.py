@@ -24,11 +24,13 @@ def _classify(check: CheckResult) -> tuple[str, bool, str]:
     """Return a check's area, whether it counts as a GPU check, and its outcome.
 
     A check that names no device counts as a GPU check if it needs a GPU. Checks on Apple's GPU count only if they
-    fail.
+    fail. Neither does a check of the toolchain count if it did not run, since most rows have no toolchain.
     """
     area = check.area if check.area in CORE_AREAS else AREAS[-1]
     on_gpu = check.device.startswith("cuda") if check.device else check.id in _gpu_check_ids()
-    return area, on_gpu, "skip" if check.device == "mps" and check.outcome not in FAILURES else check.outcome
+    is_on_mps = check.device == "mps" and check.outcome not in FAILURES
+    lacks_tools = check.area == "extensions" and check.outcome == "not-run"
+    return area, on_gpu, "skip" if is_on_mps or lacks_tools else check.outcome
 
 
 def _combine(outcomes: set[str]) -> str:

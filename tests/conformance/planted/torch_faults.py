@@ -1,6 +1,7 @@
 """One fault in real torch for each of its checks. A device of "cuda:0" means the pretend GPU."""
 
 import contextlib
+import ctypes
 import warnings
 from types import SimpleNamespace
 
@@ -125,6 +126,18 @@ MISCOMPILES = after("torch.compile", lambda compiled: lambda *args: wrong_gradie
 
 ONLY_MATH = instead("conformance.checks.test_libraries_attention._only", by_math)
 
+
+def extension(extra=0):
+    """Replace the compiled extension with Python code that writes `extra` more elements than it is asked to."""
+
+    def combine(device, x, y, out, count):
+        x, y = ((ctypes.c_float * count).from_address(address) for address in (x, y))
+        for index in range(count + extra):
+            (ctypes.c_float * (count + 1)).from_address(out)[index] = 2 * x[index % count] + y[index % count]
+
+    return returns("conformance.support.extensions.built_extension", SimpleNamespace(combine=combine))
+
+
 FAULTS = {
     "detection.torch-imports": Fault(unimportable("torch"), "import of torch halted"),
     "detection.torch-driver-cuda": Fault(newer_toolkit, "got 99.0"),
@@ -219,6 +232,20 @@ FAULTS = {
         substitute=together(
             returns("torch.cuda.get_device_capability", (9, 0)),
             instead("torch.compile", lambda real, f, backend, **options: real(f, backend="eager", **options)),
+        ),
+    ),
+    "extensions.torch-build": Fault(extension(extra=-1), "element 299: got -1.0", substitute=extension()),
+    "extensions.torch-kernel": Fault(extension(extra=1), "element 300", GPU, substitute=extension()),
+    "extensions.triton-kernel": Fault(
+        instead(
+            "triton.runtime.interpreter.InterpreterBuilder.create_fadd",
+            lambda real, builder, left, right: builder.create_fsub(left, right),
+        ),
+        "2 * x + y in a Triton kernel",
+        substitute=together(
+            lambda patch: patch.setenv("TRITON_INTERPRET", "1"),
+            returns("torch.cuda.get_device_capability", (9, 0)),
+            returns("torch.cuda.device", contextlib.nullcontext()),
         ),
     ),
     "workers.shared-memory": Fault(after("torch.Tensor.share_memory_", lambda x: x.zero_()), "changed elements"),

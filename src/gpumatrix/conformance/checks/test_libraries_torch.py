@@ -11,15 +11,13 @@ from typing import Any, Iterator
 import pytest
 
 from ..frameworks import ADAPTERS
-from ..marks import check, not_run
+from ..marks import check
 from ..support import older_apis, references
 from ..support.expect import expect_close, expect_on, mismatch
 from ..support.older_apis import api
 from ..support.operations import compare, convolution
 from ..support.randomness import DRAWS, expect_normal
-from ..support.refusals import LINKING_REFUSED, not_run_on
-
-TRITON_FLOOR = (7, 0)
+from ..support.refusals import not_run_if_triton_cannot_run
 
 
 @check("libraries.torch-matmul", needs=("numpy",), frameworks=("torch",))
@@ -133,9 +131,7 @@ def test_torch_compile_tracing(torch: Any, np: Any, device: str) -> None:
 )
 def test_torch_compile_inductor(torch: Any, np: Any, device: str) -> None:
     """`torch.compile` generates correct GPU kernels through Inductor and Triton."""
-    if torch.cuda.get_device_capability(device) < TRITON_FLOOR:
-        not_run("Triton needs compute capability 7.0")
-    with not_run_on(LINKING_REFUSED, "needs a C compiler that can link with the driver's libcuda.so"):
+    with not_run_if_triton_cannot_run(torch, device):
         _compare_compiled(torch, np, device, "inductor")
 
 

@@ -11,7 +11,6 @@ from typing import Iterable, Mapping, NamedTuple
 
 from ..common.names import slashed
 
-_TIMEOUT = 20
 _LAUNCHERS = ("ccache", "sccache", "distcc")
 
 
@@ -44,7 +43,7 @@ def identity(path: str) -> str:
     return path if Path(real).stem in _LAUNCHERS else slashed(real)
 
 
-def ask(command: list[str], variables: Mapping[str, str], given: str = "") -> Answer:
+def ask(command: list[str], variables: Mapping[str, str], given: str = "", timeout: int = 20) -> Answer:
     """Run a program with `given` as its input, and return what it printed, in English."""
     try:
         done = subprocess.run(
@@ -54,11 +53,11 @@ def ask(command: list[str], variables: Mapping[str, str], given: str = "") -> An
             encoding="utf-8",
             errors="replace",
             env={**variables, "LC_ALL": "C"},
-            timeout=_TIMEOUT,
+            timeout=timeout,
             check=False,
         )
     except OSError as error:
         return Answer("", "", f"cannot be started ({error.strerror})")
     except subprocess.TimeoutExpired:
-        return Answer("", "", f"does not respond within {_TIMEOUT} seconds")
+        return Answer("", "", f"does not respond within {timeout} seconds")
     return Answer(done.stdout, done.stderr, f"exits with status {done.returncode}" if done.returncode else None)
