@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 from diagnose.planted import HEALTHY, Planted
@@ -14,8 +12,7 @@ def env(tmp_path):
 
 
 def doctor(env, *arguments, **variables):
-    command = [sys.executable, "-c", "from gpumatrix.cli import main; main()", "doctor", *arguments]
-    return subprocess.run(command, env=env.variables | variables, cwd=env.root, capture_output=True, text=True)
+    return env.run("doctor", *arguments, **variables)
 
 
 def test_json_is_one_results_document(env):

@@ -229,5 +229,5 @@ def test_an_exception_of_ours_is_not_a_rows_fault(project):
 def test_no_option_is_ignored_without_a_word(project, line, options):
     project.write(stand_in_row("a"))
     write_results(project.folder / "in.json", result("cpu-verified"))
-    said = project.start(*line.split()).communicate()[1]
+    said = project.run(*line.split(), status=None).stderr
     assert " ".join(text.split()[1] for text in said.splitlines() if text.startswith("warning: ")) == options

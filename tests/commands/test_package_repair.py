@@ -1,8 +1,6 @@
 """`doctor --verify` searches an index on loopback for a release that fits, and prints only a fix that it has tried."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 from kit.extensions import GONE, PROVIDED, extension, package
@@ -12,8 +10,7 @@ pytestmark = pytest.mark.slow
 
 def findings(env, *options):
     options = options if "--no-search" in options else (*options, "--verify")
-    command = [sys.executable, "-m", "gpumatrix", "doctor", "--python", env.python, "--json", *options]
-    done = subprocess.run(command, env=env.variables, cwd=env.root, capture_output=True, text=True)
+    done = env.run("doctor", "--python", env.python, "--json", *options)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)["rows"][0]["findings"]
 

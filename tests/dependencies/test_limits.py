@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from kit.dependencies import pyproject, write
+from kit.limited import run_limited
 from kit.project import Project
 from kit.wheels import make_sdist
 
@@ -33,10 +34,8 @@ TOO_MUCH = {
 @pytest.mark.parametrize("case", TOO_MUCH)
 def test_too_much_is_refused(tmp_path, case):
     write(tmp_path, TOO_MUCH[case]())
-    project = Project(tmp_path, UV_OFFLINE="1")
-    project.prefix = ["sh", "-c", 'ulimit -v 1000000; ulimit -t 20; exec "$@"', "sh"]
-    said = project.run("check", status=2).stderr
-    assert (said.count("\n"), len(said) < 500) == (2, True), said
+    done = run_limited(Project(tmp_path, UV_OFFLINE="1"), "check", spare_memory=700 * limits.MB, cpu_seconds=20)
+    assert (done.returncode, done.stderr.count("\n"), len(done.stderr) < 500) == (2, 2, True), done.stderr
 
 
 def test_groups_that_all_include_each_other_are_each_read_once(tmp_path):

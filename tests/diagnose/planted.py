@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 import os
 import shutil
 import struct
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import pytest
 import uv
+from kit.forks import can_fork, run_forked
 
 from gpumatrix.commands.doctor import shell_for
 from gpumatrix.evaluate.assembly import result_fields
@@ -232,9 +232,17 @@ class Planted:
         write = row_change if wanted.get("is_row") else shell_for(found, is_local=False).command
         return RowResult(name="planted", **result_fields(found, write))
 
+    def run(self, *arguments, **variables):
+        """Run gpumatrix in the folder above the environment, with no variables but the environment's and these."""
+        env = self.variables | variables
+        if can_fork(os.environ | env):
+            return run_forked(arguments, self.root, env)
+        command = [sys.executable, "-m", "gpumatrix", *arguments]
+        return subprocess.run(command, env=env, cwd=self.root, capture_output=True, text=True)
+
     def paste(self, fix):
         """Run a fix in a shell, and keep the variables that it leaves."""
-        show = f"{sys.executable} -I -c 'import json, os; print(json.dumps(dict(os.environ)))'"
+        show = "printf '\\0' && /usr/bin/env -0"
         done = subprocess.run(
             ["bash", "-c", f"{fix}\n[ $? = 0 ] && {show}"],
             env=self.variables,
@@ -243,4 +251,4 @@ class Planted:
             text=True,
         )
         assert done.returncode == 0, done.stderr
-        self.variables = json.loads(done.stdout.splitlines()[-1])
+        self.variables = dict(entry.split("=", 1) for entry in done.stdout.split("\0")[1:-1])

@@ -16,6 +16,9 @@ from unittest import mock
 
 # Starting a process polls every other one. If two threads poll a process as it ends, one of them gets status 255.
 _POLLING = threading.Lock()
+# These matter only to the processes that the command starts. The exception is rattler's detection of `__cuda`, which
+# loads the driver itself, so a test of that needs `Project.start`.
+_FOR_CHILDREN = ("LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX")
 
 
 @cache
@@ -31,13 +34,13 @@ def _forks():
 
 
 def can_fork(env):
-    """Python and the dynamic loader read their variables only when a process starts."""
+    """Return whether a fork would behave as a new process does. Python and the loader read variables only at start."""
 
     def read_at_start(variables):
         return {
             name: value
             for name, value in variables.items()
-            if name.startswith(("PYTHON", "LD_", "LC_", "LANG", "TMP")) and name != "PYTHONDONTWRITEBYTECODE"
+            if name.startswith(("PYTHON", "LD_", "LC_", "LANG", "TMP")) and name not in _FOR_CHILDREN
         }
 
     return read_at_start(env) == read_at_start(os.environ)

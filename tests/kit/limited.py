@@ -1,4 +1,4 @@
-"""Runs the command in a fork that is set up first: with a cap on its memory, or with other streams."""
+"""Runs the command in a fork that is set up first: with a cap on its memory or CPU time, or with other streams."""
 
 import os
 import subprocess
@@ -9,11 +9,11 @@ from pathlib import Path
 from kit import forks
 
 
-def run_limited(project, line, *, spare_memory=None, stdin=os.devnull, closed=()):
+def run_limited(project, line, *, spare_memory=None, cpu_seconds=None, stdin=os.devnull, closed=()):
     """`spare_memory` is the address space that it may add. `closed` names the streams whose reader has gone."""
     with tempfile.TemporaryDirectory() as scratch:
         streams = [Path(scratch, name) for name in ("out", "err")]
-        given = line.split(), project.folder, project.variables, streams, spare_memory, stdin, closed
+        given = line.split(), project.folder, project.variables, streams, spare_memory, cpu_seconds, stdin, closed
         process = forks._forks().Process(target=_command, args=given)
         process.start()
         try:
@@ -23,7 +23,7 @@ def run_limited(project, line, *, spare_memory=None, stdin=os.devnull, closed=()
         return subprocess.CompletedProcess(line, process.exitcode, *(file.read_text() for file in streams))
 
 
-def _command(arguments, folder, env, streams, spare_memory, stdin, closed):
+def _command(arguments, folder, env, streams, spare_memory, cpu_seconds, stdin, closed):
     import resource
 
     from gpumatrix import cli
@@ -41,5 +41,7 @@ def _command(arguments, folder, env, streams, spare_memory, stdin, closed):
     if spare_memory:
         cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + spare_memory
         resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+    if cpu_seconds:
+        resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
     sys.argv = ["gpumatrix", *arguments]
     cli.main()
