@@ -23,7 +23,7 @@ from gpumatrix.results import atlas
 from gpumatrix.results.precedence import Measurements
 from gpumatrix.results.verdicts import UNJUDGED, WORKING
 from gpumatrix.rules.gpu_support import supported_gpus
-from gpumatrix.sources.pypi.locking import locked_wheel
+from gpumatrix.sources.pypi.locked_files import locked_wheel
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.wheels import binaries
 from gpumatrix.sources.wheels.reader import WheelReader

@@ -11,7 +11,7 @@ from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.row import DEFAULT_PYTHON, Matrix
 from gpumatrix.results import atlas
 from gpumatrix.results.rows import version_of
-from gpumatrix.sources.pypi.locking import locked_wheel
+from gpumatrix.sources.pypi.locked_files import locked_wheel
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.wheels.reader import WheelReader
 from gpumatrix.sources.wheels.symbol_store import SHIPPED_FOLDER, SymbolStore, shipped_name, shipped_symbols

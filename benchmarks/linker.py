@@ -16,7 +16,7 @@ from uv import find_uv_bin
 from gpumatrix.evaluate.predicted_inventory import expected_facts
 from gpumatrix.evaluate.symbol_reading import SymbolReading
 from gpumatrix.model.row import SITE_PACKAGES, Indexes, Row
-from gpumatrix.sources.pypi.locking import locate_wheels, locked_wheel
+from gpumatrix.sources.pypi.locked_files import locate_wheels, locked_wheel
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.wheels.reader import WheelReader
 from gpumatrix.sources.wheels.store import address_among

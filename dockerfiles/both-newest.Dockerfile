@@ -4,7 +4,7 @@
 #
 # --build-arg BASE_IMAGE=NAME builds on another image, and --build-arg INDEX_URL=URL takes the wheels from a mirror.
 # Behind a private certificate authority, put its certificate beside the lock, as a .crt file.
-ARG BASE_IMAGE=python:3.11-slim
+ARG BASE_IMAGE=python:3.11
 
 FROM ${BASE_IMAGE} AS base
 USER root
@@ -43,3 +43,4 @@ LABEL org.opencontainers.image.base.name="${BASE_IMAGE}" \
 USER 10001:10001
 WORKDIR /tmp
 CMD ["python"]
+# gpumatrix checksum: 4c2b2a42a5b1a14d

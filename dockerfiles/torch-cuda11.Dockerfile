@@ -4,7 +4,7 @@
 #
 # --build-arg BASE_IMAGE=NAME builds on another image, and --build-arg INDEX_URL=URL takes the wheels from a mirror.
 # Behind a private certificate authority, put its certificate beside the lock, as a .crt file.
-ARG BASE_IMAGE=python:3.11-slim
+ARG BASE_IMAGE=python:3.11
 
 FROM ${BASE_IMAGE} AS base
 USER root
@@ -21,7 +21,7 @@ RUN cat /etc/ssl/certs/ca-certificates.crt /lock/*.crt > /trusted.pem 2> /dev/nu
     python3.11 -m venv /installer \
  && /installer/bin/pip install --quiet ${INDEX_URL:+--index-url "$INDEX_URL"} 'uv>=0.13' \
  && /installer/bin/uv venv --no-cache --python "$(command -v python3.11)" /opt/venv \
- && /installer/bin/uv pip install --no-cache --python /opt/venv --no-deps --only-binary :all: \
+ && /installer/bin/uv pip install --no-cache --python /opt/venv --no-deps \
       ${INDEX_URL:+--default-index "$INDEX_URL"} \
       --require-hashes --requirements /lock/requirements.txt
 
@@ -43,3 +43,4 @@ LABEL org.opencontainers.image.base.name="${BASE_IMAGE}" \
 USER 10001:10001
 WORKDIR /tmp
 CMD ["python"]
+# gpumatrix checksum: eafbf9c87613a695

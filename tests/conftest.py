@@ -231,7 +231,9 @@ def one_debian(config):
     return f"""
 import filelock, pathlib, shutil
 from gpumatrix.backends.image import debian
-def once(python, scratch, make=debian.make_root_filesystem, kept=pathlib.Path({str(tools() / "root.tar")!r})):
+def once(python, scratch, extra=(), make=debian.make_root_filesystem, kept=pathlib.Path({str(tools() / "root.tar")!r})):
+    if extra:
+        return make(python, scratch, extra)
     with filelock.FileLock(kept.with_suffix(".lock")):
         return kept if kept.exists() else pathlib.Path(shutil.move(make(python, scratch), kept))
 debian.make_root_filesystem = once

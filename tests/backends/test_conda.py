@@ -3,23 +3,17 @@
 import json
 import random
 import sys
-from pathlib import Path
 
 import pytest
 from kit.conda import PLACEHOLDER, distribution
 from kit.project import STAND_IN_TORCH, outcome
+from kit.sources import PYTHON
 
 from gpumatrix.frameworks.install_order import grouped_conda
 from gpumatrix.model.lock import Lock
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="its Python is a shell script")
 
-# Starts the Python of the machine or of the base image, so that it takes the conda environment for its prefix.
-PYTHON = f"""#!/bin/bash
-for python in {Path(sys.executable).resolve()} /usr/local/bin/python3.11 /usr/bin/python3.11; do
-    if [ -x "$python" ]; then exec -a "$0" "$python" "$@"; fi
-done
-"""
 LOOK = """
 import json, os, subprocess, sys, helper
 read = lambda path: open(os.path.join(sys.prefix, path), "rb").read().decode()

@@ -23,7 +23,7 @@ from gpumatrix.backends.docker.images import ImageStore, layers_of
 from gpumatrix.backends.image.contents import base_interpreter
 from gpumatrix.conformance.probe import survey
 from gpumatrix.model.row import Indexes, Row
-from gpumatrix.sources.pypi.locking import lock_row
+from gpumatrix.sources.rows.locking import lock_row
 from gpumatrix.subjects.matrix.lock_file import LockFile
 from gpumatrix.system.index_settings import ca_bundle, default_index
 from gpumatrix.system.leases import new_lease

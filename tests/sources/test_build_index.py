@@ -8,8 +8,9 @@ import pytest
 from gpumatrix.errors import MachineError
 from gpumatrix.frameworks.builds import uv_options_for
 from gpumatrix.model.row import Indexes, Row
-from gpumatrix.sources.pypi.locking import locate_wheels, lock_row
+from gpumatrix.sources.pypi.locked_files import locate_wheels
 from gpumatrix.sources.pypi.uv import Resolver
+from gpumatrix.sources.rows.locking import lock_row
 from gpumatrix.sources.wheels.store import address_among
 from gpumatrix.system.uv import knows_build
 

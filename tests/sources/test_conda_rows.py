@@ -9,7 +9,7 @@ from kit.field import nvidia
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.frameworks.from_conda import row_variables
 from gpumatrix.model.row import Indexes
-from gpumatrix.sources.pypi.locking import lock_row
+from gpumatrix.sources.rows.locking import lock_row
 from gpumatrix.subjects.matrix.listing import open_matrix
 
 

@@ -14,7 +14,7 @@ from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.row import Indexes, Row
 from gpumatrix.results.upgrade.locks import upgrade_lock
-from gpumatrix.sources.pypi.locking import lock_row
+from gpumatrix.sources.rows.locking import lock_row
 
 ROOT = Path(__file__).parents[2]
 

@@ -5,7 +5,7 @@ from kit.wheels import make_sdist
 
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.row import Indexes, Row
-from gpumatrix.sources.pypi.locking import lock_row
+from gpumatrix.sources.rows.locking import lock_row
 
 HISTORY = {
     "2019-01-01": {"numpy": "1.16", "protobuf": "3.6", "plots": "1.0"},

@@ -2,19 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from gpumatrix.backends.hardware import Hardware
+from gpumatrix.digests import digest_of
+from gpumatrix.frameworks.from_conda import row_variables
+from gpumatrix.frameworks.row_tools import DEFAULT_ARCHITECTURES, architectures_for, needs_c_compiler
 from gpumatrix.model.conda import CondaPackage
-from gpumatrix.model.lock import Lock, Package, WheelPath
+from gpumatrix.model.lock import Lock, LockedBuild, Package, Wheel, WheelPath
 from gpumatrix.model.platforms import Platform
+from gpumatrix.model.result import Gpu
 from gpumatrix.model.row import DEFAULT_PYTHON, Row
 from gpumatrix.system.environment import Environment
 from gpumatrix.system.leases import Lease
 from gpumatrix.system.processes import Say
 from gpumatrix.system.space import DiskNeed, Store
+
+# Increase this when a code change makes the same source distribution build to a different wheel.
+BUILD_RECIPE = 1
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,48 @@ class Job:
 
     row: Row
     lock: Lock
+    architectures: str = DEFAULT_ARCHITECTURES  # for which CUDA code is built, as in TORCH_CUDA_ARCH_LIST
+
+    def for_gpus(self, gpus: Sequence[Gpu]) -> "Job":
+        """Return a copy of the job that builds CUDA code for these GPUs, unless the row names its architectures."""
+        return replace(self, architectures=architectures_for(self.row, gpus))
+
+    def for_building(self, build: LockedBuild) -> "Job":
+        """Return the job whose environment builds one of this job's source distributions."""
+        return replace(self, lock=self.lock.for_building(build))
+
+    @cached_property
+    def wheels(self) -> tuple[Wheel, ...]:
+        """Return the wheels to install. One that must be built has a digest of its inputs in place of its hash."""
+        sources = self.lock.sources
+        return tuple(self._as_built(wheel, sources[wheel]) if wheel in sources else wheel for wheel in self.lock.wheels)
+
+    @cached_property
+    def sdists(self) -> dict[Wheel, Wheel]:
+        """Map each of `wheels` that must be built to its source distribution."""
+        return {wheel: locked for wheel, locked in zip(self.wheels, self.lock.wheels, strict=True) if wheel != locked}
+
+    @property
+    def packages(self) -> tuple[Package, ...]:
+        return (*self.lock.conda, *self.wheels)
+
+    @property
+    def digest(self) -> str:
+        """Return a hash of what the job installs. Without source builds, it is the lock's."""
+        built = [wheel.sha256 for wheel in self.sdists]
+        return digest_of(self.lock.digest, built) if built else self.lock.digest
+
+    @property
+    def needs_c_compiler(self) -> bool:
+        is_project_compiled = self.row.project_builds and "gcc" not in self.lock.tools
+        return bool(is_project_compiled) or needs_c_compiler(self.lock.distributions, self.lock.tools)
+
+    def _as_built(self, sdist: Wheel, build: LockedBuild) -> Wheel:
+        variables = row_variables(self.row, self.lock.summary())
+        variables.pop("MAX_JOBS", None)  # it changes only how long the build takes
+        architectures = (self.architectures, build.architecture_variable) if build.has_cuda else None
+        inputs = BUILD_RECIPE, sdist.sha256, self.for_building(build).digest, variables, build.env, architectures
+        return sdist.model_copy(update={"sha256": digest_of(*inputs)})
 
     @property
     def base_python(self) -> str:
@@ -89,5 +139,10 @@ class Backend(Protocol):
     def build(self, job: Job, downloads: Downloads, lease: Lease, say: Say) -> None:
         """Install the job's locked packages into an image or a local environment, unless that is already done."""
 
-    def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> AbstractContextManager[Environment]:
-        """Open the job's built environment to run commands in it, with access to the GPUs that have these UUIDs."""
+    def open(
+        self, job: Job, gpus: Sequence[str], lease: Lease, *, offline: bool = False
+    ) -> AbstractContextManager[Environment]:
+        """Open the job's built environment to run commands in it, with access to the GPUs that have these UUIDs.
+
+        A container never has a network. With `offline`, a local environment has none either.
+        """

@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -44,6 +44,7 @@ _NEEDED_BY_WINDOWS = (
     *("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "PROGRAMFILES", "PROGRAMDATA", "TEMP", "TMP"),
     *("USERNAME", "PROCESSOR_ARCHITECTURE", "NUMBER_OF_PROCESSORS"),
 )
+_NO_NETWORK = ("--user", "--map-root-user", "--net")
 _CUDA_LIBRARIES = ("libcudart.so*", "libcudnn.so*", "libcublas.so*", "libnccl.so*", "cudart64_*.dll", "cudnn64_*.dll")
 
 
@@ -77,22 +78,21 @@ class VenvBackend:
 
     def key(self, job: Job) -> str:
         # conda's packages have the environment's path written into them, so they do not survive a move of the cache.
-        return digest_of(job.lock.digest, str(self.store.folder if job.lock.conda else self._interpreter(job)))[:24]
+        return digest_of(job.digest, str(self.store.folder if job.lock.conda else self._interpreter(job)))[:24]
 
     def parts(self, job: Job) -> dict[str, int]:
         if self.store.listing(self.key(job)).exists():
             return {}
         unpacked = self.store.unpacked_wheels()
         return {
-            package.sha256: 0 if package.sha256 in unpacked else estimated_size([package])
-            for package in job.lock.packages
+            package.sha256: 0 if package.sha256 in unpacked else estimated_size([package]) for package in job.packages
         }
 
     def build_cost(self, job: Job) -> BuildCost:
         # Verifying every file is slow, so only `build` does it. It fetches the wheels if a file is damaged.
         if self.store.listing(self.key(job)).exists():
             return BuildCost((), DiskNeed(self.store, 0))
-        wheels = tuple(wheel for group in grouped(job.lock.wheels) for wheel in group)
+        wheels = tuple(wheel for group in grouped(job.wheels) for wheel in group)
         return BuildCost(job.lock.conda + wheels, DiskNeed(self.store, sum(self.parts(job).values())))
 
     def build(self, job: Job, downloads: Downloads, lease: Lease, say: Say) -> None:
@@ -112,7 +112,7 @@ class VenvBackend:
                 raise
 
     @contextlib.contextmanager
-    def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> Iterator[Environment]:
+    def open(self, job: Job, gpus: Sequence[str], lease: Lease, *, offline: bool = False) -> Iterator[Environment]:
         root = self.store.folder / self.key(job)
         scratch = lease.scratch / "work"
         scratch.mkdir()
@@ -137,7 +137,16 @@ class VenvBackend:
             env[variable] = os.pathsep.join(library_path)
         if gpus or "CUDA_VISIBLE_DEVICES" in os.environ:
             env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus) or NO_GPUS
-        yield LocalEnvironment(python, env, str(scratch))
+        yield LocalEnvironment(python, env, str(scratch), self._without_network if offline else ())
+
+    @cached_property
+    def _without_network(self) -> tuple[str, ...]:
+        """The program that starts a command with no network, or () if this machine does not allow that."""
+        program = shutil.which("unshare")
+        if program and run_process([program, *_NO_NETWORK, "true"], timeout=30).exit_code == 0:
+            return (program, *_NO_NETWORK)
+        self._say("This machine does not allow network namespaces, so source builds run with network access.")
+        return ()
 
     def _interpreter(self, job: Job) -> Path:
         with self._interpreter_lock:
@@ -162,7 +171,7 @@ class VenvBackend:
             )
 
     def _create(self, job: Job, root: Path, downloads: Downloads, scratch: Path) -> None:
-        copies = self.store.copies([package.sha256 for package in job.lock.packages])
+        copies = self.store.copies([package.sha256 for package in job.packages])
         files: dict[str, str] = {}  # the hash of the package that each file is copied from, or "" if it is generated
 
         def place(members: Sequence[Member]) -> None:
@@ -188,7 +197,7 @@ class VenvBackend:
                 (root / path).symlink_to(target)
         else:
             self._create_venv(job, root)
-        for group in grouped(job.lock.wheels):
+        for group in grouped(job.wheels):
             hashes: dict[Path | None, str] = {downloads.wheel_path(wheel): wheel.sha256 for wheel in group}
             wheels = filter(None, hashes)
             members = members_of(wheels, job.row.python, str(root), self.platform, is_conda=bool(job.lock.conda))

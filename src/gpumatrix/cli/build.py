@@ -31,6 +31,10 @@ def build(
     jobs: Annotated[
         int, typer.Option("--jobs", "-j", min=1, metavar="N", help="The number of rows to build at once.")
     ] = 3,
+    gpu: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A GPU for which to build source packages, by name or compute capability."),
+    ] = None,
     max_disk: options.MaxDisk = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -43,12 +47,14 @@ def build(
     from gpumatrix.backends.docker.transfer import Folder, ImageLocation, repository
     from gpumatrix.commands.build import build_rows
     from gpumatrix.commands.plan import Selection
+    from gpumatrix.nvidia.fleet import parse_target
     from gpumatrix.subjects.matrix.listing import open_matrix
     from gpumatrix.subjects.matrix.locking import require_lockable
     from gpumatrix.system.progress import Progress
 
     if (save or push) and backend not in (options.BackendName.docker, options.BackendName.auto):
         raise InputError("--save and --push work only with the Docker backend", "Remove them, or use --backend docker.")
+    target = parse_target(gpu, None)
     selection = Selection(only or (), tag or (), shard, missing_from, require_gpu)
     if not missing_from:
         options.say_unused(context, "without --missing-from", "require_gpu")
@@ -65,6 +71,7 @@ def build(
         Progress(),
         jobs=jobs,
         max_disk=options.disk_limit(max_disk),
+        gpus=[device for machine in target.machines for device in machine.gpus],
     )
     if as_json:
         options.print_rows([asdict(row) for row in built], downloaded_bytes=downloaded)
@@ -73,9 +80,15 @@ def build(
             if row.image:
                 is_cached = backend is not options.BackendName.docker and not row.copies
                 outcome = f"in the cache as {row.image}" if is_cached else " ".join([row.image, *row.copies])
+            elif row.failed:
+                outcome = f"failed: {row.failed}"
             elif row.error:
                 outcome = f"error: {row.error}"
             else:
                 outcome = f"not built: {row.left}" if row.left else f"conflict: {row.conflict}"
             print(f"{row.name}: {outcome}")
-    raise typer.Exit(ExitStatus.MACHINE if any(row.error or row.left for row in built) else ExitStatus.AS_EXPECTED)
+    if any(row.error or row.left for row in built):
+        raise typer.Exit(ExitStatus.MACHINE)
+    expected = {row.name for row in loaded.rows if row.expect}
+    if any(row.failed and row.name not in expected for row in built):
+        raise typer.Exit(ExitStatus.FAULT)

@@ -1,18 +1,20 @@
 """`gpumatrix build` builds rows without checking them, for an offline run or to save or push their images."""
 
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from gpumatrix.backends.choose import choose_backend
 from gpumatrix.backends.docker.backend import DockerBackend, DockerOptions
 from gpumatrix.backends.docker.transfer import Folder, ImageLocation
-from gpumatrix.backends.protocol import Job
+from gpumatrix.backends.protocol import Backend, Job
 from gpumatrix.errors import MachineError, machine_error
 from gpumatrix.evaluate.borrowed_pytest import fetch_pytest
 from gpumatrix.evaluate.builder import Builder, platform_mismatch, require_buildable
-from gpumatrix.evaluate.screening import prefetch_wheel_facts
+from gpumatrix.evaluate.screening import predicted_build_failure, prefetch_wheel_facts
+from gpumatrix.evaluate.source_builds.failure import BuildFailed
 from gpumatrix.model.lock import Lock
+from gpumatrix.model.result import Gpu
 from gpumatrix.model.row import Matrix, Row
 from gpumatrix.subjects.matrix.locking import ensure_locks
 from gpumatrix.system.file_kinds import SAVED_IMAGE
@@ -34,6 +36,7 @@ class BuiltRow:
     image: str | None = None  # the image's tag, or the environment's key in the cache
     copies: tuple[str, ...] = ()
     conflict: str | None = None
+    failed: str | None = None  # why one of its source distributions does not build
     error: str | None = None
     left: str | None = None  # why this machine cannot build the row
 
@@ -48,10 +51,12 @@ def build_rows(
     *,
     jobs: int,
     max_disk: int | None,
+    gpus: Sequence[Gpu] = (),
 ) -> tuple[list[BuiltRow], int]:
     """Build each matrix row's environment. Return the rows' outcomes and the number of bytes downloaded.
 
-    Each image is also saved or pushed to `locations`, which only the Docker backend supports.
+    Each image is also saved or pushed to `locations`, which only the Docker backend supports. CUDA code is built
+    for `gpus`. Without them it is built for this machine's, unless the images go elsewhere.
     """
     require_buildable(rows)
     locks = ensure_locks(matrix, rows, progress.say)
@@ -65,6 +70,7 @@ def build_rows(
     require_ours(
         {location.file(tag): SAVED_IMAGE for location in locations if isinstance(location, Folder) for tag in tags}
     )
+    gpus = gpus or (() if locations else _own_gpus(backend, rows, locks))
     ready: list[Job] = []
     builder = Builder(backend, matrix.indexes, max_disk, progress)
 
@@ -76,7 +82,9 @@ def build_rows(
             return BuiltRow(row.name, conflict=lock.conflict.message)
         if reason := platform_mismatch(backend, row):
             return BuiltRow(row.name, left=reason)
-        job = Job(row, lock)
+        job = Job(row, lock).for_gpus(gpus)
+        if mismatch := predicted_build_failure(job, matrix.indexes, gpus):
+            return BuiltRow(row.name, failed=f"{mismatch.message}\nFix: {mismatch.fix}")
         try:
             with builder.built(job, lambda _: None):
                 tag = backend.key(job)
@@ -88,6 +96,8 @@ def build_rows(
                     prefetch_wheel_facts(job, matrix.indexes)
                 ready.append(job)
                 return BuiltRow(row.name, tag)
+        except BuildFailed as error:
+            return BuiltRow(row.name, failed=str(error))
         except MachineError as error:
             return BuiltRow(row.name, error=str(error))
         except OSError as error:
@@ -100,3 +110,12 @@ def build_rows(
             progress.finish(outcome.name, "built" if outcome.image else "not built")
     built |= {job.row.name: BuiltRow(job.row.name, error=_EVICTED) for job in ready if backend.parts(job)}
     return [built[row.name] for row in rows], builder.downloaded_bytes
+
+
+def _own_gpus(backend: Backend, rows: Sequence[Row], locks: Mapping[str, Lock | MachineError]) -> Sequence[Gpu]:
+    """Return this machine's GPUs if a row builds CUDA code. A broken driver does not stop the build."""
+    for row in rows:
+        if isinstance(lock := locks[row.name], Lock) and any(build.has_cuda for build in lock.builds):
+            with suppress(MachineError):
+                return backend.hardware(Job(row, lock)).target.gpus
+    return ()

@@ -11,6 +11,7 @@ from gpumatrix.backends.docker.images import BASES, ImageStore
 from gpumatrix.backends.venv_store import VenvStore
 from gpumatrix.errors import MachineError
 from gpumatrix.sources.conda.store import CondaStore
+from gpumatrix.sources.wheels.built import BuiltWheels
 from gpumatrix.sources.wheels.store import WheelStore
 from gpumatrix.system.cache import LEASES, RESULTS, cache_root
 from gpumatrix.system.cache_contents import DERIVED, STORES, file_sizes, own_entries, remove_entries
@@ -23,7 +24,7 @@ from gpumatrix.system.space import Store, evictable
 def clean_cache(say: Say, *, dry_run: bool) -> None:
     """Remove everything in the cache that is not in use, and report the space freed. `dry_run` only lists it."""
     files_before = _files()  # count first: listing the live runs deletes the files of dead ones
-    stores: list[Store] = [WheelStore(), CondaStore(), VenvStore(), LayerStore()]
+    stores: list[Store] = [WheelStore(), BuiltWheels(), CondaStore(), VenvStore(), LayerStore()]
     images: list[Store] = []
     bases: list[Store] = [BaseStore()]
     engine = None

@@ -5,12 +5,15 @@ from contextlib import ExitStack
 
 from gpumatrix.backends.choose import choose_backend
 from gpumatrix.backends.docker.backend import DockerOptions
-from gpumatrix.backends.hardware import all_gpus
+from gpumatrix.backends.hardware import Hardware, all_gpus
 from gpumatrix.backends.protocol import Job
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.evaluate.builder import Builder, require_buildable
+from gpumatrix.evaluate.project_tests.building import ProjectBuilder
 from gpumatrix.evaluate.project_tests.snapshot import snapshot_of
 from gpumatrix.evaluate.project_tests.testing import ProjectTests, untestable_result
+from gpumatrix.evaluate.screening import predicted_build_failure
+from gpumatrix.evaluate.source_builds.failure import BuildFailed
 from gpumatrix.model.row import Matrix
 from gpumatrix.subjects.matrix.locking import ensure_locks
 from gpumatrix.system.progress import Progress
@@ -34,15 +37,17 @@ def open_shell(matrix: Matrix, name: str, command: Sequence[str], backend_name: 
         )
     job = Job(row, lock)
     backend, hardware = choose_backend(backend_name, options, [job], progress.say)
+    builder = Builder(backend, matrix.indexes, None, progress, retries_failures=False)
     with ExitStack() as stack:
         with progress.shown():
-            lease = stack.enter_context(Builder(backend, matrix.indexes, None, progress).built(job, lambda _: None))
+            job = _buildable(job.for_gpus(hardware.target.gpus), builder, matrix, hardware, progress)
+            lease = stack.enter_context(builder.built(job, lambda _: None))
         devices = stack.enter_context(all_gpus(hardware, progress.say))
         environment = stack.enter_context(backend.open(job, [device.uuid for device in devices], lease))
         is_windows = row.platform.is_windows
         argv = list(command or (["cmd", "/d", "/k", "prompt", f"[{row.name}]", "$P$G"] if is_windows else _SHELL))
         if snapshot := stack.enter_context(snapshot_of(matrix)):
-            tests = ProjectTests(snapshot, environment, lambda _: None)
+            tests = ProjectTests(snapshot, ProjectBuilder(job, backend), environment, lambda _: None)
             if (
                 installed := untestable_result(snapshot.project, job) or tests.install()
             ) and installed.outcome != "pass":
@@ -51,3 +56,20 @@ def open_shell(matrix: Matrix, name: str, command: Sequence[str], backend_name: 
         if not command:
             progress.say(f"You are in row {row.name} ({backend.name}). Files in this folder are deleted when you exit.")
         return environment.interact(argv if is_windows else ["env", f"PS1=({row.name}) $ ", *argv])
+
+
+def _buildable(job: Job, builder: Builder, matrix: Matrix, hardware: Hardware, progress: Progress) -> Job:
+    """Return the job, or if one of its source builds fails, the job of the environment in which that build runs."""
+    if not job.lock.builds:
+        return job
+    if mismatch := predicted_build_failure(job, matrix.indexes, hardware.target.gpus):
+        cause, build = mismatch.message, job.lock.builds[0]
+    else:
+        try:
+            with builder.built(job, lambda _: None):
+                return job
+        except BuildFailed as error:
+            failure = error.failures[0]
+            cause, build = error.cause, job.lock.sources[failure.sdist]
+    progress.say(f"{cause}\nOpening the environment in which {build.name} is built, without the row's source packages.")
+    return job.for_building(build)

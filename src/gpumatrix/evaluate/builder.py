@@ -10,6 +10,7 @@ from gpumatrix.backends.conda import link_packages
 from gpumatrix.backends.protocol import Backend, Downloads, Job
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.errors import InputError, MachineError
+from gpumatrix.evaluate.source_builds.sdists import SdistBuilder, built_key
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.frameworks.install_order import estimated_size
 from gpumatrix.model.conda import CondaPackage
@@ -19,8 +20,9 @@ from gpumatrix.model.row import Indexes, Row
 from gpumatrix.model.versions import OLDEST_RUN_PYTHON
 from gpumatrix.sources.conda.channels import Channels
 from gpumatrix.sources.conda.store import CondaStore
-from gpumatrix.sources.pypi.locking import locate_wheels
+from gpumatrix.sources.pypi.locked_files import locate_wheels
 from gpumatrix.sources.pypi.uv import Resolver
+from gpumatrix.sources.wheels.built import BuiltWheels
 from gpumatrix.sources.wheels.repacking import is_sdist, repack
 from gpumatrix.sources.wheels.store import WheelStore
 from gpumatrix.system.leases import Lease, new_lease
@@ -59,10 +61,20 @@ def _too_old(row: Row, axis: str, title: str, oldest: str) -> InputError:
 class Builder:
     """Builds rows with one backend, and removes the least recently used files when it needs disk space."""
 
-    def __init__(self, backend: Backend, indexes: Indexes, max_disk: int | None, progress: Progress) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        indexes: Indexes,
+        max_disk: int | None,
+        progress: Progress,
+        *,
+        retries_failures: bool = True,
+    ) -> None:
+        """Unless `retries_failures` is set, a source build that has failed is not run again with the same inputs."""
         self.backend = backend
-        self._wheels, self._conda = WheelStore(), CondaStore()
-        self.space = Space([self._wheels, self._conda, *all_stores(backend)], max_disk)
+        self._wheels, self._conda, self._built = WheelStore(), CondaStore(), BuiltWheels()
+        self._retries_failures = retries_failures
+        self.space = Space([self._wheels, self._conda, self._built, *all_stores(backend)], max_disk)
         self._indexes = indexes
         self._progress = progress
 
@@ -72,12 +84,23 @@ class Builder:
 
     def missing(self, job: Job) -> list[Package]:
         """Return the packages that must be downloaded to build a row."""
-        wheels, conda = _by_kind(self.backend.build_cost(job).packages)
-        return [*self._conda.missing(conda), *self._wheels.missing(wheels)]
+        packages = self.backend.build_cost(job).packages
+        wheels, conda = _downloadable(job, packages)
+        for sdist in map(job.sdists.__getitem__, self.unbuilt(job)):
+            wheels += [sdist, *job.lock.sources[sdist].requires]
+        return [*self._conda.missing(conda), *self._wheels.missing(list(dict.fromkeys(wheels)))]
+
+    def unbuilt(self, job: Job) -> list[Wheel]:
+        """Return the wheels that must be built from source before the row can be."""
+        needed = [wheel for wheel in self.backend.build_cost(job).packages if wheel in job.sdists] if job.sdists else []
+        return [wheel for wheel in needed if not self._built.wheel(built_key(self.backend, job, wheel.sha256))]
 
     @contextmanager
     def built(self, job: Job, log: Say) -> Iterator[Lease]:
-        """Build the row's environment, and yield a lease that keeps it in the cache until the `with` block ends."""
+        """Build the row's environment, and yield a lease that keeps it in the cache until the `with` block ends.
+
+        Raise BuildFailed if one of its source distributions does not build.
+        """
         if reason := platform_mismatch(self.backend, job.row):
             raise MachineError(
                 f"{job.row.name} cannot be built: {reason}", "Use a machine or container engine for that platform."
@@ -88,10 +111,21 @@ class Builder:
             log(text)
             self._progress.stage(job.row.name, text)
 
+        def download(wheel: Wheel, lease: Lease) -> Path:
+            with self._wheels.fetching([], partial(self._locate, job), lease, lambda _: None) as downloaded:
+                return downloaded(wheel)
+
+        environment_of = partial(self.built, log=log)
+        sources = SdistBuilder(
+            job, self.backend, self._built, environment_of, download, log, say, self._retries_failures
+        )
+        # Each of these builds reserves disk space of its own, so they come before the row's reservation.
+        sources.build_all(self.unbuilt(job))
         with new_lease() as lease:
             held = {key, *(package.sha256 for package in job.lock.packages)}
+            held |= {built_key(self.backend, job, wheel.sha256) for wheel in job.sdists}
             self.space.admit(lease, held, partial(self._needs, job), say)
-            wheels, conda = _by_kind(self.backend.build_cost(job).packages)
+            wheels, conda = _downloadable(job, self.backend.build_cost(job).packages)
             total, done = _size([*self._wheels.missing(wheels), *self._conda.missing(conda)]), 0
 
             def on_bytes(count: int) -> None:
@@ -108,6 +142,8 @@ class Builder:
             ):
 
                 def wheel_path(wheel: Wheel) -> Path:
+                    if wheel in job.sdists:
+                        return sources.path(wheel)
                     if not is_sdist(wheel.file):
                         return downloaded(wheel)
                     repack(downloaded(wheel), wheel.name, wheel.version, made := lease.scratch / f"{wheel.sha256}.whl")
@@ -123,7 +159,7 @@ class Builder:
 
     def _needs(self, job: Job) -> list[DiskNeed]:
         build_cost = self.backend.build_cost(job)
-        wheels, conda = _by_kind(build_cost.packages)
+        wheels, conda = _downloadable(job, build_cost.packages)
         return [DiskNeed(self._wheels, _size(self._wheels.missing(wheels))), self._conda.need(conda), build_cost.need]
 
     @cached_property
@@ -143,8 +179,9 @@ def cached_size(package: Package) -> int:
     return estimated_size([package]) if isinstance(package, CondaPackage) else package.size
 
 
-def _by_kind(packages: Sequence[Package]) -> tuple[list[Wheel], list[CondaPackage]]:
-    wheels = [package for package in packages if isinstance(package, Wheel)]
+def _downloadable(job: Job, packages: Sequence[Package]) -> tuple[list[Wheel], list[CondaPackage]]:
+    """Split some of a job's packages into wheels and conda packages. Leave out the wheels that must be built."""
+    wheels = [package for package in packages if isinstance(package, Wheel) and package not in job.sdists]
     return wheels, [package for package in packages if isinstance(package, CondaPackage)]
 
 

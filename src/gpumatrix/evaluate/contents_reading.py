@@ -50,9 +50,9 @@ class ContentsReader:
         row, lock, address = contents.row, contents.lock, contents.address
         assert lock
         assert address
-        read = self._pool.map(partial(self._wheels.facts, address=address), lock.wheels)
+        read = self._pool.map(partial(self._wheels.facts, address=address), lock.ready_wheels)
         conda = self._conda_reading(contents, lock)
-        wheels, prefix = dict(zip(lock.wheels, read, strict=True)), conda.prefix if conda else None
+        wheels, prefix = dict(zip(lock.ready_wheels, read, strict=True)), conda.prefix if conda else None
         facts = package_facts(row, dict(row.env) if contents.variables is None else contents.variables, wheels, prefix)
         # A framework from conda finds its libraries by RPATH, so only a wheel depends on what activation sets.
         has_wheel_framework = any(provided_by(name) and not is_conda(facts, name) for name in facts["wheels"])

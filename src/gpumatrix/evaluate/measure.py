@@ -42,6 +42,7 @@ def measure(
     if builder is None:
         observer.planned(Plan(rows, results))
         return [results[row.name] for row in rows]
+    jobs = [job.for_gpus(hardware.target.gpus) for job in jobs]
 
     def unsettled() -> list[Job]:
         return [job for job in jobs if job.row.name not in results]
@@ -76,7 +77,8 @@ def _open_backend(
                 "no GPU was found, but --require-gpu was given",
                 " ".join(hardware.notes) or "Check that nvidia-smi lists a GPU on the machine that runs the rows.",
             )
-        return Builder(backend, options.docker.indexes, options.max_disk, progress), hardware
+        indexes = options.docker.indexes
+        return Builder(backend, indexes, options.max_disk, progress, retries_failures=options.force), hardware
     except MachineError as error:
         for job in jobs:
             results[job.row.name] = error_result(job.row, job.lock, error, needs_gpu=options.require_gpu)

@@ -34,8 +34,8 @@ from gpumatrix.rules.local_paths import cleaned, path_remover
 from gpumatrix.rules.toolchain import remarks as toolchain_remarks
 from gpumatrix.sources.conda.reader import CondaReader
 from gpumatrix.sources.conda.solver import CondaSolver
-from gpumatrix.sources.pypi.locking import lock_row, retry_conflict
 from gpumatrix.sources.pypi.uv import Answers, Resolver
+from gpumatrix.sources.rows.locking import lock_row, retry_conflict
 from gpumatrix.sources.wheels.reader import WheelReader
 from gpumatrix.subjects.matrix.lock_file import current_lock
 from gpumatrix.subjects.matrix.subject import RowSubject

@@ -18,8 +18,10 @@ from gpumatrix.evaluate.examine import examine
 from gpumatrix.evaluate.fix_text import row_change
 from gpumatrix.evaluate.hooks import RepairStep
 from gpumatrix.evaluate.options import MeasureOptions
+from gpumatrix.evaluate.project_tests.building import ProjectBuilder
 from gpumatrix.evaluate.project_tests.snapshot import Snapshot
 from gpumatrix.evaluate.project_tests.testing import run_project_tests
+from gpumatrix.evaluate.source_builds.failure import BuildFailed
 from gpumatrix.inventory.requested import Requested
 from gpumatrix.model.result import RowResult
 from gpumatrix.results.atlas import known_releases
@@ -53,6 +55,7 @@ class RowMeasurer:
         self._builder = builder
         self._backend = builder.backend
         self._driver = hardware.target.driver, hardware.target.cuda
+        self._gpus = hardware.target.gpus
         self._settings = options.checks
         self._force = options.force
         self._progress = progress
@@ -79,6 +82,11 @@ class RowMeasurer:
         """Build and check the row, and cache its result. If the machine fails, the verdict is `error`."""
         try:
             return self._build_and_check(job, log)
+        except BuildFailed as error:
+            findings = [failure.finding(f"logs/{job.row.name}.log") for failure in error.failures]
+            return row_result(
+                job.row, job.lock, "broken", findings=findings, backend=self._backend.name, gpus=self._gpus
+            )
         except (MachineError, OSError) as error:
             cause = machine_error(error) if isinstance(error, OSError) else error
             return error_result(job.row, job.lock, cause, needs_gpu=any(self.allocations))
@@ -102,9 +110,8 @@ class RowMeasurer:
                     _remember(key, result)
                 if self._snapshot and result.verdict != "error":
                     self._progress.stage(job.row.name, "testing the project")
-                    result = result.changed(
-                        project=run_project_tests(self._snapshot, job, environment, log), reused=False
-                    )
+                    tested = run_project_tests(self._snapshot, ProjectBuilder(job, self._backend), environment, log)
+                    result = result.changed(project=tested, reused=False)
                     _remember(_project_key(key, self._snapshot), result)
         return result
 
@@ -150,7 +157,7 @@ class RowMeasurer:
     def _key(self, job: Job, runtime: Runtime | None, allocation: Allocation) -> str:
         """Return the cache key, which covers everything that could change the result of the checks."""
         return digest_of(
-            job.lock.digest,
+            job.digest,
             job.row.resolver_input,
             job.row.env,
             self._backend.name,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from gpumatrix.conformance.common.names import FAMILIES, conda_family, numbers, spec_name, wheel_family
 from gpumatrix.frameworks import FRAMEWORKS
+from gpumatrix.frameworks.row_tools import is_tool_package, tool_variables
 from gpumatrix.model.conda import CONDA_FORGE, NOARCH, CondaPackage
 from gpumatrix.model.result import Locked
 from gpumatrix.model.row import CONDA_PREFIX, SITE_PACKAGES, Row
@@ -47,7 +48,7 @@ def specs_to_recreate(asked: Iterable[str], lock: Locked) -> tuple[str, ...]:
         )
         if package.name != "python" and (package.name in names or framework_of(package.name)):
             specs.append(channel + package.spec)
-        elif is_cuda:
+        elif is_cuda or (lock.tools and is_tool_package(package.name)):
             specs.append(f"{channel}{package.name}={package.version}")
     return tuple(specs)
 
@@ -58,7 +59,7 @@ def row_variables(row: Row, lock: Locked) -> dict[str, str]:
     LD_LIBRARY_PATH leads to the CUDA that the row installs for a framework that would not look there, as in
     TensorFlow's own instructions. A row's own value comes first, and an empty one turns this off.
     """
-    variables = {**({"CONDA_PREFIX": CONDA_PREFIX} if lock.conda else {}), **dict(row.env)}
+    variables = {**({"CONDA_PREFIX": CONDA_PREFIX} if lock.conda else {}), **tool_variables(row, lock), **dict(row.env)}
     own = variables.get("LD_LIBRARY_PATH")
     if own != "" and not row.platform.is_windows and (folders := _library_folders(row, lock)):
         variables["LD_LIBRARY_PATH"] = ":".join(dict.fromkeys([*(own.split(":") if own else ()), *folders]))

@@ -52,6 +52,7 @@ FINDING_CODES: dict[str, str] = {
     "driver-too-old": "The NVIDIA driver is older than the CUDA build or the GPU needs.",
     "driver-unusable": "The machine has a GPU, but its driver does not start. The row is not at fault.",
     "peer-copy-failed": "A copy between two GPUs hangs or corrupts the data. The row is not at fault.",
+    "build-failed": "A package that has no wheel could not be built from its source.",
     "check-failed": "A conformance check failed, crashed or timed out, and no other finding explains it.",
     "machine-error": "The network, the disk or the container engine failed. The row is not at fault.",
 }

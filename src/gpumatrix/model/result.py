@@ -92,16 +92,34 @@ def _pin(line: str) -> str:
     return line
 
 
+_Pins = Annotated[
+    tuple[Annotated[str, Field(json_schema_extra={"pattern": _PIN})], ...],
+    AfterValidator(lambda lines: tuple(map(_pin, lines))),
+]
+ToolVersions = dict[Literal["nvcc", "gcc"], Annotated[str, Field(pattern=r"^[\w.]+$")]]
+BuildSwitches = dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Annotated[str, Field(pattern=r"^\w+$")]]
+
+
+class StoredBuild(Stored):
+    """The summary of a lock file's `LockedBuild`."""
+
+    has_cuda: bool = False
+    env: BuildSwitches = {}
+    requirements: _Pins = ()
+
+
 class Locked(Stored):
     """The summary of a lock file that a result stores. It is enough to install the same wheels or to compare locks."""
 
     as_of: date
     torch_build: str | None = Field(default=None, pattern=r"^(cpu|cu\d+)$")
-    requirements: Annotated[
-        tuple[Annotated[str, Field(json_schema_extra={"pattern": _PIN})], ...],
-        AfterValidator(lambda lines: tuple(map(_pin, lines))),
-    ] = ()
+    requirements: _Pins = ()
     conda: tuple[CondaPackage, ...] = Field(default=(), exclude_if=not_)  # installed before the requirements
+    tools: ToolVersions = Field(default={}, exclude_if=not_)  # the compilers that gpumatrix added to `conda`
+    # The requirements that are built from source, by name.
+    builds: dict[Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$")], StoredBuild] = Field(
+        default={}, exclude_if=not_
+    )
 
     @property
     def pins(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Literal
 
 from gpumatrix.errors import InputError, suggest
 from gpumatrix.model.platforms import LINUX, Platform, Python
@@ -55,6 +56,7 @@ class Row:
     platform: Platform = LINUX
     nvcc: str | None = None
     gcc: str | None = None
+    project_builds: Literal["native", "cuda"] | None = None  # what installing the user's project compiles
     # The file and line of each of the row's keys, and of the row itself under "".
     places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -110,14 +112,23 @@ class Row:
             "overrides": sorted(self.overrides),
             "project": list(self.project_packages),
             "project_constraints": list(self.project_constraints),
+            "project_builds": "cuda" if self.project_builds == "cuda" else None,  # a base image has what others need
             "as_locked": list(self.as_locked.requirements) if self.as_locked else None,
             "project_overrides": list(self.as_locked.overrides) if self.as_locked else None,
         }
         return {key: value for key, value in given.items() if value}
 
     @property
+    def may_build(self) -> bool:
+        """Return whether the row may hold packages that are built from source. A framework's own needs never are."""
+        return (
+            bool(self.packages or self.overrides or self.project_packages or self.as_locked)
+            and not self.platform.is_windows
+        )
+
+    @property
     def without_project(self) -> "Row":
-        return replace(self, project_packages=(), project_constraints=(), as_locked=None)
+        return replace(self, project_packages=(), project_constraints=(), as_locked=None, project_builds=None)
 
     def where(self, key: str = "") -> str | None:
         """Return the file and line at which this matrix row sets `key`, or else at which the row starts."""

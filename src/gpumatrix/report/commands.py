@@ -44,9 +44,17 @@ def _install_words(stack: Stack) -> list[str]:
 
 
 def _with_setup(stack: Stack, install: list[str]) -> str:
-    """Return the command that installs a stack's wheels, after conda's command if any, and before its variables."""
-    conda = [conda_command(stack)] if stack.conda else []
-    return "\n".join([*conda, shell_on(stack.platform).join(install), *exports(stack)])
+    """Return the command that installs a stack's wheels, after conda's command if any, and before its variables.
+
+    Source builds come last, because they need all of those.
+    """
+    conda, shell = [conda_command(stack)] if stack.conda else [], shell_on(stack.platform)
+    builds = [["pip", "install", *stack.build_requirements]] if stack.build_requirements else []
+    if stack.builds:
+        builds.append(
+            ["pip", "install", "--no-build-isolation", *(["--no-deps"] if stack.overrides else []), *stack.builds]
+        )
+    return "\n".join([*conda, shell.join(install), *exports(stack), *map(shell.join, builds)])
 
 
 def short_install_command(result: RowResult, save: Callable[[str], str]) -> str | None:

@@ -33,6 +33,7 @@ def _show_rows(plan: Plan, builder: Builder, progress: Progress) -> None:
             continue
         try:
             row_parts = builder.backend.parts(jobs[row.name])
+            unbuilt = builder.unbuilt(jobs[row.name])
             missing = [package for package in builder.missing(jobs[row.name]) if package.sha256 not in packages]
         except MachineError:  # the row reports the error when it is built
             lines.append([row.name, "build, check", "?", "?"])
@@ -42,7 +43,8 @@ def _show_rows(plan: Plan, builder: Builder, progress: Progress) -> None:
         packages.update((package.sha256, package) for package in missing)
         parts.update(row_parts)
         sizes = [format_size(size) if size else "" for size in (download, disk)]
-        lines.append([row.name, "build, check" if row_parts else "check", *sizes])
+        steps = [*(f"compile {wheel.name}" for wheel in unbuilt), *(["build"] if row_parts else []), "check"]
+        lines.append([row.name, ", ".join(steps), *sizes])
     print_table(progress.console, ("Row", "To do", "Download", "Disk"), lines)
     if parts:
         needed = sum(map(cached_size, packages.values())) + sum(parts.values())

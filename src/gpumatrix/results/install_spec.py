@@ -7,6 +7,7 @@ from gpumatrix.conformance.common.names import requirement_name, wheel_family
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.frameworks.builds import public_address
 from gpumatrix.frameworks.from_conda import row_variables, specs_to_recreate
+from gpumatrix.frameworks.row_tools import architectures_for, build_variables, needs_c_compiler
 from gpumatrix.model.platforms import LINUX, Platform
 from gpumatrix.model.result import RowResult
 from gpumatrix.model.row import CONDA_PREFIX, DEFAULT_PYTHON
@@ -30,6 +31,10 @@ class Stack:
     env: Mapping[str, str]
     platform: Platform = LINUX
     conda: tuple[str, ...] = ()  # match specs of the packages to install first, besides Python
+    needs_c_compiler: bool = False  # at run time, and none of these packages is one
+    # The releases to build from source once the rest is installed, and what their builds need.
+    builds: tuple[str, ...] = ()
+    build_requirements: tuple[str, ...] = ()
 
     @property
     def index(self) -> str | None:
@@ -49,6 +54,13 @@ def stack_of(result: RowResult) -> Stack | None:
         return None
     versions = pins if pins or conda else result.installed
     env = row_variables(row_of(result), result.lock) if result.lock else result.env
+    builds = result.lock.builds if result.lock else {}
+    for build in builds.values():
+        architectures = build_variables(architectures_for(row_of(result), result.gpus)) if build.has_cuda else {}
+        env = {**architectures, **build.env, **env}
+    for_builds = {
+        requirement_name(line): line.partition(" ")[0] for build in builds.values() for line in build.requirements
+    }
     chosen = [
         framework.requirement(
             versions[wheel], framework.cuda_major_in(pins) if pins else major(versions["cuda"]), result.on
@@ -58,18 +70,21 @@ def stack_of(result: RowResult) -> Stack | None:
         for wheel in [name if name in versions else framework.wheel_name(release)]
         if wheel in versions
     ]
-    chosen += [text for text in result.packages if not text.startswith("-")]
+    chosen += [text for text in result.packages if not text.startswith("-") and requirement_name(text) not in builds]
     chosen += dated_pins(result)
     chosen += [] if "numpy" in map(requirement_name, chosen) else ["numpy"]
     return Stack(
         python=version_of(result, "python") or DEFAULT_PYTHON,
         requirements=tuple(chosen),
         overrides=(*_forced(result, pins), *result.overrides),
-        pins=tuple(f"{name}=={pins[name]}" for name in pins if name not in _ONLY_FOR_THE_SUITE),
+        pins=tuple(f"{name}=={pins[name]}" for name in pins if name not in (*_ONLY_FOR_THE_SUITE, *builds)),
         build=result.lock.torch_build if result.lock else result.torch_build,
         env={name: value for name, value in env.items() if name.isidentifier() and value != CONDA_PREFIX},
         platform=result.on,
         conda=conda,
+        builds=tuple(f"{name}=={pins[name]}" for name in builds if name in pins),
+        build_requirements=tuple(pin for name, pin in for_builds.items() if name not in builds),
+        needs_c_compiler=needs_c_compiler(pins, result.lock.tools if result.lock else ()),
     )
 
 

@@ -10,6 +10,7 @@ from platformdirs import user_cache_path
 from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError, machine_error
 
+BUILT_WHEELS = "built-wheels"
 BYTECODE = "bytecode"
 INDEX_METADATA = "index-metadata"
 CONDA_PACKAGES = "conda-packages"

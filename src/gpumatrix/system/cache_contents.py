@@ -16,6 +16,7 @@ from typing import NamedTuple
 from gpumatrix.digests import digest_of
 from gpumatrix.system import limits
 from gpumatrix.system.cache import (
+    BUILT_WHEELS,
     BYTECODE,
     CONDA_PACKAGES,
     CONDA_REPODATA,
@@ -71,7 +72,8 @@ def _is_interpreter(folder: Path) -> bool:
 _UV_FILES = (_Entry((r"\.gitignore",), _starts_with(rb"\*\Z")), _Entry((r"\.lock",), _starts_with(rb"\Z")))
 _UV_BUCKETS = "archive|binaries|builds|environments|flat-index|git|interpreter|osv|python|sdists|simple|wheels"
 _LAYOUT = {
-    "wheels": [_Entry((rf"{_hex(64)}-.+\.whl",), Path.is_file)],
+    "wheels": [_Entry((rf"{_hex(64)}-.+\.(whl|tar\.gz|tar\.bz2|zip)",), Path.is_file)],
+    BUILT_WHEELS: [_Entry((rf"{_hex(64)}-.+\.(whl|log)",), Path.is_file)],
     CONDA_PACKAGES: [_Entry((rf"{_hex(64)}-.+",), Path.is_dir)],
     CONDA_REPODATA: [_Entry((_hex(16),), Path.is_dir)],
     "venvs": [_Entry((_hex(24),), _is_environment)],
@@ -103,7 +105,7 @@ DERIVED = (
     PRINTED,
     INTERPRETERS,
 )
-STORES = ("wheels", CONDA_PACKAGES, "venvs", "apptainer/rows", "apptainer/bases")
+STORES = ("wheels", BUILT_WHEELS, CONDA_PACKAGES, "venvs", "apptainer/rows", "apptainer/bases")
 
 
 def own_entries(*folders: str) -> list[Path]:

@@ -17,13 +17,14 @@ class LocalEnvironment:
     interpreter: Path
     env: Mapping[str, str]
     scratch: str
+    launcher: tuple[str, ...] = ()  # a program that starts the interpreter
 
     def copy_in(self, folder: Path) -> str:
         return str(folder)
 
     def python(self, args: Sequence[str], *, timeout: float, env: Mapping[str, str] | None = None) -> Completed:
         return run_process(
-            [self.interpreter, *args],
+            [*self.launcher, self.interpreter, *args],
             timeout=timeout,
             env={**self.env, **(env or {}), STARTER: str(os.getpid())},
             cwd=Path(self.scratch),

@@ -42,6 +42,11 @@ def regression_of(name: str, old: Results, new: Results, matrix: Matrix | None) 
             "Without --bisect, `gpumatrix diff` lists their versions. Pin the old ones in the row's `conda`, run it"
             " again, and bisect from that result if it still fails.",
         )
+    if built := sorted({*locks[0].builds, *locks[1].builds}):
+        raise InputError(
+            f"{name} builds {', '.join(built)} from source, and each step of a bisection would build that again",
+            "Without --bisect, `gpumatrix diff` lists the packages that changed, with the likely cause first.",
+        )
     packages = _packages(change, *locks)
     if not packages:
         raise InputError(

@@ -24,7 +24,7 @@ from gpumatrix.repair.measured import repair_step
 from gpumatrix.results.folder import log_file
 from gpumatrix.sources.conda.channels import Channels
 from gpumatrix.sources.conda.reader import CondaReader
-from gpumatrix.sources.pypi.locking import lock_for
+from gpumatrix.sources.rows.locking import lock_for
 from gpumatrix.system.leases import exclusive
 from gpumatrix.system.progress import Progress
 from gpumatrix.system.space import evictable
@@ -56,7 +56,7 @@ def job_of(regression: Regression, wheels: tuple[Wheel, ...], name: str) -> Job:
     present, (good, bad) = {*provides, *(wheel.name for wheel in wheels)}, regression.rows
     packages = {requirement_name(text): text for text in (*good.packages, *bad.packages)}
     row = replace(bad, name=name, packages=tuple(text for package, text in packages.items() if package in present))
-    contents = {"wheels": wheels, "conda": stored.conda, "conda_provides": provides}
+    contents = {"wheels": wheels, "conda": stored.conda, "conda_provides": provides, "tools": stored.tools}
     return Job(row, lock_for(row, as_of=stored.as_of, torch_build=stored.torch_build, **contents))
 
 

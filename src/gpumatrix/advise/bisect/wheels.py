@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from gpumatrix.errors import MachineError
 from gpumatrix.model.lock import Wheel
 from gpumatrix.model.result import Locked
-from gpumatrix.sources.pypi.locked_files import locked_wheel
-from gpumatrix.sources.pypi.locking import locate_wheels
+from gpumatrix.sources.pypi.locked_files import locate_wheels, locked_wheel
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.wheels.reader import WheelReader
 from gpumatrix.system import stopping

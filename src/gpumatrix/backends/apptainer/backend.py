@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from gpumatrix.backends.apptainer.base import Base, get_base
@@ -115,7 +116,7 @@ class ApptainerBackend:
                 with exclusive(layer):
                     refresh_nfs_cache(self.store.folder)
                     if not self.store.layer(layer).exists():
-                        interpreter = None if number else self._base(job).interpreter
+                        interpreter = None if number or job.lock.conda else self._base(job).interpreter
                         with tempfile.TemporaryDirectory(dir=lease.scratch) as scratch:
                             tree = layer_tree(packages, downloads, job.row.python, interpreter, Path(scratch))
                             self._apptainer.squash(coalesced(tree.chunks()), lease.scratch / "layer")
@@ -129,7 +130,7 @@ class ApptainerBackend:
             self.store.record(key, list(plan), has_started=True)
 
     @contextlib.contextmanager
-    def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> Iterator[Environment]:
+    def open(self, job: Job, gpus: Sequence[str], lease: Lease, *, offline: bool = False) -> Iterator[Environment]:
         temporary = lease.scratch / "tmp"
         (temporary / Path(SCRATCH).name).mkdir(parents=True)
         env = {"PYTHONPYCACHEPREFIX": BYTECODE, **image_variables(job.row, job.lock.summary())}
@@ -151,4 +152,5 @@ class ApptainerBackend:
 
     def _base(self, job: Job) -> Base:
         wanted = job.row.base_image or self._base_image, job.base_python
-        return self._bases.get(wanted, lambda: get_base(self._apptainer, *wanted, self._say))
+        find = partial(get_base, self._apptainer, *wanted, self._say, with_compiler=job.needs_c_compiler)
+        return self._bases.get((*wanted, job.needs_c_compiler), find)

@@ -13,7 +13,7 @@ from gpumatrix.backends.apptainer.store import BaseStore
 from gpumatrix.backends.conda import install_conda_python
 from gpumatrix.backends.image import debian, tarstream
 from gpumatrix.backends.image.contents import BASE_PYTHON_PREFIX, base_interpreter
-from gpumatrix.backends.image.dockerfile import official_base
+from gpumatrix.backends.image.default_base import NO_COMPILER, DefaultBase
 from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError
 from gpumatrix.model.platforms import this_machine
@@ -34,14 +34,26 @@ class Base:
     interpreter: str
 
 
-def get_base(apptainer: Apptainer, named: str | None, python: str, say: Say) -> Base:
-    """Return a base image with this Python version, from the cache if possible. `named` is the user's image, if any."""
+def get_base(apptainer: Apptainer, named: str | None, python: str, say: Say, *, with_compiler: bool = False) -> Base:
+    """Return a base image with this Python version, from the cache if possible. `named` is the user's image, if any.
+
+    `with_compiler` asks for a default image that has gcc. If there is none to be had, the plain one is returned.
+    """
+    if with_compiler and not named:
+        try:
+            return _get_base(apptainer, None, DefaultBase(python, has_compiler=True), say)
+        except MachineError as error:
+            say(NO_COMPILER.format(cause=error.cause))
+    return _get_base(apptainer, named, DefaultBase(python), say)
+
+
+def _get_base(apptainer: Apptainer, named: str | None, default: DefaultBase, say: Say) -> Base:
     folder = BaseStore().folder
     user_file = Path(named).absolute() if named and named.endswith(".sif") else None
     if user_file and not user_file.is_file():
         raise MachineError(f"the base image {named} is missing", "Name a .sif file that exists, or an image to pull.")
     source = [str(user_file), user_file.stat().st_size, user_file.stat().st_mtime] if user_file else named
-    key = digest_of(source, python, this_machine().machine)[:24]
+    key = digest_of(source, default.tag, this_machine().machine)[:24]
     record = folder / f"{key}.json"
     with exclusive(f"apptainer base {key}"):
         refresh_nfs_cache(*folder.parents[1::-1], folder)
@@ -51,7 +63,7 @@ def get_base(apptainer: Apptainer, named: str | None, python: str, say: Say) -> 
                 return base
         folder.mkdir(parents=True, exist_ok=True)
         with new_lease() as lease:
-            base = _BaseBuilder(apptainer, python, record, lease.scratch, say).base(named, user_file)
+            base = _BaseBuilder(apptainer, default, record, lease.scratch, say).base(named, user_file)
         record.write_text(json.dumps(asdict(base)))
         return base
 
@@ -59,10 +71,14 @@ def get_base(apptainer: Apptainer, named: str | None, python: str, say: Say) -> 
 @dataclass(frozen=True)
 class _BaseBuilder:
     apptainer: Apptainer
-    python: str
+    default: DefaultBase
     record: Path
     scratch: Path
     say: Say
+
+    @property
+    def python(self) -> str:
+        return self.default.python
 
     def base(self, named: str | None, user_file: Path | None) -> Base:
         name, image = (user_file.name, user_file) if user_file else self._fetched(named)
@@ -79,7 +95,7 @@ class _BaseBuilder:
         return Base(name, f"sha256:{identity}", paths, interpreter)
 
     def _fetched(self, named: str | None) -> tuple[str, Path]:
-        name = named or official_base(self.python)
+        name = named or self.default.official
         if is_offline():
             raise MachineError(
                 f"this cache has no base image {name}, and UV_OFFLINE forbids pulling it",
@@ -91,7 +107,7 @@ class _BaseBuilder:
             if named:
                 raise
             self.say(f"{error.cause}\nBuilding a base image from Debian packages instead.")
-        return f"gpumatrix-base:{self.python}", self._store(".sif", self._debian)
+        return f"gpumatrix-base:{self.default.tag}", self._store(".sif", self._debian)
 
     def _store(self, suffix: str, make: Callable[[Path], None]) -> Path:
         make(made := self.scratch / f"image{suffix}")
@@ -100,7 +116,7 @@ class _BaseBuilder:
     def _debian(self, target: Path) -> None:
         python = self.python if debian.has_python(self.python) else None
         try:
-            self._squash(debian.make_root_filesystem(python, self.scratch), target)
+            self._squash(debian.make_root_filesystem(python, self.scratch, self.default.debian_packages), target)
         except MachineError as error:
             raise MachineError(error.cause, _NO_BASE_ADVICE) from error
 

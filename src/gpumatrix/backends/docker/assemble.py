@@ -25,6 +25,7 @@ from gpumatrix.backends.image.dockerfile import (
     ACTIVATE,
     BASE_ID_LABEL,
     BASE_NAME_LABEL,
+    BUILDS_LABEL,
     USER,
     VENV,
     image_labels,
@@ -74,7 +75,7 @@ class Assembly:
 
     def layer_file(self, key: str) -> LayerFile:
         """Return the image layer with this key, after waiting for the layer's packages to be downloaded."""
-        interpreter = self.interpreter if key == next(iter(self.plan)) else None
+        interpreter = self.interpreter if key == next(iter(self.plan)) and not self.job.lock.conda else None
         return LayerFile(
             key, layer_tree(self.plan[key], self.downloads, self.job.row.python, interpreter, self.scratch)
         )
@@ -148,5 +149,6 @@ class Assembly:
                 _CREATED_LABEL: now().isoformat(),
                 BASE_NAME_LABEL: self.base.name,
                 BASE_ID_LABEL: self.base.id,
+                **({BUILDS_LABEL: self.job.digest} if self.job.lock.builds else {}),
             },
         }

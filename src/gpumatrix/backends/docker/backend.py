@@ -18,7 +18,15 @@ from gpumatrix.backends.docker.layering import LAYERS_AT_ONCE, load_by_layer, re
 from gpumatrix.backends.docker.transfer import ImageLocation
 from gpumatrix.backends.hardware import Hardware
 from gpumatrix.backends.image.contents import LAYOUT, layer_plan
-from gpumatrix.backends.image.dockerfile import ACTIVATE, BASE_ID_LABEL, BASE_NAME_LABEL, VENV, image_variables
+from gpumatrix.backends.image.default_base import DefaultBase
+from gpumatrix.backends.image.dockerfile import (
+    ACTIVATE,
+    BASE_ID_LABEL,
+    BASE_NAME_LABEL,
+    BUILDS_LABEL,
+    VENV,
+    image_variables,
+)
 from gpumatrix.backends.protocol import BuildCost, Downloads, Job, Runtime
 from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError
@@ -73,12 +81,14 @@ class DockerBackend:
         return Runtime(base.id, base.name, base.id)
 
     def key(self, job: Job) -> str:
-        recipe = digest_of(LAYOUT, job.lock.digest, image_variables(job.row, job.lock.summary()), self._base_name(job))
+        # The GPU architectures are left out, so that a machine with any GPU finds an image that was saved or pushed.
+        base = self._base_name(job) or (self._default(job).official if job.needs_c_compiler else None)
+        recipe = digest_of(LAYOUT, job.lock.digest, image_variables(job.row, job.lock.summary()), base)
         return f"{ROWS}:{job.row.name}-{recipe[:12]}"
 
     def parts(self, job: Job) -> dict[str, int]:
         if self._options.images_from:
-            missing = {} if self._built(job) else {self.key(job): job.lock.packages}
+            missing = {} if self._built(job) else {self.key(job): job.packages}
         else:
             missing = self._missing_layers(job)
         return {key: estimated_size(packages) * self.store.copies for key, packages in missing.items()}
@@ -107,7 +117,7 @@ class DockerBackend:
                 self._build(job, downloads, Path(scratch), say)
 
     @contextlib.contextmanager
-    def open(self, job: Job, gpus: Sequence[str], lease: Lease) -> Iterator[Environment]:
+    def open(self, job: Job, gpus: Sequence[str], lease: Lease, *, offline: bool = False) -> Iterator[Environment]:
         if gpus:  # a killed run releases its lock on a GPU, but its container keeps running
             sweep_containers(self.engine)
         image, memory = self.key(job), self._options.memory
@@ -119,21 +129,26 @@ class DockerBackend:
     def _base_name(self, job: Job) -> str | None:
         return job.row.base_image or self._options.base_image
 
+    def _default(self, job: Job) -> DefaultBase:
+        return DefaultBase(job.base_python, job.needs_c_compiler)
+
     def _base(self, job: Job) -> Base:
-        base = self._bases.get(self._base_name(job), job.base_python)
+        base = self._bases.get(self._base_name(job), job.base_python, with_compiler=job.needs_c_compiler)
         self.store.probe_image = base.id
         return base
 
     def _built(self, job: Job) -> dict[str, Any] | None:
-        """Return `docker inspect` data for the job's image, or None if it is not built or its base image changed."""
+        """Return `docker inspect` data for the job's image, or None if it is not built or is out of date."""
         image = self.engine.image(self.key(job))
         labels = (image and image["Config"].get("Labels")) or {}
         if BASE_ID_LABEL not in labels:
             return None
         if self._options.images_from:
             self.store.probe_image = self.key(job)
+        elif job.lock.builds and labels.get(BUILDS_LABEL) != job.digest:
+            return None
         # A base that was built on another machine has the same name as the local one, but a different id.
-        is_locally_built_base = labels[BASE_NAME_LABEL] == f"{BASES}:{job.base_python}"
+        is_locally_built_base = labels[BASE_NAME_LABEL] == f"{BASES}:{self._default(job).tag}"
         if self._options.images_from or is_locally_built_base:
             return image
         source = self._base_name(job) or labels[BASE_NAME_LABEL]

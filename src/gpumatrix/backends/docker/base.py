@@ -1,6 +1,7 @@
 """Finds, pulls or builds the Docker base image on which a matrix row's packages are installed."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -14,7 +15,7 @@ from gpumatrix.backends.docker.engine import Engine, Refused, engine_errors, fol
 from gpumatrix.backends.docker.images import BASES, ImageStore
 from gpumatrix.backends.image import debian, tarstream
 from gpumatrix.backends.image.contents import BASE_PYTHON_PREFIX, base_interpreter
-from gpumatrix.backends.image.dockerfile import official_base
+from gpumatrix.backends.image.default_base import NO_COMPILER, DefaultBase
 from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError
 from gpumatrix.model.platforms import this_machine
@@ -47,25 +48,30 @@ class Bases:
         self._engine = engine
         self._store = store
         self._say = say
-        self._found: dict[tuple[str | None, str], Base | MachineError] = {}
+        self._found: dict[tuple[str | None, DefaultBase], Base | MachineError] = {}
         self._interpreters: dict[tuple[str, str], str | None] = {}
         self._layers: Once[list[archives.Descriptor]] = Once()
         self._lock = threading.RLock()
 
-    def get(self, named: str | None, python: str) -> Base:
+    def get(self, named: str | None, python: str, *, with_compiler: bool = False) -> Base:
         """Return a base image that has this Python version.
 
         Use the `named` image, or else the official Python image. If the official image cannot be pulled, build a
         substitute from Debian packages. If the image lacks this Python version, add Python from conda-forge.
+        `with_compiler` asks for a default image that has gcc. If there is none to be had, the plain one is returned.
         """
+        default = DefaultBase(python, has_compiler=with_compiler and not named)
         with self._lock:
-            if (named, python) not in self._found:
+            if (named, default) not in self._found:
                 try:
-                    with exclusive(f"base {named} {python}"):
-                        self._found[named, python] = self._named(named, python) if named else self._default(python)
+                    with exclusive(f"base {named} {default.tag}"):
+                        self._found[named, default] = self._named(named, python) if named else self._default(default)
                 except MachineError as error:
-                    self._found[named, python] = error  # so that later rows fail at once
-            found = self._found[named, python]
+                    self._found[named, default] = error  # so that later rows fail at once
+                    if default.has_compiler:
+                        self._found[named, default] = self.get(None, python)
+                        self._say(NO_COMPILER.format(cause=error.cause))
+            found = self._found[named, default]
         if isinstance(found, MachineError):
             raise found
         return found
@@ -84,8 +90,8 @@ class Bases:
         image = self._engine.image(name)
         return Base(name, image) if image else None
 
-    def _default(self, python: str) -> Base:
-        official, made = official_base(python), f"{BASES}:{python}"
+    def _default(self, default: DefaultBase) -> Base:
+        python, official, made = default.python, default.official, f"{BASES}:{default.tag}"
         if base := self._local(official):
             return base
         if base := self._local(made):
@@ -96,9 +102,10 @@ class Bases:
         except Refused:
             self._say(f"{official} cannot be pulled, so {made} is being built from Debian packages.")
         if debian.has_python(python):
-            return self._from_debian(made, python)
-        bare = f"{BASES}:debian"
-        return self._with_conda_python(self._local(bare) or self._from_debian(bare, None), python, made)
+            return self._from_debian(made, python, default.debian_packages)
+        name = f"{BASES}:debian{default.suffix}"
+        bare = self._local(name) or self._from_debian(name, None, default.debian_packages)
+        return self._with_conda_python(bare, python, made)
 
     def _named(self, name: str, python: str) -> Base:
         if name.endswith(".sif"):
@@ -116,14 +123,14 @@ class Bases:
             stopping.wait_for(lambda: follow(doing, api.pull(name, stream=True, decode=True, platform=platform)))
             return Base(name, api.inspect_image(name))
 
-    def _from_debian(self, name: str, python: str | None) -> Base:
+    def _from_debian(self, name: str, python: str | None, extra: Sequence[str]) -> Base:
         if self._engine.platform != this_machine():
             raise MachineError(
                 f"a base image for {self._engine.platform.title} can only be built on a machine of that platform",
                 debian.NO_BASE_ADVICE,
             )
         with new_lease() as lease:
-            root = debian.make_root_filesystem(python, lease.scratch)
+            root = debian.make_root_filesystem(python, lease.scratch, extra)
             self._store.mark_used(name)
             # `load` is used instead of `import`, because Podman never removes its copy of an imported archive.
             with root.open("rb") as file:

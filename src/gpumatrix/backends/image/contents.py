@@ -12,6 +12,7 @@ from gpumatrix.backends.members import members_in, members_of, text_member
 from gpumatrix.backends.protocol import Downloads, Job
 from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError
+from gpumatrix.frameworks.from_conda import frameworks_among
 from gpumatrix.frameworks.install_order import grouped, grouped_conda
 from gpumatrix.model.conda import CondaPackage
 from gpumatrix.model.lock import Package, Wheel
@@ -37,7 +38,11 @@ def layer_plan(job: Job, base_id: str) -> dict[str, tuple[Package, ...]]:
     plan: dict[str, tuple[Package, ...]] = {}
     # conda's Python is one of the packages, so the layers under it are the same for every Python.
     key = digest_of(LAYOUT, base_id, None if job.lock.conda else job.row.python)
-    groups: list[tuple[Package, ...]] = [*grouped_conda(job.lock.conda), *grouped(job.lock.wheels)]
+    conda, wheels = grouped_conda(job.lock.conda), grouped(job.wheels)
+    groups: list[tuple[Package, ...]] = [*conda, *wheels]
+    if job.lock.tools and not frameworks_among(job.lock.conda):
+        # Rows that differ only in their compilers then share the framework's layers.
+        key, groups = digest_of(key, job.row.python), [*wheels[:-1], *conda, *wheels[-1:]]
     for group in groups:
         key = digest_of(key, [package.sha256 for package in group])[:24]
         plan[key] = group
@@ -49,7 +54,7 @@ def layer_tree(
 ) -> tarstream.Tree:
     """Return the files of one container image layer, after waiting for the layer's packages to be downloaded.
 
-    For the first layer, pass the path of the base image's Python as `interpreter`. A first layer of wheels then also
+    For the first layer of a row without conda, pass the path of the base image's Python as `interpreter`. It then also
     holds the virtual environment's pyvenv.cfg and links. conda's files are read from `scratch` as the tree is streamed.
     """
     if conda := [package for package in packages if isinstance(package, CondaPackage)]:

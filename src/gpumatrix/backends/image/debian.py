@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpumatrix.errors import MachineError
@@ -18,13 +19,13 @@ def has_python(python: str) -> bool:
     return python in _RELEASE_WITH_PYTHON
 
 
-def make_root_filesystem(python: str | None, scratch: Path) -> Path:
-    """Build a Debian root file system as a tar file. If `python` is given, it includes Debian's Python."""
+def make_root_filesystem(python: str | None, scratch: Path, extra: Sequence[str] = ()) -> Path:
+    """Build a Debian root file system as a tar file. It has the `extra` packages, and Debian's `python` if given."""
     if not shutil.which("apt-get"):
         raise MachineError("building a base image requires apt, which this machine lacks", NO_BASE_ADVICE)
     apt = _private_apt(scratch)
     target = scratch / "root.tar"
-    packages = ["ca-certificates", *(["python3", "python3-venv"] if python else [])]
+    packages = ["ca-certificates", *(["python3", "python3-venv"] if python else []), *extra]
     _provide_mmdebstrap(apt, scratch)
     command = ["mmdebstrap", "--variant=apt", f"--include={','.join(packages)}"]
     # The official slim images leave out these folders too.

@@ -7,22 +7,23 @@ from pathlib import Path
 
 import jinja2
 
+from gpumatrix.backends.image.default_base import DefaultBase
 from gpumatrix.backends.members import site_packages
+from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.frameworks.from_conda import row_variables
+from gpumatrix.frameworks.row_tools import ARCHITECTURE_LIST, architectures_for, needs_c_compiler
 from gpumatrix.model.platforms import LINUX, Platform
-from gpumatrix.model.result import Locked
+from gpumatrix.model.result import Locked, StoredBuild
 from gpumatrix.model.row import DEFAULT_PYTHON, Row, with_folders
 
 VENV = "/opt/venv"  # a conda environment, if the row has conda packages
 ACTIVATE = f"{VENV}/bin/activate-and-run"  # in a conda environment: runs a command after activating it
+CUDA_HOME_SCRIPT = Path(__file__).with_name("cuda_home.py")
 USER = "10001:10001"
 BASE_NAME_LABEL = "org.opencontainers.image.base.name"
 BASE_ID_LABEL = "gpumatrix.base-image-id"
-
-
-def official_base(python: str) -> str:
-    return f"python:{python}-slim"
+BUILDS_LABEL = "gpumatrix.builds-digest"  # covers what the source builds were made from, with their architectures
 
 
 def from_flag(platform: Platform) -> str:
@@ -59,11 +60,14 @@ def image_labels(row: Row, lock: Locked, digest: str) -> dict[str, str]:
 
 
 def render_dockerfile(row: Row, lock: Locked, digest: str) -> str:
+    default = DefaultBase(DEFAULT_PYTHON if lock.conda else row.python, needs_c_compiler(lock.pins, lock.tools))
+    has_cuda_builds = any(build.has_cuda for build in lock.builds.values())
+    for_gpus = {ARCHITECTURE_LIST: architectures_for(row, ())}
     return _template().render(
         row=row,
         lock=lock,
-        base=row.base_image or official_base(DEFAULT_PYTHON if lock.conda else row.python),
-        install_image=official_base(DEFAULT_PYTHON) if row.base_image else "${BASE_IMAGE}",
+        base=row.base_image or default.official,
+        install_image=DefaultBase(DEFAULT_PYTHON).official if row.base_image else "${BASE_IMAGE}",
         install_conda=_source("install_conda.py"),
         activate=ACTIVATE,
         activation_script=activation_script(),
@@ -72,8 +76,25 @@ def render_dockerfile(row: Row, lock: Locked, digest: str) -> str:
         user=USER,
         variables=image_variables(row, lock),
         labels=image_labels(row, lock, digest),
-        may_have_sdists=any(FRAMEWORKS[name].is_old(release) for name, release in row.frameworks.items()),
+        builds=_builds_in_order(row, lock),
+        has_cuda_builds=has_cuda_builds,
+        arguments={"MAX_JOBS": dict(row.env).get("MAX_JOBS", "2"), **(for_gpus if has_cuda_builds else {})},
+        cuda_home=_source(CUDA_HOME_SCRIPT.name),
+        may_have_sdists=row.may_build
+        or any(FRAMEWORKS[name].is_old(release) for name, release in row.frameworks.items()),
     )
+
+
+def _builds_in_order(row: Row, lock: Locked) -> dict[str, StoredBuild]:
+    """Return a lock's builds for its Dockerfile, which installs each one before those that require it."""
+
+    def prepared(build: StoredBuild) -> StoredBuild:
+        wheels = tuple(line for line in build.requirements if requirement_name(line) not in lock.builds)
+        switches = {**({"FORCE_CUDA": "1"} if build.has_cuda else {}), **build.env}
+        return build.changed(requirements=wheels, env={k: v for k, v in switches.items() if k not in dict(row.env)})
+
+    required = {requirement_name(line) for build in lock.builds.values() for line in build.requirements}
+    return {name: prepared(lock.builds[name]) for name in sorted(lock.builds, key=lambda name: name not in required)}
 
 
 def dockerfile_string(text: str) -> str:

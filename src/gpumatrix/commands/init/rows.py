@@ -20,6 +20,7 @@ from gpumatrix.model.versions import has_prefix, minor_release
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.results.old_results import current_then_old
 from gpumatrix.results.rows import frameworks_of, row_of, version_of
+from gpumatrix.sources.rows.build_needs import build_needs
 from gpumatrix.subjects.matrix.as_locked import as_locked
 from gpumatrix.subjects.matrix.declared import Bounds, Declared
 from gpumatrix.subjects.matrix.following import Following, allowed_releases
@@ -29,6 +30,7 @@ from gpumatrix.subjects.matrix.write import row_keys
 
 Keys = dict[str, object]
 _ALL = 10_000
+_WITH_NVCC = SpecifierSet(">=12")
 
 
 class Starter:
@@ -38,6 +40,7 @@ class Starter:
         self._declared, self._known = declared, known
         self._pythons = pythons_for(declared.manifest, declared.texts)
         self.has_project = bool(declared.manifest.build_requires or declared.manifest.entries)
+        self._builds_cuda = bool(declared.manifest.build_requires) and build_needs(declared.tree, Row("")).has_cuda
         self.is_guess = False
         self.releases: dict[str, list[str]] = {}  # known releases, saved so that listing the rows needs no index
 
@@ -67,6 +70,8 @@ class Starter:
                 continue
             if cuda := FRAMEWORKS[need.name].cuda_major_asked(need.extras):
                 limits["cuda"] = SpecifierSet(f"=={cuda}.*")
+        if self._builds_cuda and limits:  # conda-forge has no nvcc for an earlier CUDA
+            limits.setdefault("cuda", _WITH_NVCC)
         return limits
 
     def _locked_row(self, python: str) -> Row | None:
@@ -119,7 +124,8 @@ class Starter:
                 return [row]
         ordinary = {name for name, framework in FRAMEWORKS.items() if framework.is_plain_package_too}
         needed = {
-            python: {k: v for k, v in limits.items() if k not in ordinary} for python, limits in by_python.items()
+            python: {k: v for k, v in limits.items() if k not in ordinary and v is not _WITH_NVCC}
+            for python, limits in by_python.items()
         }
         if needed != by_python and all(limits.keys() & FRAMEWORKS for limits in needed.values()):
             return self._rows(needed, prefix)

@@ -42,8 +42,19 @@ def run(command: list[str], folder: Path, timeout: float) -> int | None:
             shutil.copyfileobj(output, sys.stdout.buffer)
 
 
+def copy_extensions(site: Path, source: Path) -> None:
+    """Copy the compiled modules into the project's own packages, which tests that run in its folder may import."""
+    for module in site.glob("*/**/*.so"):
+        beside = source / module.relative_to(site)
+        if beside.parent.is_dir() and not beside.exists():
+            shutil.copy(module, beside)
+
+
 def main(step: str, timeout: str, *command: str) -> None:
-    """Install the project, test it or open a shell in it, as `step` says. The first two save their exit status."""
+    """Install the project, test it or open a shell in it, as `step` says. The first two save their exit status.
+
+    For `install`, `command` is the project's folder or wheel.
+    """
     source, site = Path("project").absolute(), Path("project-site").absolute()
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
     os.environ["PATH"] = f"{site / 'bin'}{os.pathsep}{os.environ['PATH']}"
@@ -63,8 +74,10 @@ def main(step: str, timeout: str, *command: str) -> None:
         # The copy has no git history to take a version from.
         os.environ.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", "0.0.0")
         options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
-        command = (sys.executable, "-m", "pip", "--isolated", "install", *options, "--target", str(site), ".")
+        command = (sys.executable, "-m", "pip", "--isolated", "install", *options, "--target", str(site), *command)
     Path(f"project-{step}.json").write_text(json.dumps(run(list(command), source, float(timeout))))
+    if step == "install":
+        copy_extensions(site, source)
     for metadata in site.glob("*.dist-info/METADATA") if step == "install" else ():
         requires = message_from_string(metadata.read_text("utf-8", "replace")).get_all("Requires-Dist", [])
         Path("project-requires.json").write_text(json.dumps(requires))

@@ -3,8 +3,10 @@
 import json
 import re
 import shlex
+import tempfile
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -13,6 +15,7 @@ from gpumatrix.backends.protocol import Job
 from gpumatrix.conformance.common.exhaustion import was_killed
 from gpumatrix.conformance.common.names import normalised, requirement_name
 from gpumatrix.errors import MachineError
+from gpumatrix.evaluate.project_tests.building import ProjectBuilder
 from gpumatrix.evaluate.project_tests.snapshot import Snapshot
 from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS, provided_by
 from gpumatrix.model.markers import allows, applies, holds
@@ -57,9 +60,10 @@ def untestable_result(project: Project, job: Job) -> ProjectResult | None:
     return None
 
 
-def run_project_tests(snapshot: Snapshot, job: Job, environment: Environment, log: Say) -> ProjectResult:
+def run_project_tests(snapshot: Snapshot, builder: ProjectBuilder, environment: Environment, log: Say) -> ProjectResult:
     """Install the project in the row's environment, run its tests, and return how they ended."""
-    result = untestable_result(snapshot.project, job) or ProjectTests(snapshot, environment, log).run(job)
+    job = builder.job
+    result = untestable_result(snapshot.project, job) or ProjectTests(snapshot, builder, environment, log).run(job)
     return result.changed(digest=snapshot.digest, measured_at=now())
 
 
@@ -88,15 +92,23 @@ def _unmet_requirements(requires: Sequence[str], project: Project, job: Job) -> 
 class ProjectTests:
     """Copies a project into an environment, and installs and tests it there."""
 
-    def __init__(self, snapshot: Snapshot, environment: Environment, log: Say) -> None:
+    def __init__(self, snapshot: Snapshot, builder: ProjectBuilder, environment: Environment, log: Say) -> None:
         self.script = f"{environment.copy_in(snapshot.folder)}/in_row.py"
-        self._project = snapshot.project
+        self._snapshot, self._project = snapshot, snapshot.project
+        self._builder = builder
         self._environment = environment
         self._log = log
 
     def install(self) -> ProjectResult | None:
         """Install the project and return the outcome, or None if the project is not an installable package."""
-        return self._step("install", "the installation") if self._project.is_package else None
+        if not self._builder.job.row.project_builds:
+            return self._step("install", "the installation", ".") if self._project.is_package else None
+        with tempfile.TemporaryDirectory(prefix="gpumatrix-") as scratch:
+            (folder := Path(scratch, "project-wheel")).mkdir()
+            if failure := self._builder.wheel(self._snapshot, self._environment, folder, self._log):
+                return failure
+            wheel = f"{self._environment.copy_in(folder)}/{next(folder.iterdir()).name}"
+            return self._step("install", "the installation", wheel)
 
     def run(self, job: Job) -> ProjectResult:
         project, locked, installed = self._project, job.row.as_locked, self.install()

@@ -11,7 +11,8 @@ import jinja2
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from gpumatrix.backends.image.dockerfile import VENV, dockerfile_string, from_flag, official_base
+from gpumatrix.backends.image.default_base import DefaultBase
+from gpumatrix.backends.image.dockerfile import VENV, dockerfile_string, from_flag
 from gpumatrix.backends.members import site_packages
 from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.errors import InputError
@@ -61,6 +62,11 @@ def result_file(
         raise NotInstallable(f"The result for {title} has no lock, so there is nothing to install.")
     if tool == "dockerfile" and result.on.is_windows:
         raise NotInstallable(f"A Dockerfile cannot install {title}: containers with a GPU run Linux.")
+    if stack.builds:
+        raise NotInstallable(
+            f"One file cannot install {title}, because {', '.join(stack.builds)} must be built from source afterwards."
+            " Leave out --format to get the commands, or use the Dockerfile that `gpumatrix lock` writes for the row."
+        )
     require_no_conda(stack, tool, title)
     if tool == "poetry" and stack.overrides:
         if not without_overrides:
@@ -108,7 +114,7 @@ def stack_file(stack: Stack, tool: str, title: str, python_limits: SpecifierSet 
             exports=exports(stack),
             channels=list(dict.fromkeys([CONDA_FORGE, *(spec.split("::")[0] for spec in stack.conda if "::" in spec)])),
             conda_command=conda_command(stack),
-            base=official_base(DEFAULT_PYTHON if stack.conda else stack.python),
+            base=DefaultBase(DEFAULT_PYTHON if stack.conda else stack.python, stack.needs_c_compiler).official,
             venv=VENV,
             from_flag=from_flag(stack.platform),
             variables=with_folders(stack.env, site),

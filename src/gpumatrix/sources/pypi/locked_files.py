@@ -4,9 +4,29 @@ from collections.abc import Sequence
 
 from packaging.utils import parse_wheel_filename
 
+from gpumatrix.errors import MachineError
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.lock import Wheel
+from gpumatrix.sources.pypi.uv import Pins, Resolver
+from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
 from gpumatrix.system.download import hash_and_size, remote_size
+
+
+def locate_wheels(resolver: Resolver, pins: Pins) -> list[Distribution]:
+    """Find the wheels of pinned releases on the index. Raise MachineError if the index no longer has one."""
+    try:
+        return resolver.locate(pins) if pins else []
+    except Unsatisfiable as error:
+        raise MachineError(
+            f"the package index lacks a locked wheel: {error}",
+            "Check the index's address. If the release was withdrawn, run `gpumatrix lock --upgrade`.",
+        ) from error
+
+
+def best_files(offered: Sequence[Distribution]) -> list[Distribution]:
+    """Choose one file for each package, in the order of their names."""
+    names = sorted({file.name for file in offered})
+    return [best_file([file for file in offered if file.name == name]) for name in names]
 
 
 def best_file(wheels: Sequence[Distribution]) -> Distribution:

@@ -34,6 +34,7 @@ class DatedVersions:
     preferred: Pins = field(default_factory=dict)
     # The old frameworks' dependencies. They stay within their major version unless a requirement rules that out.
     held: Pins = field(default_factory=dict)
+    may_build: bool = False  # whether to accept source distributions that cannot be repacked
 
     def solve(
         self,
@@ -69,6 +70,7 @@ class DatedVersions:
                     overrides=self.overrides,
                     constraints=[*constraints, *limits.values()],
                     prefer=self.preferred,
+                    may_build=self.may_build,
                 )
             except Unsatisfiable as error:
                 if error.named.isdisjoint(limits):

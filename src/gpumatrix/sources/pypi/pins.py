@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.frameworks import BUILD_INDEX, FRAMEWORKS, WITH_BUILDS
@@ -47,7 +48,8 @@ def solve_row(resolver: Resolver, row: Row, releases: Pins, prefer: Mapping[str,
     requirements = list(asked.values())
     requirements += [text for name in releases for text in FRAMEWORKS[name].undeclared_requirements(releases[name])]
     overrides = list(row.overrides)
-    solver = dated_versions(resolver, row, releases, asked) or resolver
+    dated = dated_versions(resolver, row, releases, asked)
+    solver = dated or resolver
     if row.cudnn or (row.cuda and not all(_bundles_cuda(resolver, *framework) for framework in releases.items())):
         own_pins = {name: solver.solve([text], overrides=row.overrides) for name, text in asked.items()}
         libraries = nvidia.choose_libraries(resolver, row, own_pins)
@@ -56,6 +58,8 @@ def solve_row(resolver: Resolver, row: Row, releases: Pins, prefer: Mapping[str,
         requirements += forced
         overrides += [*forced, *(f"{name}; {NEVER}" for name in sorted(libraries.dropped - by_user))]
     requirements += [*row.packages, *row.overrides, *row.project_packages, *SUITE_NEEDS]
+    if row.packages or row.overrides or row.project_packages:  # with no date, DatedVersions only accepts sdists
+        solver = replace(dated or DatedVersions(resolver, overrides), may_build=row.may_build)
     return solver.solve(requirements, overrides=overrides, constraints=row.project_constraints, prefer=prefer)
 
 
@@ -66,8 +70,8 @@ def solve_as_locked(resolver: Resolver, row: Row, locked: AsLocked, prefer: Mapp
         [*locked.overrides, *row.overrides],
     )
     is_old = any(FRAMEWORKS[name].is_old(release) for name, release in row.frameworks.items())
+    solver = DatedVersions(resolver, overrides, may_build=row.may_build)
     if not locked.is_whole:
-        solver = DatedVersions(resolver, overrides) if is_old else resolver  # with no date, it only accepts sdists
         return solver.solve(
             [*locked.requirements, *added], overrides=overrides, constraints=row.project_constraints, prefer=prefer
         )
@@ -76,7 +80,7 @@ def solve_as_locked(resolver: Resolver, row: Row, locked: AsLocked, prefer: Mapp
         name, _, version = text.partition("==")
         if not resolver.has_wheels([text]) and not (is_old and requirements_of(resolver, name, version) is not None):
             raise no_wheel(name, version, f"{resolver.python_title}, but the project's lock pins it")
-    return pins | resolver.solve(added, overrides=overrides, constraints=locked.requirements, prefer=prefer)
+    return pins | solver.solve(added, overrides=overrides, constraints=locked.requirements, prefer=prefer)
 
 
 def check_packages_exist(resolver: Resolver, row: Row, error: Unsatisfiable) -> None:
@@ -92,18 +96,31 @@ def check_packages_exist(resolver: Resolver, row: Row, error: Unsatisfiable) -> 
             )
             if requirement.marker or any(other.version_of(text) for other in others):
                 continue
-            newest = resolver.version_of(requirement.name)
-            raise InputError(
-                f"no wheel on the package index fits {text!r}",
-                f"The newest release of {requirement.name} for this Python is {newest}."
-                if newest
-                else "Check the name. A row installs only wheels, not source distributions.",
-                where=row.where(key),
-            )
+            _check_sdist_exists(resolver, row, requirement, row.where(key))
     if absent := error.absent_package:
         raise MachineError(
             f"the package index lacks {absent}, which this row needs",
             "Check that the index's address is right and that it mirrors this package.",
+        )
+
+
+def _check_sdist_exists(resolver: Resolver, row: Row, requirement: Requirement, where: str | None) -> None:
+    """Raise InputError unless a requirement that no wheel fits has a source distribution which the row can use."""
+    name = canonicalize_name(requirement.name)
+    from_source = resolver.with_sdists([name])
+    if not (release := from_source.version_of(str(requirement))):
+        newest = max(filter(None, [resolver.version_of(name), from_source.version_of(name)]), key=Version, default=None)
+        raise InputError(
+            f"no release on the package index fits {str(requirement)!r}",
+            f"The newest release of {requirement.name} for this Python is {newest}." if newest else "Check the name.",
+            where=where,
+        )
+    if requirements_of(resolver, name, release, may_build=row.may_build) is None:
+        reason = "it only downloads or refuses to install" if row.may_build else "a row for Windows builds none"
+        raise InputError(
+            f"{name} {release} has only a source distribution, and {reason}",
+            f"Choose a release of {name} that has a wheel, or put your own wheel of it on a package index.",
+            where=where,
         )
 
 

@@ -44,6 +44,7 @@ class RowSolver:
 
     as_of: date | None
     locked: Sequence[CondaPackage]
+    tools: Sequence[str] = ()  # the match specs of the row's compilers
     solver: CondaSolver = field(default_factory=CondaSolver)
 
     def solve(self, row: Row, choice: CudaChoice, constraints: Sequence[str] = ()) -> SolvedConda:
@@ -51,7 +52,7 @@ class RowSolver:
         python, abi = python_specs(row.python)
         pinned = {framework_of(spec.name) for spec in map(parse_spec, row.conda) if spec.pinned_version}
         versions = {name: _framework_spec(name, version) for name, version in row.frameworks.items()}
-        specs = [python, *row.conda, *_toolkit_specs(choice)]
+        specs = [python, *row.conda, *_toolkit_specs(choice), *self.tools]
         specs += [versions[name] for name in row.conda_frameworks if name in versions and name not in pinned]
         request = Request(
             specs,
@@ -89,7 +90,7 @@ class RowSolver:
                 key = "conda" if spec in row.conda else framework_of(name) or ""
                 return InputError(absence, self._nearest(spec, row), where=row.where(key))
             key, title, version = ("cudnn", "cuDNN", row.cudnn) if name == "cudnn" else ("cuda", "CUDA", row.cuda)
-            if version and name != "python":
+            if version and spec not in self.tools and name != "python":
                 cause = f"{title} {version} is neither on the package index nor on {CONDA_FORGE}{as_of}"
                 return NoSuchLibrary(cause, self._nearest(spec, row), where=row.where(key))
             return Conflict(absence)
@@ -97,6 +98,7 @@ class RowSolver:
             f"{title} {version}" for title, version in (("CUDA", choice.cuda), ("cuDNN", choice.cudnn)) if version
         ]
         asked = [spec for spec in row.conda if spec_name(spec) in conflict.packages] or list(row.conda)
+        asked += [spec for spec in self.tools if "=" in spec and spec_name(spec) in conflict.packages]
         return Conflict(
             f"conda cannot install {', '.join([*asked, *libraries])} with Python {row.python}",
             "\n".join(conflict.reason.splitlines()[:_EVIDENCE_LINES]),

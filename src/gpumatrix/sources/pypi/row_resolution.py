@@ -1,6 +1,6 @@
 """Resolves a matrix row: first its conda packages, if it has any, and then its wheels on top of them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from packaging.version import InvalidVersion, Version
@@ -37,12 +37,13 @@ class Resolution:
     project_conflict: Conflict | None = None  # why the project's requirements were left out
 
 
-def resolve_row(resolver: Resolver, row: Row, kept: Lock | None) -> Resolution:
+def resolve_row(resolver: Resolver, row: Row, kept: Lock | None, tools: Sequence[str] = ()) -> Resolution:
     """Resolve a row, keeping the versions of `kept` where they fit. Raise Conflict if it cannot be installed.
 
-    If only the user's project conflicts with the row, resolve without the project and record why.
+    `tools` are the match specs of its compilers. If only the user's project conflicts with the row, resolve
+    without the project and record why.
     """
-    solver = RowSolver(resolver.as_of, kept.conda if kept else ())
+    solver = RowSolver(resolver.as_of, kept.conda if kept else (), tools)
     prefer = {wheel.name: wheel.version for wheel in kept.wheels} if kept else {}
     return (_as_locked if row.as_locked else _resolve)(resolver, row, solver, prefer)
 
@@ -51,7 +52,7 @@ def _as_locked(resolver: Resolver, row: Row, solver: RowSolver, prefer: Pins) ->
     locked, resolver = row.as_locked, replace(resolver, torch_build=row.torch_build)
     assert locked
     choice = CudaChoice(row, None)
-    conda = solver.solve(row, choice) if row.conda else SolvedConda()
+    conda = solver.solve(row, choice) if row.conda or solver.tools else SolvedConda()
     try:
         pins = solve_as_locked(resolver, row, locked, prefer)
     except Unsatisfiable as error:
@@ -102,12 +103,12 @@ def _resolve(plain: Resolver, row: Row, solver: RowSolver, prefer: Pins) -> Reso
 def _conda_part(resolver: Resolver, row: Row, solver: RowSolver) -> tuple[Row, CudaChoice, SolvedConda]:
     """Solve a row's conda packages. The returned row also lists each framework that came as a dependency."""
     choice = choose_cuda(resolver, row)
-    if not (row.conda or choice.cuda or choice.cudnn):
+    if not (row.conda or solver.tools or choice.cuda or choice.cudnn):
         return row, choice, SolvedConda()
     try:
         conda = solver.solve(row, choice)
     except (NoSuchLibrary, ChannelUnavailable):
-        if not row.conda:
+        if not row.conda and (choice.cuda or choice.cudnn):
             check_recent_releases_exist(resolver, row, choice.cuda)
         raise
     if brought := [name for name in frameworks_among(conda.packages) if name not in row.conda_frameworks]:

@@ -15,7 +15,7 @@ from gpumatrix.nvidia.compilers import NVCC_ON_PYPI, NvccRelease, conda_specs, i
 from gpumatrix.sources.conda.reader import CondaReader
 from gpumatrix.sources.conda.solver import CondaConflict, CondaSolver, Request
 from gpumatrix.sources.conda.store import CondaStore
-from gpumatrix.sources.pypi.locking import locked_wheel
+from gpumatrix.sources.pypi.locked_files import locked_wheel
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.wheels.reader import WheelReader
 from gpumatrix.system.remote_zip import open_member

@@ -30,6 +30,17 @@ def address_among(offered: Sequence[Distribution], wheel: Wheel) -> str:
     )
 
 
+def files_in(folder: str) -> Contents:
+    """List a folder of the cache in which each file's name starts with its key."""
+    items, size = [], 0
+    for file in own_entries(folder):
+        with contextlib.suppress(OSError):  # it has just gone, which NFS has an error of its own for
+            status, (key, _, name) = file.stat(), file.name.partition("-")
+            items.append(Item(key, name, status.st_mtime, partial(file.unlink, missing_ok=True)))
+            size += status.st_size
+    return Contents(items, size)
+
+
 class WheelStore(PackageStore[Wheel]):
     """The folder of downloaded wheels in the cache."""
 
@@ -37,13 +48,7 @@ class WheelStore(PackageStore[Wheel]):
         super().__init__("wheels")
 
     def contents(self) -> Contents:
-        items, size = [], 0
-        for file in own_entries("wheels"):
-            with contextlib.suppress(OSError):  # it has just gone, which NFS has an error of its own for
-                status, (sha256, _, name) = file.stat(), file.name.partition("-")
-                items.append(Item(sha256, name, status.st_mtime, partial(file.unlink, missing_ok=True)))
-                size += status.st_size
-        return Contents(items, size)
+        return files_in("wheels")
 
     def address(self, wheel: Wheel) -> str | None:
         return path.as_uri() if (path := self.path(wheel)).exists() else None

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from gpumatrix.dependencies.builds.tree import SourceTree, tree_in_folder
 from gpumatrix.dependencies.manifest import Entry, Manifest, Role
 from gpumatrix.dependencies.pyproject import read_project
 from gpumatrix.dependencies.requirements import Reader
@@ -43,6 +44,10 @@ class Declared:
 
     def with_extras(self, extras: Sequence[str]) -> "Declared":
         return replace(self, extras=extras)
+
+    @cached_property
+    def tree(self) -> SourceTree:
+        return tree_in_folder(self.manifest.file.parent, self.texts)
 
     @cached_property
     def entries(self) -> list[Entry]:

@@ -12,10 +12,11 @@ from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.conda import CONDA_FORGE
 from gpumatrix.model.platforms import LINUX, Platform
 from gpumatrix.model.row import Indexes, Matrix
-from gpumatrix.model.versions import minor_release
+from gpumatrix.model.versions import major, minor_release
 from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.nvidia import FIRST_WHEELS
 from gpumatrix.sources.pypi.uv import Resolver
+from gpumatrix.sources.toolchains.releases import tool_releases
 from gpumatrix.subjects.matrix.load import load_matrix
 from gpumatrix.subjects.matrix.ranges import Releases, VersionRange
 from gpumatrix.system import limits
@@ -99,10 +100,15 @@ def open_matrix(
 
 
 def list_releases(resolver: Resolver, axis: str, version_range: VersionRange) -> list[str]:
-    """List the newest release of each minor version in a range, oldest first."""
+    """List the newest release of each minor version in a range, oldest first. For gcc, list the major versions."""
+    if axis == "nvcc" or axis == "gcc":
+        series = minor_release if axis == "nvcc" else major
+        known = tool_releases(axis, resolver.platform, as_of=resolver.as_of)
+        fitting = list(dict.fromkeys(series(release) for release in known if version_range.holds(release)))
+        return fitting if version_range.limits else fitting[-1:]
     if axis == "cudnn":
         newest_cuda = Version(resolver.version_of("cuda-toolkit") or "0").major
-        packages = [f"nvidia-cudnn-cu{major}" for major in range(11, newest_cuda + 1)]
+        packages = [f"nvidia-cudnn-cu{cuda}" for cuda in range(11, newest_cuda + 1)]
     else:
         packages = ["cuda-toolkit" if axis == "cuda" else axis]
     found = {release for package in packages for release in newest_of_each_minor(resolver, package, version_range)}

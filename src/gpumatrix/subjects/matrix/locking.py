@@ -8,8 +8,8 @@ from pathlib import Path
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.row import Matrix, Row
-from gpumatrix.sources.pypi.locking import lock_row, retry_conflict
 from gpumatrix.sources.pypi.uv import Answers
+from gpumatrix.sources.rows.locking import lock_row, retry_conflict
 from gpumatrix.subjects.matrix.lock_file import LockFile
 from gpumatrix.subjects.matrix.lock_files import DerivedFiles
 from gpumatrix.system import stopping

@@ -14,6 +14,7 @@ from gpumatrix.errors import suggest
 from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.model.distribution import Origin
 from gpumatrix.model.row import Project, Row
+from gpumatrix.sources.rows.build_needs import build_needs, setuptools_for_torch
 from gpumatrix.subjects.matrix.declared import Declared
 from gpumatrix.subjects.matrix.keys import entries, listed, one_line
 from gpumatrix.subjects.matrix.tree import Node, Pairs, Text
@@ -97,7 +98,19 @@ def _command(node: Node | None) -> str:
 
 
 def with_project(row: Row, project: Project, declared: Declared) -> Row:
-    """Return a copy of a matrix row that also has the requirements and constraints of the user's project."""
+    """Return a copy of a matrix row that also has the requirements, constraints and compilers of the user's project."""
+    row = _with_requirements(row, project, declared)
+    # A base image of the user's choice may hold the compilers that they want to test.
+    if not project.is_package or row.platform.is_windows or (row.base_image and not row.tools):
+        return row
+    needs = build_needs(declared.tree, row)
+    if not needs.has_cuda:
+        return replace(row, project_builds="native" if needs.compiles else None)
+    packages = {*row.project_packages, *needs.requirements, *setuptools_for_torch(row.frameworks.get("torch", ""))}
+    return replace(row, project_builds="cuda", project_packages=tuple(sorted(packages)))
+
+
+def _with_requirements(row: Row, project: Project, declared: Declared) -> Row:
     constraints = declared.requirements("constraint")
     if row.as_locked:
         building = tuple(sorted(map(str, build_requirements(declared))))

@@ -12,7 +12,7 @@ from gpumatrix.model.lock import Lock, Wheel
 from gpumatrix.model.platforms import Python
 from gpumatrix.model.row import Row
 from gpumatrix.rules.fault import Fault
-from gpumatrix.sources.pypi.locking import locate_wheels
+from gpumatrix.sources.pypi.locked_files import locate_wheels
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.wheels.store import address_among
 from gpumatrix.subjects.matrix.conda_specs import following_specs

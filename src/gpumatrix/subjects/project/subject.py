@@ -23,7 +23,7 @@ from gpumatrix.model.row import SITE_PACKAGES, Row
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import Fault
 from gpumatrix.sources.pypi.locked_files import locked_wheel
-from gpumatrix.sources.pypi.locking import lock_for
+from gpumatrix.sources.rows.locking import lock_for
 from gpumatrix.subjects.project.conflicts import conflict_of, orphaned_packages
 from gpumatrix.subjects.project.editing import rewritten
 from gpumatrix.subjects.project.resolved import ResolvedProject

@@ -3,17 +3,18 @@
 from datetime import date, datetime, timezone
 from typing import Any
 
-from gpumatrix.errors import GpumatrixError, MachineError
+from gpumatrix.errors import GpumatrixError
 from gpumatrix.frameworks import AXES
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.platforms import ROW_GLIBC
 from gpumatrix.model.row import Indexes, Row
-from gpumatrix.sources.pypi.locked_files import best_file, locked_wheel
+from gpumatrix.sources.pypi.locked_files import best_files, locate_wheels, locked_wheel
 from gpumatrix.sources.pypi.releases import Conflict
-from gpumatrix.sources.pypi.row_resolution import resolve_row
-from gpumatrix.sources.pypi.uv import Answers, Pins, Resolver
-from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
+from gpumatrix.sources.pypi.row_resolution import Resolution, resolve_row
+from gpumatrix.sources.pypi.uv import Answers, Resolver
+from gpumatrix.sources.rows.builds import lock_builds, needed_builds
+from gpumatrix.sources.rows.tools import installed_tools, needed_tools, tool_specs
 from gpumatrix.system.uv import is_offline
 
 
@@ -27,7 +28,7 @@ def lock_row(
 ) -> Lock:
     """Resolve a matrix row to its lock: the exact packages to install, or the conflict that prevents installing.
 
-    If only the row's `packages`, `conda` or `overrides` changed, keep the other versions from the `previous` lock.
+    If only the row's `packages`, `conda`, `overrides` or compilers changed, keep the other versions of `previous`.
     """
     today = datetime.now(timezone.utc).date()
     day, is_backdated = as_of or today, bool(as_of and as_of < today) or None
@@ -35,6 +36,14 @@ def lock_row(
     kept = previous if previous and _has_same_stack(row, previous) else None
     try:
         found = resolve_row(resolver, row, kept)
+        files = _files_of(found)
+        needs = needed_builds(row, files)
+        # The compilers depend on the packages, and then conda's packages may move some of those.
+        if specs := tool_specs(row, found, needed_tools(row, files, needs)):
+            found = resolve_row(resolver, row, kept, specs)
+            files = _files_of(found)
+            needs = needed_builds(row, files)
+        builds = lock_builds(found, needs, kept.builds if kept else ())
     except Conflict as conflict:
         return lock_for(
             row,
@@ -44,8 +53,7 @@ def lock_row(
             is_release_missing=conflict.is_release_missing,
             needless_package=conflict.needless_package,
         )
-    offered, project_conflict = locate_wheels(found.resolver, found.pins), found.project_conflict
-    best = (best_file([wheel for wheel in offered if wheel.name == name]) for name in sorted(found.pins))
+    project_conflict = found.project_conflict
     return lock_for(
         row,
         as_of=day,
@@ -53,9 +61,11 @@ def lock_row(
         torch_build=found.resolver.torch_build,
         project_conflict=project_conflict.finding.message if project_conflict else None,
         is_release_missing=project_conflict.is_release_missing if project_conflict else None,
-        wheels=tuple(map(locked_wheel, best)),
+        wheels=tuple(map(locked_wheel, files)),
         conda=found.conda.packages,
         conda_provides={name: provided.version for name, provided in sorted(found.conda.provided.items())},
+        tools=installed_tools(found) if specs else {},
+        builds=builds,
     )
 
 
@@ -63,15 +73,8 @@ def lock_for(row: Row, **content: Any) -> Lock:
     return Lock(row=row.resolver_input, platform=row.platform.for_uv(ROW_GLIBC), **content)
 
 
-def locate_wheels(resolver: Resolver, pins: Pins) -> list[Distribution]:
-    """Find the wheels of pinned releases on the index. Raise MachineError if the index no longer has one."""
-    try:
-        return resolver.locate(pins) if pins else []
-    except Unsatisfiable as error:
-        raise MachineError(
-            f"the package index lacks a locked wheel: {error}",
-            "Check the index's address. If the release was withdrawn, run `gpumatrix lock --upgrade`.",
-        ) from error
+def _files_of(found: Resolution) -> list[Distribution]:
+    return best_files(locate_wheels(found.resolver, found.pins))
 
 
 def _has_same_stack(row: Row, lock: Lock) -> bool:

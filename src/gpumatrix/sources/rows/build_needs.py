@@ -1,0 +1,68 @@
+"""Says what a row must provide to build a source tree: compilers, Python packages and variables. Nothing is run."""
+
+import re
+from dataclasses import dataclass
+
+from gpumatrix.conformance.common.names import requirement_name
+from gpumatrix.dependencies.builds import cmake
+from gpumatrix.dependencies.builds.plan import plan_build
+from gpumatrix.dependencies.builds.tree import SourceTree
+from gpumatrix.frameworks import provided_by
+from gpumatrix.frameworks.row_tools import ARCHITECTURE_LIST
+from gpumatrix.model.row import Row
+from gpumatrix.model.source_build import BuildConditions
+from gpumatrix.model.versions import is_before
+from gpumatrix.sources.pypi.release_metadata import parse_requirements
+
+# Packages that are meant for `pip install --no-build-isolation` assume that these are installed, and do not say so.
+_ASSUMED = ("pip", "setuptools", "wheel")
+_ASSUMED_FOR_COMPILING = ("ninja", "packaging")
+# Other modules that a script may import undeclared. An unknown module's name may be another project's on the index.
+_KNOWN_MODULES = {
+    "Cython": "cython",
+    "cpuinfo": "py-cpuinfo",
+    "skbuild": "scikit-build",
+    "setuptools_scm": "setuptools-scm",
+    "yaml": "pyyaml",
+    **{name: name for name in ("cffi", "jinja2", "packaging", "psutil", "pybind11", "requests", "tomli")},
+}
+
+
+@dataclass(frozen=True)
+class BuildNeeds:
+    compiles: bool
+    has_cuda: bool
+    requirements: tuple[str, ...]  # without the frameworks, because the build uses the row's own
+    env: dict[str, str]
+    architecture_variable: str | None = None
+
+
+def setuptools_for_torch(release: str) -> list[str]:
+    """Return the limit on setuptools that a release of torch needs. Before 2.2, it uses a part that was removed."""
+    return ["setuptools<70"] if is_before(release, "2.2") else []
+
+
+def build_needs(tree: SourceTree, row: Row) -> BuildNeeds:
+    """Return what the build needs in a row. Where its scripts leave that in doubt, its source files decide."""
+    conditions = BuildConditions(row.interpreter, variables=dict(row.env))
+    plan = plan_build(tree, conditions)
+    compiles = bool(plan.compilation or (tree.sources and (plan.doubt or "setup.py" not in tree.texts)))
+    has_cuda = row.torch_build != "cpu" and (plan.has_cuda or bool(plan.doubt and tree.sources))
+    declared = [str(need) for need in parse_requirements(plan.build_requires) if not need.url]
+    assumed = [*_ASSUMED, *filter(None, map(_KNOWN_MODULES.get, plan.undeclared_imports))]
+    if compiles:
+        assumed += _ASSUMED_FOR_COMPILING
+        # These backends ask for their programs only once the build has started.
+        assumed += ["cmake"] if cmake.TOP in tree.texts else []
+        assumed += ["patchelf"] if "meson-python" in map(requirement_name, declared) else []
+    requirements = (text for text in (*declared, *assumed) if not provided_by(requirement_name(text)))
+    # Without this variable, flash-attn and the packages that copy its script first try to download a wheel.
+    env = dict.fromkeys(
+        re.findall(r"""["']([A-Z][A-Z0-9_]*_FORCE_BUILD)["']""", tree.texts.get("setup.py", "")), "TRUE"
+    )
+    switch = re.fullmatch(r"([A-Za-z_]\w*)=(\w+)", plan.compilation.get("switch", "")) if plan.compilation else None
+    if switch and has_cuda:
+        env[switch[1]] = switch[2]
+    variable = plan.compilation.get("architecture_variable", "") if plan.compilation else ""
+    own_variable = variable if variable.isidentifier() and variable != ARCHITECTURE_LIST else None
+    return BuildNeeds(compiles or has_cuda, has_cuda, tuple(dict.fromkeys(requirements)), env, own_variable)

@@ -1,0 +1,113 @@
+"""Locking rows that have source distributions or compilers, with real uv and rattler."""
+
+import pytest
+from kit.sources import CUDA_SETUP, add_build_tools, add_compilers, add_source, source_files
+from kit.wheels import make_sdist
+
+from gpumatrix.backends.protocol import Job
+from gpumatrix.errors import InputError
+from gpumatrix.model.lock import Lock
+from gpumatrix.model.result import Gpu
+from gpumatrix.model.row import Indexes
+from gpumatrix.report.commands import install_command
+from gpumatrix.report.formats.files import NotInstallable, result_file
+from gpumatrix.results.rows import row_result
+from gpumatrix.sources.rows.locking import lock_row
+from gpumatrix.subjects.matrix.listing import open_matrix
+
+
+@pytest.fixture
+def lock(project, index, channels, monkeypatch):
+    """Returns a function that locks a row, given its keys. The row is then in the function's `row`."""
+    monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
+    add_build_tools(index)
+    add_compilers(channels)
+
+    def locked(top=None, **keys):
+        project.write({"torch": "2.5", **keys}, **(top or {}))
+        (locked.row,) = open_matrix(project.folder / "matrix.yaml").rows
+        return lock_row(locked.row, Indexes())
+
+    return locked
+
+
+def requires(build):
+    return {wheel.name: wheel.version for wheel in build.requires}
+
+
+def test_a_cuda_sdist_is_locked_with_its_frameworks_nvcc_and_what_its_build_needs(lock, index, tmp_path):
+    for name in ("cython", "einops"):
+        index.add(name, "1")
+    script = f"open({str(tmp_path / 'ran')!r}, 'w')\nimport os\nos.getenv('FAST_FORCE_BUILD')\n{CUDA_SETUP}"
+    add_source(index, "fast", requires=["einops"], build_requires=["cython", "torch==3.0"], files={"setup.py": script})
+    locked = lock(packages=["fast"])
+    (build,) = locked.builds
+    assert locked.tools == {"nvcc": "12.4.131", "gcc": "13.4.0"}
+    assert requires(build) == {"cython": "1", "ninja": "1", "pip": "1", "setuptools": "80.0", "wheel": "1"}
+    assert (build.has_cuda, build.env) == (True, {"FAST_FORCE_BUILD": "TRUE"})
+    assert locked.distributions.keys() & {"einops", "cython"} == {"einops"}
+    assert locked.for_building(build).distributions["torch"] == "2.5"
+    assert not (tmp_path / "ran").exists()
+    assert Lock.model_validate_json(locked.model_dump_json()) == locked
+
+    other = build.model_copy(update={"requires": build.requires[1:]})
+    assert Lock(**{**dict(locked), "builds": (other,)}).digest != locked.digest
+    job = Job(lock.row, locked)
+    a100, h100 = (job.for_gpus([Gpu(name="", compute_capability=number)]) for number in ("8.0", "9.0"))
+    assert len({job.digest, a100.digest, h100.digest}) == 3
+
+    result = row_result(lock.row, locked, "predicted-ok")
+    first, *_, last = install_command(result).splitlines()
+    assert ("cuda-nvcc-impl=12.4.131" in first, last) == (True, "pip install --no-build-isolation fast==1.0")
+    with pytest.raises(NotInstallable, match="must be built from source"):
+        result_file(result, "conda")
+
+
+def test_each_sdist_gets_only_the_compilers_that_it_needs(lock, index):
+    make_sdist(index.folder, "plain", "1.0", {"setup.py": "", "plain.py": ""})
+    plain = lock(packages=["plain"])
+    assert ("plain" in plain.distributions, plain.builds, plain.conda) == (True, (), ())
+    add_source(index, "native", cuda=False)
+    native = lock(packages=["native"])
+    assert (native.tools, native.builds[0].has_cuda) == ({"gcc": "13.4.0"}, False)
+
+
+def test_a_named_nvcc_gets_a_gcc_that_it_accepts(lock):
+    assert lock(nvcc="12.1").tools == {"nvcc": "12.1.105", "gcc": "12.4.0"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ({"nvcc": "12.6"}, "no nvcc 12.6.*\nDid you mean 12.4 or 12.8"),
+        ({"nvcc": "11.8"}, "no nvcc 11.8.*\n.*base_image"),
+        ({"gcc": "9"}, "no gcc 9.*\nDid you mean 11.4"),
+        ({"packages": ["fast==2"]}, "no release.*\n.*is 1.0"),
+        ({"packages": ["tensorrt"]}, "only downloads"),
+    ],
+)
+def test_what_cannot_be_had_is_reported_with_its_line(lock, index, keys, problem):
+    add_source(index, "fast")
+    add_source(index, "tensorrt")
+    with pytest.raises(InputError, match=rf"matrix.yaml:\d+: .*{problem}"):
+        lock(**keys)
+
+
+def test_a_build_requirement_that_the_index_lacks_is_a_conflict(lock, index):
+    add_source(index, "fast", build_requires=["setuptools>=99"])
+    assert "build requirements of fast 1.0" in lock(packages=["fast"]).conflict.message
+
+
+def test_a_project_with_cuda_code_gets_the_compilers_unless_the_row_has_a_base_image(lock, project):
+    (project.folder / "mine").mkdir()
+    for name, text in source_files("mine").items():
+        (project.folder / "mine" / name).write_text(text)
+    locked = lock({"project": "mine"})
+    assert (locked.tools["nvcc"], "ninja" in locked.distributions) == ("12.4.131", True)
+    assert not lock({"project": "mine"}, base_image="nvidia/cuda:12.4.1-devel-ubuntu22.04").conda
+
+
+def test_a_range_of_compilers_is_listed_from_the_channel(lock, project):
+    project.write(grids=[{"torch": "2.5", "nvcc": "12.4..12.9", "gcc": "latest"}])
+    rows = open_matrix(project.folder / "matrix.yaml").rows
+    assert [row.tools for row in rows] == [{"nvcc": "12.4", "gcc": "14"}, {"nvcc": "12.8", "gcc": "14"}]
