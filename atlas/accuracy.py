@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from gpumatrix.conformance.common.names import numbers
@@ -16,6 +17,8 @@ from gpumatrix.report.markdown import escape
 from gpumatrix.report.readme import refresh_block
 from gpumatrix.report.site.site import Site
 from gpumatrix.results import atlas
+from gpumatrix.results.compile_samples import SEVERAL
+from gpumatrix.results.compiler_grids import CompilerGrids
 from gpumatrix.results.merge import merge_results
 from gpumatrix.results.old_results import old_frameworks
 from gpumatrix.results.ranges import LIBRARIES
@@ -118,9 +121,43 @@ def chosen(site: Site) -> Iterator[str]:
         yield f"- `{result.name}` is {result.verdict}. {faults(result)}"
 
 
+def compilers(site: Site) -> Iterator[str]:
+    """Yield a table of what each nvcc accepts. Neighbouring releases that accept the same share a line."""
+    grids = CompilerGrids(atlas.compilers(), site.grid_gpus)
+
+    def accepted(nvcc: str) -> list[str]:
+        return [grids.torch.working_rows(nvcc), grids.gcc.working_columns(nvcc), grids.gpu.working_columns(nvcc)]
+
+    yield "| nvcc | torch from PyPI | gcc | Compute capability |"
+    yield "| --- " * 4 + "|"
+    for texts, group in groupby(grids.gcc.rows, key=accepted):
+        releases = list(group)
+        yield f"| {' | '.join([' to '.join(dict.fromkeys([releases[-1], releases[0]])), *texts])} |"
+
+
+def compile_sample(_: Site) -> Iterator[str]:
+    draw = atlas.compilers().draws[-1]
+    yield from (draw.describe(), "")
+    yield "| Predicted | Built | Failed |"
+    yield "| --- " * 3 + "|"
+    counts = Counter((cell.stratum if cell.predicted else "", cell.built) for cell in draw.cells)
+    for stratum in sorted({stratum for stratum, _ in counts}):
+        title = {"": "To build", SEVERAL: "To fail, for several reasons"}.get(stratum, f"To fail: `{stratum}`")
+        yield f"| {title} | {counts[stratum, True]} | {counts[stratum, False]} |"
+
+
+def compile_chosen(_: Site) -> Iterator[str]:
+    yield "| With `<torch/extension.h>` | Predicted | Result |"
+    yield "| --- " * 3 + "|"
+    for cell in atlas.compilers().chosen:
+        predicted = f"To fail: `{'`, `'.join(cell.predicted)}`" if cell.predicted else "To build"
+        yield f"| {cell.title} | {predicted} | {'Built' if cell.built else 'Failed'} |"
+
+
 def blocks() -> dict[str, str]:
     site = Site(merge_results(whole_atlas()).rows)
-    return {part.__name__: "\n".join(part(site)).strip() for part in (ranges, old, pairs, sample, chosen)}
+    parts = ranges, old, pairs, sample, chosen, compilers, compile_sample, compile_chosen
+    return {part.__name__.replace("_", "-"): "\n".join(part(site)).strip() for part in parts}
 
 
 if __name__ == "__main__":

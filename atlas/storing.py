@@ -2,12 +2,15 @@
 
 import json
 import lzma
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from gpumatrix.frameworks import AXES
 from gpumatrix.model.result import RowResult
+from gpumatrix.results import atlas
 from gpumatrix.results.atlas.published import one_row_per_line
+from gpumatrix.results.compile_samples import CompilerAtlas
 from gpumatrix.results.verdicts import UNJUDGED
 from gpumatrix.system.files import write_atomically
 
@@ -23,3 +26,10 @@ def store(file: Path, results: Iterable[RowResult]) -> None:
         lines.append(json.dumps({"name": result.name, **keys}, separators=(",", ":")))
     data = one_row_per_line(lines).encode()
     write_atomically(file, lzma.compress(data) if file.suffix == ".xz" else data)
+
+
+def store_compilers(compilers: CompilerAtlas) -> None:
+    """Write each release of torch, and each compilation, on a line of its own."""
+    text = compilers.model_dump_json(exclude_defaults=True)
+    line_starts = r'(?="[\d.]+":\{"cuda"|\{"torch":"|\{"seed":|"chosen":)'
+    write_atomically(atlas.COMPILERS, re.sub(line_starts, "\n", text) + "\n")

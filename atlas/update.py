@@ -4,9 +4,11 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+import compiling
 import measuring
 import predicting
 from changes import changes
+from compilers import read_nvcc_limits, read_torch_limits
 from sweeps import find_companions, predict_sweeps, record_dated_versions
 from symbols import extract_symbols
 
@@ -29,6 +31,11 @@ def held(*measured: Path) -> list[RowResult]:
 
 def has_old_release(row: Row) -> bool:
     return any(FRAMEWORKS[name].is_old(release) for name, release in row.frameworks.items())
+
+
+def read_compilers() -> None:
+    read_nvcc_limits()
+    read_torch_limits()
 
 
 def update(patterns: Sequence[str]) -> str:
@@ -60,13 +67,14 @@ def update(patterns: Sequence[str]) -> str:
     predict_sweeps(matrix, again=lambda name: measuring.matches(name, patterns))
     find_companions(matrix)
     record_dated_versions()
+    read_compilers()
     UNFINISHED.unlink()
     return changes(before, held(), measuring.drop_replaced())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["update", "draw", "edges", "measure"])
+    parser.add_argument("step", choices=["update", "draw", "edges", "measure", "compilers", "compile"])
     parser.add_argument("rows", nargs="*", metavar="NAME_OR_GLOB", help="the cells to predict again, or to build")
     parser.add_argument("--seed", type=int, help="the seed of a random sample; reuse it to continue that sample")
     parser.add_argument("--count", type=int, help="how many cells to sample (default 60), or the most to build")
@@ -76,6 +84,17 @@ def main() -> None:
         parser.error("a draw needs --seed")
     if arguments.step == "measure" and not arguments.rows:
         parser.error("name the cells; the site's list of rows has their names")
+    if arguments.step == "compile" and (arguments.seed is None) == (not arguments.rows):
+        parser.error("give either --seed, or cells such as torch2.8.0-nvcc12.4-gcc13-sm86")
+    if arguments.step == "compilers":
+        read_compilers()
+        return
+    if arguments.step == "compile":
+        if arguments.rows:
+            compiling.compile_chosen(arguments.rows, arguments.jobs)
+        else:
+            compiling.compile_draw(arguments.seed, arguments.count or 60, arguments.jobs)
+        return
     if arguments.step == "update":
         changed = update(arguments.rows)
         write_atomically(CHANGES, f"{changed}\n")

@@ -125,12 +125,22 @@ def test_every_page_is_reached_from_the_first_by_plain_links_and_none_of_them_is
         ("gpus/orin.html", ["Jetson is not covered"]),
         ("findings/cudnn-too-old.html", ["Loaded runtime CuDNN library", "Set in the row: cudnn"]),
         ("ranges.html", ["JAX 0.6.2 for CUDA 12", "95% interval"]),
+        ("compilers.html", ["nvcc 12.4 accepts gcc up to 13, not gcc 14", "cuda-nvcc-impl=12.4", "with the seed"]),
+        ("gpus/v100.html", ["nvcc 11.7 to 12.9"]),
+        ("releases/torch-2.8.html", ["nvcc 12.0 to 12.9"]),
     ],
 )
 def test_a_page_holds_its_facts_with_no_script(atlas_site, page, texts):
     html = (atlas_site / page).read_text()
     assert [text for text in texts if text not in html] == []
     assert "<script" not in html
+
+
+def test_the_compilers_csv_has_each_squares_outcome_and_reason(atlas_site):
+    lines = list(csv.DictReader((atlas_site / "compilers.csv").read_text().splitlines()))
+    assert {line["outcome"] for line in lines} == {"builds", "fails", "predicted-to-build", "predicted-to-fail"}
+    assert all(bool(line["reasons"]) == ("fail" in line["outcome"]) for line in lines)
+    assert all(bool(line["compiled"]) != line["outcome"].startswith("predicted") for line in lines)
 
 
 def test_the_first_load_is_under_half_a_megabyte(atlas_site):

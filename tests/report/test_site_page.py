@@ -311,6 +311,16 @@ def test_a_phone_needs_no_sideways_scrolling_and_dark_is_dark(visit, atlas_site)
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
 
 
+def test_a_compilers_square_shows_its_reason_on_a_phone_without_scripts(visit, atlas_site):
+    page = visit(atlas_site, viewport={"width": 390, "height": 800}, java_script_enabled=False)
+    page.get_by_role("link", name="nvcc by gcc").click()
+    reason = page.get_by_text("nvcc 12.3 accepts gcc up to 12, not gcc 14.")
+    expect(reason).to_be_hidden()
+    page.get_by_label("nvcc 12.3 with gcc 14: predicted to fail").click()
+    expect(reason).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
 def test_without_scripts_a_square_leads_to_its_reason(visit, atlas_site):
     page = visit(atlas_site, java_script_enabled=False)
     square(page, "none", "2.21.0").click()

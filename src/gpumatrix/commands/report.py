@@ -14,6 +14,7 @@ from gpumatrix.report.site.site import Site
 from gpumatrix.results import atlas
 from gpumatrix.results.ageing import aged
 from gpumatrix.results.atlas.published import PUBLISHED_FILE, published
+from gpumatrix.results.compiler_grids import CompilerGrids
 from gpumatrix.results.folder import held
 from gpumatrix.results.merge import merge_in_order, merge_results
 from gpumatrix.results.store import gc_paused, read_results, stored_results
@@ -43,6 +44,7 @@ def publish_site(results: Results, folder: Path, title: str, *, with_atlas: bool
         require_publishable(folder, with_atlas=with_atlas, site=site)
         if with_atlas or has_atlas:
             site.companions, site.draws = atlas.companions(), atlas.draws()
+            site.compilers = CompilerGrids(atlas.compilers(), site.grid_gpus)
         if with_atlas:
             offered = [*atlas.shipped(), *atlas.shipped(atlas.OTHER_PLATFORMS), contributed_results()]
             write_ours(folder / PUBLISHED_FILE, published(offered), site_file(PUBLISHED_FILE), durable=False)

@@ -9,6 +9,7 @@ from gpumatrix.frameworks import AXES
 from gpumatrix.model.result import RowResult
 from gpumatrix.model.row import TOOL_AXES
 from gpumatrix.report.areas import AREAS, area_formatter
+from gpumatrix.results.compiler_grids import CompilerGrid
 from gpumatrix.results.ranges import LIBRARIES, Sweep
 from gpumatrix.system.console import printable
 
@@ -52,6 +53,20 @@ def ranges_csv(sweeps: Sequence[Sweep]) -> str:
             codes = "; ".join(reason.code for reason in (*step.result.findings, *step.result.gaps))
             fields = [sweep.framework, sweep.release, sweep.cuda_major, library, step.version, step.result.verdict]
             writer.writerow(map(_safe_field, [*fields, codes, sweep.by_vendor(library) or "", step.result.name]))
+    return text.getvalue()
+
+
+def compilers_csv(grids: Sequence[CompilerGrid]) -> str:
+    """Return a CSV with one line for each square of the compilers' grids."""
+    text, axes = io.StringIO(), ("torch", "nvcc", "gcc", "gpu")
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerow([*axes, "outcome", "reasons", "messages", "compiled"])
+    for grid in grids:
+        for (row, column), square in grid.squares.items():
+            pair: dict[str, str] = {grid.down: row, grid.across: column}
+            fields = [*(pair.get(axis, "") for axis in axes), square.outcome]
+            fields += ["; ".join(getattr(found, part) for found in square.mismatches) for part in ("reason", "clause")]
+            writer.writerow(map(_safe_field, [*fields, "; ".join(cell.name for cell in square.compiled)]))
     return text.getvalue()
 
 

@@ -162,6 +162,7 @@ _SITE_FORMS = {
     "results.schema.json": _ends(r'\{\n "\$defs": \{\n  "Build": ', r'"title": "Results",\n "type": "object"\n\}'),
     "results.csv": _ends('"name","python","cuda","cudnn","torch","tensorflow","verdict","stale","codes",', '"'),
     "ranges.csv": _ends('"framework","release","cuda_major","library","version","verdict","codes","vendor",', '"'),
+    "compilers.csv": _ends('"torch","nvcc","gcc","gpu","outcome","reasons",', '"'),
 }
 _BADGE = _ends(r'\{"schemaVersion": 1, "label": "(gpu-)?verified", "message": "\d+ of \d+", "color": "#\w+"\}\s*\Z')
 

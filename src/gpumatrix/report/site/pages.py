@@ -132,12 +132,21 @@ def _release(site: Site, name: str, release: str, cells: Sequence[Cell]) -> Page
         "offer": first and first.working and _offer(first.working),
         "sweeps": [s for s in site.sweeps if (s.framework, minor_release(s.release)) == (name, release)],
         "companions": site.companions.get(exact, {}) if name == WITH_BUILDS else {},
+        "nvcc": _nvcc_for(site, release) if name == "torch" else None,
         "gpu_support": {gpu: _support(site, here, gpu) for gpu in reversed(site.grid_gpus)} if here else {},
         "alone": sorted(alone, key=lambda cell: (cell.evidence[0].on.name_suffix, numbers(cell.version("python")))),
         "other_builds": {on.title: vendor.listed_builds(exact, on) for on in PLATFORMS if name == WITH_BUILDS},
         "partners": [best(partners[pair]) for pair in order],
     }
     return Page(f"releases/{name}-{release}.html", "release.html", context)
+
+
+def _nvcc_for(site: Site, release: str) -> str | None:
+    """Return the releases of nvcc that a minor release of torch accepts, or None if the site does not have them."""
+    if not site.compilers:
+        return None
+    grid = site.compilers.torch
+    return next((grid.working_columns(row) for row in grid.rows if minor_release(row) == release), None)
 
 
 def _support(site: Site, cells: Sequence[Cell], capability: str) -> tuple[Cell, GpuSupport] | None:

@@ -24,11 +24,12 @@ from gpumatrix.report.formats.files import FILE_NAMES
 from gpumatrix.report.markdown import markdown_report
 from gpumatrix.report.site import pages
 from gpumatrix.report.site.cell_status import STATUSES, Cell
+from gpumatrix.report.site.compilers import AXIS_TITLES, OUTCOMES, nvcc_details
 from gpumatrix.report.site.data import CELLS_PER_FILE, data_files
 from gpumatrix.report.site.grid import tally
 from gpumatrix.report.site.offers import PINS_FILE
 from gpumatrix.report.site.site import Site, release_page
-from gpumatrix.report.spreadsheet import csv_report, ranges_csv
+from gpumatrix.report.spreadsheet import compilers_csv, csv_report, ranges_csv
 from gpumatrix.results.atlas.published import PUBLISHED_FILE
 from gpumatrix.results.folder import require_folder
 from gpumatrix.results.ranges import vendor_tables
@@ -41,13 +42,14 @@ from gpumatrix.system.ownership import remove_ours, require_ours, write_ours
 _HERE = Path(__file__).parent
 # A matrix this small lists its rows under the grid, where a large one links to them.
 _FEW_ROWS = 40
-_PAGES = ("index.html", "rows.html", "ranges.html", "behaviours.html", "grid.svg")
+_PAGES = ("index.html", "rows.html", "ranges.html", "behaviours.html", "compilers.html", "grid.svg")
 
 
 def require_publishable(folder: Path, *, with_atlas: bool, site: Site | None = None) -> None:
     """Raise InputError if publishing would overwrite a user's file. Pass `site` to check its data file names too."""
     require_folder(folder)
-    names = [*_PAGES, SCHEMA_FILE, "results.csv", "ranges.csv", "results.md", "data/index.js", "data/search.js"]
+    names = [*_PAGES, SCHEMA_FILE, "results.csv", "ranges.csv", "compilers.csv", "results.md"]
+    names += ["data/index.js", "data/search.js"]
     names += [PUBLISHED_FILE] if with_atlas else []
     names += (file.name for file in (_HERE / "static").iterdir() if file.is_file())
     names += (name for name, _ in _badges(()))
@@ -93,6 +95,9 @@ def publish(results: Results, site: Site, folder: Path, title: str) -> None:
         "codes": FINDING_CODES,
         "releases": pages.releases_of(site),
         "sources": [table["source"] for table in vendor_tables().values()],
+        "outcomes": OUTCOMES,
+        "compiler_axes": AXIS_TITLES,
+        "nvcc_details": nvcc_details,
         "root": "",
     }
     files = {name: _render(name, context) for name in _PAGES}
@@ -101,6 +106,7 @@ def publish(results: Results, site: Site, folder: Path, title: str) -> None:
         SCHEMA_FILE: json.dumps(Results.model_json_schema(), indent=1) + "\n",
         "results.csv": csv_report(results.rows),
         "ranges.csv": ranges_csv(site.sweeps),
+        "compilers.csv": compilers_csv(site.compilers.all if site.compilers else ()),
         "results.md": markdown_report(results.rows),
     }
     rendered = (

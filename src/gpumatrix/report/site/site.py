@@ -17,6 +17,7 @@ from gpumatrix.report.site.behaviour_history import histories_of
 from gpumatrix.report.site.cell_status import WORKING_STATUSES, Cell, cells_of
 from gpumatrix.report.site.grid import commonest_platform, frameworks_in, opening_grid
 from gpumatrix.report.site.offers import reachable
+from gpumatrix.results.compiler_grids import CompilerGrids
 from gpumatrix.results.draws import Draw
 from gpumatrix.results.gpu_support_index import GpuSupportIndex
 from gpumatrix.results.overlaps import Overlap, overlap_of
@@ -63,6 +64,7 @@ class Site:
         # Only a site of the atlas has these.
         self.companions: Mapping[str, Mapping[str, str | None]] = {}
         self.draws: Sequence[Draw] = ()
+        self.compilers: CompilerGrids | None = None
 
     @cached_property
     def kinds(self) -> dict[str, str]:

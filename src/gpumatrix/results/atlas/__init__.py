@@ -12,6 +12,7 @@ from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.platforms import LINUX, Platform
 from gpumatrix.model.result import FORMAT_VERSION, Gpu, KnownRelease, Results, RowResult
 from gpumatrix.results import vendor
+from gpumatrix.results.compile_samples import CompilerAtlas
 from gpumatrix.results.draws import Draw, Draws
 from gpumatrix.results.encoding import decoded
 from gpumatrix.results.old_results import dated_pins
@@ -29,6 +30,7 @@ OTHER_PLATFORMS = Path(__file__).with_name("other_platforms.json")  # the three 
 SWEEPS, SWEEPS_MEASURED = (Path(__file__).with_name(f"{name}.json.xz") for name in ("sweeps", "sweeps_measured"))
 DRAWS = Path(__file__).with_name("draws.json")  # the random samples
 COMPANIONS = Path(__file__).with_name("companions.json")
+COMPILERS = Path(__file__).with_name("compilers.json")  # torch's demands on compilers, and real compilations
 CONTRIBUTED = Path(__file__).with_name("contributed")  # results that users of the kit sent in
 REPAIRS_FOLDER = "repairs"  # in a user's output folder
 
@@ -54,6 +56,10 @@ def _parse(file: Path, version: tuple[int, ...]) -> Results:
 
 def draws() -> tuple[Draw, ...]:
     return Draws.model_validate_json(DRAWS.read_bytes()).draws
+
+
+def compilers() -> CompilerAtlas:
+    return CompilerAtlas.model_validate_json(COMPILERS.read_bytes())
 
 
 def companions() -> dict[str, dict[str, str | None]]:
