@@ -14,7 +14,7 @@ from gpumatrix.nvidia import compilers
 from gpumatrix.nvidia.compilers import KnownCompilers
 from gpumatrix.results import atlas
 from gpumatrix.sources.conda.solver import CondaSolver
-from gpumatrix.sources.pypi.locking import locked_wheel
+from gpumatrix.sources.pypi.locked_files import locked_wheel
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.toolchains.packages import nvcc_wheel, read_release
 from gpumatrix.sources.toolchains.releases import tool_releases

@@ -13,6 +13,7 @@ from pathlib import Path
 import toolchains
 from storing import store_compilers
 
+from gpumatrix.evaluate.source_builds.build_log import exhaustion, first_error
 from gpumatrix.results import atlas
 from gpumatrix.results.compile_samples import Compile, CompileDraw, stratified
 
@@ -27,9 +28,9 @@ SOURCES = {"c10/cuda/CUDAStream.h": "small.cu", "torch/extension.h": "full.cu"}
 LOGS = toolchains.FOLDER / "logs"
 
 
-def first_error(output: str) -> str:
-    lines = re.findall(r"(?m)^.*(?:\berror\b[ :#]|nvcc fatal|^\w+Error: ).*$", output)
-    return re.sub(r"/\S*/", "", next((line for line in lines if len(line) < 600), ""))[:300].strip()
+def error_in(log: str) -> str:
+    """Return a failed build's first error, without the folders of this machine."""
+    return re.sub(r"(?<!\w)/\S*/", "", first_error(log).line)
 
 
 def variables_for(cell: Compile) -> dict[str, str]:
@@ -54,9 +55,9 @@ def compiled(cell: Compile) -> Compile:
         built = any(Path(folder).glob("sample.*.so"))
     LOGS.mkdir(exist_ok=True)
     (log := LOGS / f"{cell.name}.log").write_text(done.stdout, encoding="utf-8")
-    error = "" if built else first_error(done.stdout)
-    if not (built or error):  # it was killed, for example, which says nothing about the tools
-        raise SystemExit(f"{cell.name} ended with status {done.returncode} and no error. See {log}.")
+    error = "" if built else error_in(done.stdout)
+    if not built and (done.returncode <= 0 or exhaustion(done.stdout)):  # this says nothing about the tools
+        raise SystemExit(f"{cell.name} was interrupted, or ran out of memory or disk. See {log}.")
     cell = cell.changed(built=built, error=error)
     outcome = f"predicted {', '.join(cell.predicted) or 'to build'}; {error or 'built'}"
     print(f"{'MISS ' * cell.is_miss}{cell.name}: {outcome}", flush=True)
