@@ -14,7 +14,7 @@ _LOADERS = r"(?:load|load_inline|_jit_compile)"
 _STARTS_PROGRAM = re.compile(r"\bsubprocess\b|\bcall_capture_output\b|\bos\.system\(")
 _NAMES_NVCC = re.compile(r"""["'/]nvcc(?:\.exe)?["' ]""")
 _FINDS_TOOLKIT = re.compile(r"\bCUDA_HOME\b|\bCUDA_PATH\b|" + _NAMES_NVCC.pattern)
-_READS_VARIABLE = r"""\b(?:environ(?:\.get)?|getenv)[(\[]\s*["'](\w+)"""
+_READS_VARIABLE = re.compile(r"""\b(?:environ(?:\.get)?|getenv)[(\[]\s*["'](\w+)["'](?:,\s*["']?(\w*))?""")
 _STRING_OR_COMMENT = re.compile(
     r'''("""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|#.*)|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*\''''
 )
@@ -28,7 +28,8 @@ class CompilerCall(NamedTuple):
     tools: list[ToolName]
     line: int
     runs_at_import: bool = False
-    switch: str | None = None  # the environment variable without which it does not run
+    switch: str | None = None  # the setting without which it does not run, such as USE_CUDA=1
+    needs_gpu: bool = False  # it runs only if torch sees a GPU
     has_fallback: bool = False  # a failure is caught, and the program goes on
     seeks_toolkit: bool = False  # the file looks for a CUDA toolkit itself
 
@@ -88,7 +89,8 @@ def _loads(code: str) -> Iterator[CompilerCall]:
             ["nvcc", "c++", "Python.h", "ninja"],
             number + 1,
             runs_at_import=not any(text.startswith(("def ", "async def ", "if __name__")) for text in texts),
-            switch=next(filter(None, (_variable_in(condition, code) for condition in conditions)), None),
+            switch=next(filter(None, (_switch_in(condition, code) for condition in conditions)), None),
+            needs_gpu=any("cuda.is_available()" in condition for condition in conditions),
             has_fallback=any(text == "try:" and _is_handled(lines, at, call) for at, text in zip(headers, texts)),
         )
 
@@ -108,14 +110,19 @@ def _enclosing(lines: list[str], number: int) -> Iterator[int]:
             yield earlier
 
 
-def _variable_in(condition: str, code: str) -> str | None:
-    """Return the environment variable that must be set for a condition to hold, if there is one."""
-    if re.search(r"\bnot\b|!=|\bor\b", condition):
+def _switch_in(condition: str, code: str) -> str | None:
+    """Return the setting without which a condition is false, such as `USE_CUDA=1`, if there is one."""
+    if re.search(r"\bnot\b|!=|\bor\b|\bis None\b", condition):
         return None
-    read = re.search(_READS_VARIABLE, condition)
     for name in re.findall(r"\w+", condition)[1:4]:
-        read = read or re.search(rf"(?m)^\s*{name} = .*?{_READS_VARIABLE}", code)
-    return read[1] if read else None
+        assigned = re.search(rf"(?m)^[ \t]*{name} = (.*)", code)
+        condition += f" {assigned[1]}" if assigned else ""
+    read, compared = _READS_VARIABLE.search(condition), re.search(r"""== *["']?(\w+)""", condition)
+    if not read:
+        return None
+    wanted, default = compared[1] if compared else "1", read[2] or ""
+    is_on_by_default = default == wanted if compared else default.lower() not in ("", "0", "false", "none")
+    return None if is_on_by_default else f"{read[1]}={wanted}"
 
 
 def _is_handled(lines: list[str], start: int, call: re.Pattern[str]) -> bool:

@@ -130,7 +130,7 @@ def _compilation(call: CompilerCall, path: str, source: str, contents: _Contents
         "evidence": f"{path}:{call.line}",
     }
     if call.switch:
-        found["switch"] = f"{call.switch}=1"
+        found["switch"] = call.switch
     if call.builder == "cupy":
         found["files"] = ["cuda_runtime.h"]
     if call.builder == "torch":
@@ -144,7 +144,7 @@ def _compilation(call: CompilerCall, path: str, source: str, contents: _Contents
     elif contents.has_binaries:  # its kernels are built already, and the sources are a fallback or an addition
         return found
     elif call.runs_at_import and not call.seeks_toolkit and _is_imported_with_package(path, read):
-        found["when"], found["need"] = "import", "always"
+        found["when"], found["need"] = "import", "if-gpu" if call.needs_gpu else "always"
     elif is_central and (call.seeks_toolkit or call.runs_at_import or contents.cuda_share >= _MOSTLY_CUDA):
         found["need"] = "if-gpu"
     if found["need"] != "optional" and "nvcc" in tools:
