@@ -42,12 +42,16 @@ def setuptools_for_torch(release: str) -> list[str]:
     return ["setuptools<70"] if is_before(release, "2.2") else []
 
 
-def build_needs(tree: SourceTree, row: Row) -> BuildNeeds:
-    """Return what the build needs in a row. Where its scripts leave that in doubt, its source files decide."""
+def build_needs(tree: SourceTree, row: Row, *, is_unread: bool = False) -> BuildNeeds:
+    """Return what the build needs in a row. Where its scripts leave that in doubt, its source files decide.
+
+    A tree that could not be read, such as a very large one, gets every tool.
+    """
     conditions = BuildConditions(row.interpreter, variables=dict(row.env))
     plan = plan_build(tree, conditions)
-    compiles = bool(plan.compilation or (tree.sources and (plan.doubt or "setup.py" not in tree.texts)))
-    has_cuda = row.torch_build != "cpu" and (plan.has_cuda or bool(plan.doubt and tree.sources))
+    may_have_cuda = is_unread or plan.has_cuda or bool(plan.doubt and tree.sources)
+    compiles = may_have_cuda or bool(plan.compilation or (tree.sources and "setup.py" not in tree.texts))
+    has_cuda = may_have_cuda and row.torch_build != "cpu"
     declared = [str(need) for need in parse_requirements(plan.build_requires) if not need.url]
     assumed = [*_ASSUMED, *filter(None, map(_KNOWN_MODULES.get, plan.undeclared_imports))]
     if compiles:
@@ -65,4 +69,4 @@ def build_needs(tree: SourceTree, row: Row) -> BuildNeeds:
         env[switch[1]] = switch[2]
     variable = plan.compilation.get("architecture_variable", "") if plan.compilation else ""
     own_variable = variable if variable.isidentifier() and variable != ARCHITECTURE_LIST else None
-    return BuildNeeds(compiles or has_cuda, has_cuda, tuple(dict.fromkeys(requirements)), env, own_variable)
+    return BuildNeeds(compiles, has_cuda, tuple(dict.fromkeys(requirements)), env, own_variable)

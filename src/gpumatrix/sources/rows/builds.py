@@ -22,7 +22,8 @@ def needed_builds(row: Row, files: Sequence[Distribution]) -> dict[str, BuildNee
     # The requirements of an old framework are as old, and few of their optional extensions compile today.
     is_old = any(FRAMEWORKS[name].is_old(release) for name, release in row.frameworks.items())
     sdists = (file for file in files if must_be_built(file, skips_extensions=is_old or not row.may_build))
-    return {sdist.name: build_needs(read_sdist(sdist).tree, row) for sdist in sdists}
+    read = {sdist.name: read_sdist(sdist) for sdist in sdists}
+    return {name: build_needs(sdist.tree, row, is_unread=sdist.kind == "unknown") for name, sdist in read.items()}
 
 
 def lock_builds(
