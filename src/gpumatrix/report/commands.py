@@ -22,6 +22,8 @@ from gpumatrix.system.cache import PRINTED, cache_root
 from gpumatrix.system.files import write_atomically
 
 LONGEST_COMMAND = 300
+_LONGEST_STEP = 160
+_STEP = re.compile(r"((?:'[^']*'|[^'])+?)(?: && |  # |$)")  # up to the next `&&` or comment outside quotes
 
 
 def install_command(result: RowResult) -> str | None:
@@ -86,14 +88,26 @@ def terminal_fix(command: str, platform: Platform) -> str:
 
     The script is sourced because it may export a variable.
     """
-    # Windows refuses to run scripts under its default execution policy.
-    if len(command) <= LONGEST_COMMAND or command.startswith("#") or platform.is_windows:
+    if not _needs_script(command, platform):
         return command
     with suppress(OSError):
         return (
             shlex.join([".", kept_file(f"{command}\n", ".sh")]) + "  # the fix is saved in this script; read it first"
         )
     return "# The fix is too long to show. Use --json to see it."
+
+
+def preview(command: str, platform: Platform) -> list[str]:
+    """Return the start of each step of a command that `terminal_fix` would save in a script, as shell comments."""
+    if not _needs_script(command, platform):
+        return []
+    steps = _STEP.findall(command.replace("\n", " && "))
+    return [f"#   {step if len(step) <= _LONGEST_STEP else f'{step[:_LONGEST_STEP]}...'}" for step in steps]
+
+
+def _needs_script(command: str, platform: Platform) -> bool:
+    # Windows refuses to run scripts under its default execution policy.
+    return len(command) > LONGEST_COMMAND and not (command.startswith("#") or platform.is_windows)
 
 
 def kept_file(text: str, suffix: str) -> str:

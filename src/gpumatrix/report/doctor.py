@@ -8,7 +8,7 @@ from gpumatrix.model.platforms import LINUX
 from gpumatrix.model.result import RowResult
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.report.cells import format_not_examined, plural
-from gpumatrix.report.commands import terminal_fix
+from gpumatrix.report.commands import preview, terminal_fix
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _OUT_OF_SCOPE = "packages that use neither a framework nor CUDA, such as pandas or OpenCV"
@@ -22,6 +22,7 @@ def summarise(row: RowResult, *, imagined: Machine | None, full: bool, verbose: 
     lines = [f"{row.name}: {row.verdict}, {_conclusion(row, bool(imagined), full)}", ""]
     for finding in row.findings:
         lines += [f"{finding.code}: {finding.message}", "  Fix:", f"    {terminal_fix(finding.fix, row.on)}"]
+        lines += [f"    {step}" for step in preview(finding.fix, row.on)]
         if finding.evidence:
             lines += ["  Evidence:", *(f"    - {line}" for line in finding.evidence)]
         lines.append("")

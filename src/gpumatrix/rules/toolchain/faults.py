@@ -30,24 +30,21 @@ def find(facts: Inventory, expected: Expected, target: Machine) -> Iterator[Faul
         fix = fix_for(task, tasks)
         if absent:
             is_tool = any(absence.part in ("nvcc", "compiler") for absence in absent)
-            evidence = [*([f"it needs {describe_needs(task)}"] if is_tool else []), *_describe_files(task)]
+            evidence = [f"it needs {describe_needs(task)}"] if is_tool else list(_describe_files(task))
             yield _fault("toolchain-missing", task, [absence.clause for absence in absent], fix, evidence)
         if found:
-            yield _fault("toolchain-mismatch", task, [mismatch.clause for mismatch in found], fix, _sources(found))
+            evidence = [*_describe_tools(task), f"the limits come from {listed(each.source for each in found)}"]
+            yield _fault("toolchain-mismatch", task, [mismatch.clause for mismatch in found], fix, evidence)
 
 
 def _fault(code: str, task: Task, clauses: Sequence[str], fix: Change, evidence: Sequence[str]) -> Fault:
     compilation = task.compilation
-    lines = [f"{compilation['evidence']} shows that it compiles", *_describe_tools(task), *evidence]
+    lines = [f"its use of a compiler shows in {compilation['evidence']}", *evidence]
     if compilation.get("downloads_wheel"):
         lines.append("its build first tries to download a prebuilt wheel, which was not checked")
     if prebuilt := compilation.get("prebuilt"):
         lines.append(f"it compiles less, or nothing, if {' or '.join(prebuilt)} is installed")
     return fault(code, f"{task.description}, but {'; and '.join(clauses)}.", fix, lines, packages=[task.package])
-
-
-def _sources(found: Sequence[Mismatch]) -> list[str]:
-    return [f"the {'limit comes' if len(found) == 1 else 'limits come'} from {listed(each.source for each in found)}"]
 
 
 def _describe_tools(task: Task) -> Iterator[str]:
