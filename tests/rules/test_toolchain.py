@@ -125,6 +125,8 @@ def command(fault, uv="uv"):
         ("11.8", gcc("11.4.0"), {"standard": 20, "cuda": "11.8"}, [], ["standard"]),
         ("12.8", gcc("14.2.0"), {"bounds": {"gcc": {"12.8": {"minimum": "6", "below": "14"}}}}, [], ["torch-compiler"]),
         ("12.8", gcc("14.2.0", glibc="2.41"), {}, [], ["glibc"]),
+        ("12.1", gcc("12.2.0"), {"has_old_pybind11": True}, [], ["pybind11"]),
+        ("12.2", gcc("12.2.0"), {"has_old_pybind11": True}, [], []),
     ],
 )
 def test_each_limit_is_applied(cuda_compiler, compiler, rules, architectures, reasons):
@@ -256,6 +258,13 @@ def test_a_script_that_refuses_another_minor_version_gets_torchs_own():
     compilation = EXTENSION | {"refusal": "setup.py:9: The versions differ."}
     [mismatch] = found(environment(compilation, nvcc("12.4"), toolkits=[nvcc("12.6", "/other")]), "A100")
     assert ('stop with "The versions differ"' in mismatch.message, mismatch.fix.versions) == (True, {"nvcc": "12.8"})
+
+
+def test_an_old_torch_gets_an_old_setuptools_and_gcc():
+    rules = torch_rules("12.1", has_old_pybind11=True, setuptools_below="70")
+    missing, mismatch = found(environment(AT_IMPORT, nvcc("12.1"), cuda="12.1", torch=rules))
+    assert missing.message.endswith("torch's builder needs setuptools<70, not 80.")
+    assert (mismatch.fix.require, mismatch.fix.versions) == (("setuptools<70",), {"gcc": "11"})
 
 
 def test_files_that_exist_elsewhere_are_put_on_the_path():

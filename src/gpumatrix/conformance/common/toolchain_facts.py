@@ -79,7 +79,12 @@ class Tools(TypedDict, total=False):
     missing_files: list[MissingFile]
 
 
-class TorchRules(TypedDict):
+class _TorchDefects(TypedDict, total=False):
+    has_old_pybind11: bool  # its cast.h has a call that nvcc before 12.2 rewrites wrongly for gcc 12 and later
+    setuptools_below: str  # the first setuptools with which it cannot be imported
+
+
+class TorchRules(_TorchDefects):
     """What one release of torch.utils.cpp_extension demands of the tools."""
 
     cuda: str | None  # the CUDA release that torch was built with; None for a CPU build

@@ -12,6 +12,7 @@ from .limits import accepted_range, guarded_errors, sorted_architectures
 BUILDER_FILE = "torch/utils/cpp_extension.py"
 _VERSION_FILE = "torch/version.py"
 _GUARD_HEADER = "torch/include/c10/util/C++17.h"
+PYBIND11_HEADER = "torch/include/pybind11/cast.h"
 _BOUNDS: dict[Family, str] = {"gcc": "CUDA_GCC_VERSIONS", "clang": "CUDA_CLANG_VERSIONS"}
 _VERSION = r"(\w+|\([\d, ]+\))"  # a constant's name, or a tuple
 
@@ -19,7 +20,7 @@ _VERSION = r"(\w+|\([\d, ]+\))"  # a constant's name, or a tuple
 def read_torch_rules(read: Callable[[str], bytes]) -> TorchRules | None:
     """Return the rules of torch.utils.cpp_extension, or None if that module is absent. Nothing is imported.
 
-    `read` takes a path under site-packages, and returns no bytes for a missing file. It is called three times.
+    `read` takes a path under site-packages, and returns no bytes for a missing file. It is called four times.
     """
     source = read(BUILDER_FILE).decode(errors="replace")
     if not source:
@@ -29,7 +30,7 @@ def read_torch_rules(read: Callable[[str], bytes]) -> TorchRules | None:
     standard = re.search(r"""cpp_flag_prefix \+ ['"]c\+\+(\d\d)""", source) or re.search(r"-std=c\+\+(\d\d)", source)
     listed = re.search(r"supported_arches = \[([^\]]*)\]", source)
     names = re.findall(r"(\d+)\.(\d[a-z]?)", listed[1] if listed else "")
-    return {
+    rules: TorchRules = {
         "cuda": cuda[1].decode() if cuda else None,
         "other_major": "refuses" if refuses else "accepts",
         "other_minor": "warns" if warns else "refuses" if refuses else "accepts",
@@ -39,6 +40,11 @@ def read_torch_rules(read: Callable[[str], bytes]) -> TorchRules | None:
         "architectures": sorted_architectures(major + minor for major, minor in names),
         "named_architectures": dict(re.findall(r"""\(['"]([A-Z][\w+]+)['"], ['"](\d+\.\d[\w.;+]*)['"]\)""", source)),
     }
+    if b"caster.operator typename make_caster" in read(PYBIND11_HEADER):
+        rules["has_old_pybind11"] = True
+    if "from pkg_resources import packaging" in source:
+        rules["setuptools_below"] = "70"
+    return rules
 
 
 def requested_architectures(arch_list: str, rules: TorchRules) -> list[str]:

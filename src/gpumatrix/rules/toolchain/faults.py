@@ -8,7 +8,7 @@ from gpumatrix.conformance.common.toolchain_facts import Compiler, Nvcc
 from gpumatrix.model.change import Change
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import Fault, fault, listed
-from gpumatrix.rules.toolchain.fit import Mismatch, compiler_title, nvcc_title
+from gpumatrix.rules.toolchain.fit import compiler_title, nvcc_title
 from gpumatrix.rules.toolchain.fixes import fix_for
 from gpumatrix.rules.toolchain.needs import describe_needs
 from gpumatrix.rules.toolchain.problems import absences, mismatches_of, missing_files

@@ -10,7 +10,7 @@ from typing import Literal
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.common.toolchain_facts import Compiler, Family, Nvcc, Tools, TorchRules, VersionRange
 from gpumatrix.conformance.toolchain.limits import HOST_CONFIG, MATH_FUNCTIONS, is_within
-from gpumatrix.conformance.toolchain.torch_rules import BUILDER_FILE
+from gpumatrix.conformance.toolchain.torch_rules import BUILDER_FILE, PYBIND11_HEADER
 from gpumatrix.model.versions import major, minor_release
 from gpumatrix.rules.fault import listed
 
@@ -19,6 +19,7 @@ Reason = Literal[
     "host-compiler",  # nvcc refuses this compiler
     "torch-compiler",  # torch refuses this compiler
     "standard",  # nvcc or the compiler lacks the C++ standard that torch uses
+    "pybind11",  # nvcc and the compiler together cannot compile torch's copy of pybind11
     "glibc",  # nvcc's headers conflict with the C library's
     "architecture",  # nvcc cannot compile for an architecture
     "torch-architecture",  # torch does not know an architecture
@@ -72,6 +73,8 @@ def mismatches(
         if is_bounded and not (host.get("version") == cxx.get("version") and _has(found, "host-compiler")):
             found += _torch_bounds(nvcc, cxx, torch)
         found += _language(nvcc, (host, cxx), torch)
+        if not _has(found, "host-compiler"):
+            found += _pybind11(nvcc, host, torch)
     found += _glibc(nvcc, host)
     found += _architectures(nvcc, torch, architectures)
     return list(dict.fromkeys(found))
@@ -154,6 +157,15 @@ def _language(nvcc: Nvcc, compilers: Sequence[Compiler], torch: TorchRules) -> I
             limits = describe_range(family, {"minimum": of_standard, "below": None})
             clause = f"torch compiles as C++{standard}, which needs {limits}, not {compiler_title(compiler)}"
             yield Mismatch("standard", clause, f"{BUILDER_FILE}, and NVIDIA's programming guide")
+
+
+def _pybind11(nvcc: Nvcc, host: Compiler, torch: TorchRules) -> Iterator[Mismatch]:
+    if not (torch.get("has_old_pybind11") and "version" in nvcc and "version" in host and host["family"] == "gcc"):
+        return
+    # Measured with nvcc 12.1 and 12.2, and with gcc 11 and 12. No file of either tool shows it.
+    if numbers(nvcc["version"]) < (12, 2) and numbers(host["version"]) >= (12,):
+        clause = f"{nvcc_title(nvcc)} with {compiler_title(host)} cannot compile this torch's copy of pybind11"
+        yield Mismatch("pybind11", clause, f"{PYBIND11_HEADER}, which needs nvcc 12.2 or gcc 11")
 
 
 def _glibc(nvcc: Nvcc, host: Compiler) -> Iterator[Mismatch]:

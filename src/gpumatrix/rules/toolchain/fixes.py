@@ -15,7 +15,12 @@ from gpumatrix.nvidia import compilers
 from gpumatrix.rules.fault import listed
 from gpumatrix.rules.toolchain import architectures
 from gpumatrix.rules.toolchain.choice import choose, wanted_cuda
-from gpumatrix.rules.toolchain.problems import absent_frameworks, build_requirements, imported_frameworks
+from gpumatrix.rules.toolchain.problems import (
+    absent_frameworks,
+    build_requirements,
+    imported_frameworks,
+    setuptools_requirement,
+)
 from gpumatrix.rules.toolchain.tasks import Task
 from gpumatrix.rules.toolchain.tool_fixes import provide_tools
 
@@ -86,9 +91,9 @@ def _lacking_requirements(task: Task) -> tuple[str, ...]:
     declared = build_requirements(task)
     texts = [str(requirement) for name, requirement in declared.items() if name not in FRAMEWORKS]
     # Without ninja, torch compiles one file at a time. Before 70.1, setuptools needs `wheel` to make one.
-    setuptools = facts["wheels"].get("setuptools")
-    usual = ["setuptools", "ninja", *(["wheel"] if setuptools and numbers(setuptools["version"]) < (70, 1) else [])]
-    texts += [name for name in usual if name not in declared]
+    setuptools, installed = setuptools_requirement(task), facts["wheels"].get("setuptools")
+    is_old = setuptools != "setuptools" or (installed and numbers(installed["version"]) < (70, 1))
+    texts += [text for text in (setuptools, "ninja", *(["wheel"] if is_old else [])) if text not in declared]
     needs = filter(None, (parse_if_applies(text, python) for text in texts))
     return tuple(str(need) for need in needs if not is_met(facts, need))
 

@@ -12,7 +12,7 @@ from gpumatrix.rules.toolchain.problems import mismatches_of
 from gpumatrix.rules.toolchain.tasks import Task
 
 _OF_NVCC = ("cuda-version", "standard", "architecture", "driver")
-_OF_COMPILER = ("host-compiler", "torch-compiler", "standard")
+_OF_COMPILER = ("host-compiler", "torch-compiler", "standard", "pybind11")
 
 
 def describe_needs(task: Task) -> str:

@@ -9,6 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from gpumatrix.conformance.common.names import normalised, numbers
 from gpumatrix.conformance.common.toolchain_facts import Compiler, MissingFile, Nvcc, Tools
 from gpumatrix.inventory.platform import platform_of
+from gpumatrix.inventory.sources import is_measured
 from gpumatrix.model.versions import major, minor_release
 from gpumatrix.nvidia import hardware
 from gpumatrix.rules.fault import listed, named
@@ -16,7 +17,7 @@ from gpumatrix.rules.toolchain import architectures
 from gpumatrix.rules.toolchain.fit import Mismatch, mismatches, nvcc_title
 from gpumatrix.rules.toolchain.tasks import Task
 
-Part = Literal["nvcc", "compiler", "files", "Python.h", "ninja", "architectures", "switch", "framework"]
+Part = Literal["nvcc", "compiler", "files", "Python.h", "ninja", "setuptools", "architectures", "switch", "framework"]
 _COMPILER_TITLES = {"host": "C++ compiler", "cxx": "C++ compiler", "cc": "C compiler"}
 
 
@@ -35,7 +36,7 @@ def absences(task: Task) -> list[Absence]:
         found.append(Absence("Python.h", "this Python was installed without its headers (Python.h)"))
     if "ninja" in task.compilation["tools"] and task.toolchain.get("ninja", "") is None:
         found.append(Absence("ninja", "there is no ninja"))
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*found, *_absent_setuptools(task)]))
 
 
 def mismatches_of(task: Task) -> list[Mismatch]:
@@ -108,6 +109,22 @@ def _absent_tools(task: Task) -> Iterator[Absence]:
             yield Absence("compiler", _describe_error(title, compiler))
         elif role != "cc" and compiler.get("compiles_cxx") is False:
             yield Absence("compiler", "gcc was installed without g++")
+
+
+def _absent_setuptools(task: Task) -> Iterator[Absence]:
+    """Yield an absence if torch's builder could not be imported. An isolated build gets a setuptools of its own."""
+    if not task.torch or task.compilation.get("is_isolated"):
+        return
+    installed, below = task.facts["wheels"].get("setuptools"), task.torch.get("setuptools_below")
+    if installed and below and numbers(installed["version"]) >= numbers(below):
+        yield Absence("setuptools", f"torch's builder needs setuptools<{below}, not {installed['version']}")
+    elif not (installed or task.is_install) and is_measured(task.facts, "packages"):
+        yield Absence("setuptools", "torch's builder needs setuptools, which is not installed")
+
+
+def setuptools_requirement(task: Task) -> str:
+    below = task.torch.get("setuptools_below") if task.torch else None
+    return f"setuptools<{below}" if below else "setuptools"
 
 
 def _describe_error(title: str, tool: Nvcc | Compiler) -> str:

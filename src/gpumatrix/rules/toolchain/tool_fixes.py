@@ -27,7 +27,7 @@ from gpumatrix.model.versions import major, minor_release
 from gpumatrix.nvidia import compilers
 from gpumatrix.rules.fixes import ANY_CONDA, cuda_in_use, folder_beside, install_package, site_packages
 from gpumatrix.rules.toolchain.choice import Choice, conda_cuda, wanted_cuda, wheel_headers
-from gpumatrix.rules.toolchain.problems import absences, missing_files
+from gpumatrix.rules.toolchain.problems import absences, missing_files, setuptools_requirement
 from gpumatrix.rules.toolchain.tasks import Task
 
 _INSTALL_MSVC = (
@@ -50,6 +50,7 @@ def provide_tools(tasks: Sequence[Task], choice: Choice) -> Change:
     others = [
         *([_python_headers(facts)] if "Python.h" in lacking else []),
         *([install_package("ninja")] if "ninja" in lacking else []),
+        *([install_package(max(map(setuptools_requirement, tasks)))] if "setuptools" in lacking else []),
         *(_runtime_headers(facts, task.package) for task in tasks if missing_files(task) and not task.uses_nvcc),
     ]
     change = reduce(Change.then, [install, Change(tuple(steps), versions=versions), *others])
