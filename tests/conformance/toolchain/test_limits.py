@@ -99,6 +99,8 @@ def test_earlier_releases_of_torch_have_other_rules():
     early = torch_rules("cflags = ['-std=c++14']", "cuda = None")
     assert (early["cuda"], early["other_major"], early["standard"]) == (None, "accepts", 14)
     assert torch_rules("") is None
+    old = read_torch_rules(lambda _: b"from pkg_resources import packaging\ncaster.operator typename make_caster<T>")
+    assert (old["has_old_pybind11"], old["setuptools_below"]) == (True, "70")
 
 
 def test_an_architecture_list_is_split_as_torch_splits_it():

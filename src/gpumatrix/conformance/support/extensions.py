@@ -62,6 +62,9 @@ def _require_fit(tools: Tools, rules: TorchRules) -> None:
     version = (tools["nvcc"] or {}).get("version", "")
     if numbers(version)[:1] != numbers(rules["cuda"] or "")[:1]:
         not_run(f"needs an nvcc of the same major version as torch's CUDA {rules['cuda']}, not {version}")
+    limit = rules.get("setuptools_below")
+    if limit and numbers(importlib.import_module("setuptools").__version__) >= numbers(limit):
+        not_run(f"needs setuptools before {limit}, whose pkg_resources this torch uses")
     host = tools.get("host") or {}
     minimum = rules["minimum"].get(host["family"]) if "family" in host else None
     if minimum and numbers(host.get("version", minimum)) < numbers(minimum):
