@@ -109,6 +109,7 @@ def only_conda_forge(tmp_path_factory):
     condarc.write_text(json.dumps(settings))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CONDARC", str(condarc))
+        patch.setenv("GIT_ALLOW_PROTOCOL", "file")  # `check` fetches git requirements
         yield
 
 

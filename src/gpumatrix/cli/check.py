@@ -23,6 +23,8 @@ def check(
     driver: questions.Driver = None,
     machines: questions.Machines = None,
     platform: questions.PlatformName = None,
+    nvcc: questions.Nvcc = None,
+    gcc: questions.Gcc = None,
     python: Annotated[
         str | None, typer.Option(metavar="VERSION", help="The Python version to check for. By default, the project's.")
     ] = None,
@@ -42,6 +44,9 @@ def check(
     ] = None,
     no_deps: Annotated[
         bool, typer.Option("--no-deps", help="Assume that the file is installed with --no-deps.")
+    ] = False,
+    no_build_isolation: Annotated[
+        bool, typer.Option("--no-build-isolation", help="Assume that the file is installed with --no-build-isolation.")
     ] = False,
     stage: Annotated[
         str | None,
@@ -78,6 +83,7 @@ def check(
     from gpumatrix.nvidia.fleet import implied_platform, parse_target, platform_asked
     from gpumatrix.report import check as summary
     from gpumatrix.results.verdicts import PREDICTION_LIMITS
+    from gpumatrix.subjects.named_compilers import named_compilers
     from gpumatrix.subjects.project import patch
     from gpumatrix.subjects.project.selection import ProjectTarget, find_targets
     from gpumatrix.subjects.project.settings import read_python, read_settings
@@ -86,7 +92,10 @@ def check(
     given = [path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path for path in paths or [Path()]]
     saved = read_settings(given[0] if given[0].is_dir() else given[0].parent, texts)
     settings = replace(
-        saved, target=named if named.is_known else saved.target, python=read_python(python) or saved.python
+        saved,
+        target=named if named.is_known else saved.target,
+        python=read_python(python) or saved.python,
+        compilers=named_compilers(nvcc, gcc, saved.compilers),
     )
     is_whole_project = not paths or [path.resolve() for path in given] == [saved.folder]
     target_platform = (
@@ -100,6 +109,7 @@ def check(
         build=build_options(stage, build_arguments or (), context),
         installer=installer.value if installer else saved.installer,
         no_deps=no_deps or saved.no_deps,
+        no_build_isolation=no_build_isolation or saved.no_build_isolation,
     )
     subjects = find_targets((is_whole_project and saved.files) or given, extras or saved.extras, texts, template)
     require_dockerfile(template.build, [subject.file for subject in subjects])

@@ -17,6 +17,8 @@ def predict(
     driver: questions.Driver = None,
     machines: questions.Machines = None,
     platform: questions.PlatformName = None,
+    nvcc: questions.Nvcc = None,
+    gcc: questions.Gcc = None,
     out: Annotated[
         Path | None, typer.Option("--out", metavar="DIR", help="Add the predictions to the results in this folder.")
     ] = None,
@@ -34,14 +36,15 @@ def predict(
     from gpumatrix.results.atlas import known_measurements
     from gpumatrix.results.verdicts import PREDICTION_LIMITS
     from gpumatrix.subjects.matrix.from_options import rows_asked
+    from gpumatrix.subjects.named_compilers import named_compilers
     from gpumatrix.system.console import new_console
     from gpumatrix.system.progress import Progress
     from gpumatrix.system.sizes import format_size
 
-    target = parse_target(gpu, driver, machines)
+    target, compilers = parse_target(gpu, driver, machines), named_compilers(nvcc, gcc)
     loaded = rows_asked(matrix, versions, platform_asked(platform, target), conda or ())
     progress, limit = Progress(), questions.read_limit(read_limit)
-    predictor = Predictor(loaded, target, refresh=refresh, progress=progress, read_limit=limit)
+    predictor = Predictor(loaded, target, refresh=refresh, progress=progress, read_limit=limit, compilers=compilers)
     known = known_measurements(out or options.DEFAULT_OUT, target.gpus)
     found = predict_rows(loaded.select(only or (), tag or ()), predictor, known, progress, out)
     traffic = predictor.reader.traffic

@@ -67,6 +67,14 @@ PlatformName = Annotated[
         " By default, the one that the GPU implies, or else this machine's.",
     ),
 ]
+Nvcc = Annotated[
+    str | None,
+    typer.Option(metavar="VERSION", help="The target's nvcc, such as 12.8, or none. By default, this machine's."),
+]
+Gcc = Annotated[
+    str | None,
+    typer.Option(metavar="VERSION", help="The target's gcc, such as 13, or none. By default, this machine's."),
+]
 Format = Annotated[
     Tool | None, typer.Option("--format", help="Print the answer as an input file for the chosen installer.")
 ]

@@ -97,7 +97,7 @@ class ProjectChecker:
                 findings, edited = findings_and_edit(found, self._predictor, so_far, other_targets)
                 result = result.changed(findings=findings)
         self.downloaded_bytes = self._predictor.reader.traffic.downloaded
-        if key and not (prediction.faults or prediction.waived or prediction.unread):
+        if key and not (prediction.faults or prediction.waived or prediction.unread or prediction.uses_this_machine):
             RESULT_CACHE.put(key, result)
         return result, prediction.waived, edited
 
@@ -112,7 +112,13 @@ class ProjectChecker:
         from gpumatrix.evaluate.predict import Predictor
 
         matrix = Matrix(DEFAULT_MATRIX, ())
-        return Predictor(matrix, self._settings.target, progress=self._progress, read_limit=self._read_limit)
+        return Predictor(
+            matrix,
+            self._settings.target,
+            progress=self._progress,
+            read_limit=self._read_limit,
+            compilers=self._settings.compilers,
+        )
 
 
 def _resolve(targets: Sequence[ProjectTarget], texts: Texts) -> tuple[Resolved, dict[ProjectTarget, SkipReason]]:

@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
@@ -91,6 +93,15 @@ def archive_at(location: str, file: Path) -> str:
     return file.absolute().as_uri() if _is_path(location) and file.is_file() else ""
 
 
+def repository_in(given: Mapping[str, Any]) -> str:
+    """Return, as pip writes it, the git address in a table of uv, Poetry or pixi. It is empty if there is none."""
+    if "git" not in given:
+        return ""
+    address = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", str(given["git"]).removeprefix("git+"))
+    revision = next((f"@{given[key]}" for key in ("rev", "tag", "branch") if key in given), "")
+    return f"git+{address}{revision}" + (f"#subdirectory={given['subdirectory']}" if "subdirectory" in given else "")
+
+
 def _is_path(location: str) -> bool:
     return "://" not in location.removeprefix("file://") and len(location) < 250 and "\0" not in location
 
@@ -99,7 +110,7 @@ def _located(entry: Entry, location: str, path: Path) -> Entry:
     if _is_path(location) and path.is_dir():
         return replace(entry, origin=Origin.LOCAL_FOLDER, folder=path)
     if re.match(r"(git|hg|svn|bzr)[+:]", location):
-        return replace(entry, origin=Origin.REPOSITORY)
+        return replace(entry, origin=Origin.REPOSITORY, repository=location if location.startswith("git") else "")
     return replace(entry, origin=Origin.URL, archive=archive_at(location, path))
 
 

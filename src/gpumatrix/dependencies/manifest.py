@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from gpumatrix.model.distribution import Origin
 from gpumatrix.model.row import CONDA_PREFIX, SITE_PACKAGES
+from gpumatrix.model.source_build import BuildSettings
 
 Tool = Literal["pip", "uv", "poetry", "conda", "pixi"]
 Installer = Literal["pip", "uv pip", "uv sync", "poetry"]
@@ -42,6 +43,7 @@ class Entry:
     origin: Origin = Origin.WHEEL
     folder: Path | None = None  # set for a local project
     archive: str = ""  # the address of the wheel or the source distribution that it names directly
+    repository: str = ""  # its git address as pip writes it, with any revision and subdirectory
     has_substitute: bool = False  # setup.py computes it from requirements.txt, which was read instead
     ranges: tuple[str, ...] = ()  # Poetry's `||` alternatives; `requirement` has one range that covers them all
     hashes: frozenset[str] = frozenset()  # as in sha256:...
@@ -100,6 +102,7 @@ class Source:
     marker: str | None = None
     only_for: str | None = None  # an extra or a group
     archive: str = ""
+    repository: str = ""
 
 
 @dataclass(frozen=True)
@@ -183,6 +186,7 @@ class Manifest:
         default_factory=list
     )  # by something other than the file, such as a base image
     variables: dict[str, str] = field(default_factory=dict)  # the environment variables that the file sets
+    builds: BuildSettings = field(default_factory=BuildSettings)
     # `installers.with_installer` fills in the rest, along with the user's own settings.
     installer: Installer = "pip"
     is_installer_unsure: bool = False

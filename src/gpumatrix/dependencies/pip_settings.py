@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from gpumatrix.dependencies import build_settings
 from gpumatrix.dependencies.manifest import Index, IndexKind, Manifest, Place
 from gpumatrix.dependencies.requirements import Reader, set_by_package
 from gpumatrix.dependencies.texts import Texts
@@ -53,6 +54,7 @@ def apply_pip_settings(manifest: Manifest, texts: Texts) -> None:
     if "--no-index" in manifest.switches:
         manifest.uv_settings["no-index"] = True
     manifest.is_complete |= bool(manifest.switches & {"--no-deps", "--no-dependencies"})
+    manifest.builds = build_settings.of_pip({key: setting.value for key, setting in settings.items()})
     manifest.indexes = _searched(manifest, settings, place)
 
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gpumatrix.dependencies.entries import archive_at, entry_of
+from gpumatrix.dependencies.build_settings import NO_ISOLATION, package_names
+from gpumatrix.dependencies.entries import archive_at, entry_of, repository_in
 from gpumatrix.dependencies.manifest import Entry, Index, IndexKind, Manifest, Place, Role, table
 from gpumatrix.dependencies.requirements import set_by_package
 from gpumatrix.dependencies.texts import Texts, beside
@@ -13,7 +14,7 @@ from gpumatrix.model.distribution import Origin
 _AS_UV_SETTINGS = {"index-strategy": "index-strategy", "prerelease-mode": "prerelease"}
 _AS_PIP_OPTIONS = {"no-build": "--only-binary", "no-binary": "--no-binary"}
 _LISTS: dict[str, IndexKind] = {"extra-index-urls": "extra", "find-links": "links"}
-_OTHER_OPTIONS = ("index-url", "dependency-overrides", "no-build-isolation", "skip-wheel-filename-check")
+_OTHER_OPTIONS = ("index-url", "dependency-overrides", NO_ISOLATION, "skip-wheel-filename-check")
 
 
 def add_pypi_dependencies(
@@ -39,7 +40,7 @@ def _entry(name: str, given: Mapping[str, Any], place: Place, texts: Texts) -> E
     marker = f"; {given['env-markers']}" if "env-markers" in given else ""
     entry = entry_of(f"{name}{extras}{'' if version.strip() == '*' else version}{marker}", place, texts)
     if "git" in given:
-        return replace(entry, origin=Origin.REPOSITORY)
+        return replace(entry, origin=Origin.REPOSITORY, repository=repository_in(given))
     if "path" in given and (folder := beside(place.file, given["path"])).is_dir():
         return replace(entry, origin=Origin.LOCAL_FOLDER, folder=folder)
     if location := given.get("url") or given.get("path"):
@@ -63,6 +64,8 @@ def add_pypi_options(manifest: Manifest, place: Place, texts: Texts) -> None:
         names = options.get(key) or ()
         for name in [":all:"] if names is True else names:
             manifest.entries += set_by_package(manifest, option, name, _below(place, key))
+    unisolated = manifest.builds.unisolated | package_names(options.get(NO_ISOLATION, False))
+    manifest.builds = replace(manifest.builds, unisolated=unisolated)
     overrides = [_below(place, "dependency-overrides", name) for name in options.get("dependency-overrides", ())]
     add_pypi_dependencies(manifest, overrides, texts, "override")
     unknown = options.keys() - {*_AS_UV_SETTINGS, *_AS_PIP_OPTIONS, *_LISTS, *_OTHER_OPTIONS}

@@ -7,7 +7,7 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpumatrix.dependencies.entries import archive_at, entry_of
+from gpumatrix.dependencies.entries import archive_at, entry_of, repository_in
 from gpumatrix.dependencies.manifest import Entry, Index, IndexKind, Key, Manifest, Place, Source, extra_name, table
 from gpumatrix.dependencies.texts import Texts, beside
 from gpumatrix.errors import suggest
@@ -126,7 +126,12 @@ def _entries(name: str, value: Any, place: Place, texts: Texts) -> Iterator[tupl
     elif given.keys() & _LOCATIONS:
         location = given.get("url") or given.get("path") or given.get("file") or ""
         archive = archive_at(location, beside(place.file, location))
-        entry = replace(entry, origin=Origin.REPOSITORY if "git" in given else Origin.URL, archive=archive)
+        entry = replace(
+            entry,
+            origin=Origin.REPOSITORY if "git" in given else Origin.URL,
+            archive=archive,
+            repository=repository_in(given),
+        )
     yield entry, bool(given.get("optional"))
 
 

@@ -99,7 +99,12 @@ def _with_source(entry: Entry, manifest: Manifest, extras: Collection[str], pyth
     for source in manifest.sources.get(entry.name, ()) if is_plain else ():
         if source.only_for in (None, *extras) and holds(source.marker, python, frozenset(extras)):
             return replace(
-                entry, index=source.index, origin=source.origin, folder=source.folder, archive=source.archive
+                entry,
+                index=source.index,
+                origin=source.origin,
+                folder=source.folder,
+                archive=source.archive,
+                repository=source.repository,
             )
     return entry
 

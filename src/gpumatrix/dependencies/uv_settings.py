@@ -9,6 +9,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from gpumatrix.dependencies import build_settings
 from gpumatrix.dependencies.manifest import Index, Manifest, Place, Role
 from gpumatrix.dependencies.requirements import Reader, set_by_package
 from gpumatrix.dependencies.texts import Texts
@@ -129,7 +130,7 @@ def apply_uv_settings(manifest: Manifest, texts: Texts) -> None:
         names = settings.get(key) or ()
         for name in [":all:"] if names is True else names:
             manifest.entries += set_by_package(manifest, f"--{key}", name, place)
-    manifest.indexes = _indexes(manifest, layers)
+    manifest.indexes, manifest.builds = _indexes(manifest, layers), build_settings.of_uv(settings)
     if for_pip:
         _apply_to_pip(manifest, layers, settings, texts)
 

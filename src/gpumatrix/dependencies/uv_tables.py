@@ -7,7 +7,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from gpumatrix.dependencies.entries import archive_at, entry_of
+from gpumatrix.dependencies.entries import archive_at, entry_of, repository_in
 from gpumatrix.dependencies.manifest import Index, IndexKind, Key, Manifest, Place, Role, Source, extra_name, table
 from gpumatrix.dependencies.texts import Texts, beside
 from gpumatrix.errors import suggest
@@ -114,7 +114,15 @@ def _source(name: str, given: Mapping[str, Any], file: Path, root: Path, texts: 
     location = given.get("url") or given.get("path") or ""
     archive = archive_at(location, beside(file, location))
     only_for = given.get("extra") or given.get("group")
-    return Source(given.get("index"), origin, folder, given.get("marker"), only_for and extra_name(only_for), archive)
+    return Source(
+        given.get("index"),
+        origin,
+        folder,
+        given.get("marker"),
+        only_for and extra_name(only_for),
+        archive,
+        repository_in(given),
+    )
 
 
 def indexes_in(settings: Mapping[str, Any], start: Place) -> Iterator[Index]:

@@ -1,26 +1,42 @@
 """Reads everything that a subject would install, wheels and conda packages alike, into one predicted inventory."""
 
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 from gpumatrix.conformance.common.facts import Inventory
+from gpumatrix.conformance.common.names import numbers
+from gpumatrix.conformance.common.toolchain_facts import Compilation, TorchRules
 from gpumatrix.conformance.fact_checks.conditions import is_conda
+from gpumatrix.errors import MachineError
 from gpumatrix.evaluate.conda_reading import CondaReading
 from gpumatrix.evaluate.declared_parts import DeclaredParts
 from gpumatrix.evaluate.package_downloads import PackageDownloads
+from gpumatrix.evaluate.predicted_builds import Builds
 from gpumatrix.evaluate.predicted_inventory import add_cpu_variants, add_frameworks, package_facts
 from gpumatrix.evaluate.predicted_loading import LibrarySearch
+from gpumatrix.evaluate.predicted_toolchain import BuildMachine
 from gpumatrix.evaluate.symbol_reading import SymbolReading
 from gpumatrix.evaluate.unread_parts import forget_unread_parts
-from gpumatrix.frameworks import provided_by
+from gpumatrix.frameworks import WITH_BUILDS, provided_by
 from gpumatrix.inventory.builds import installed_versions
 from gpumatrix.model.declared import DeclaredConda, DeclaredInImage
 from gpumatrix.model.gap import Gap
-from gpumatrix.model.lock import Lock, Package
+from gpumatrix.model.lock import Lock, Package, Wheel
+from gpumatrix.model.platforms import Python
+from gpumatrix.model.row import Row
+from gpumatrix.model.source_build import Compilers
+from gpumatrix.model.wheel_facts import WheelFacts
+from gpumatrix.nvidia.machine import Machine
 from gpumatrix.sources.conda.prefix import PredictedPrefix
 from gpumatrix.sources.conda.reader import CondaReader
 from gpumatrix.sources.conda.solver import CondaSolver
+from gpumatrix.sources.pypi.locked_files import locked_wheel
+from gpumatrix.sources.pypi.uv import Resolver
+from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
 from gpumatrix.sources.wheels.reader import WheelReader
 from gpumatrix.subjects.subject import Contents
 
@@ -35,18 +51,26 @@ class PredictedEnvironment:
     not_examined: list[str]
     notes: list[str]
     gaps: list[Gap]
+    builds_without_gpu: bool
+    uses_this_machine: bool  # its compilers or its variables decide the answer
 
 
 class ContentsReader:
     """Predicts the facts about environments, from any number of threads."""
 
     def __init__(
-        self, wheels: WheelReader, conda: CondaReader, solver: CondaSolver, downloads: PackageDownloads
+        self,
+        wheels: WheelReader,
+        conda: CondaReader,
+        solver: CondaSolver,
+        downloads: PackageDownloads,
+        resolver: Callable[[Python], Resolver],
     ) -> None:
         self._wheels, self._conda, self._solver, self._downloads = wheels, conda, solver, downloads
+        self._resolver = resolver
         self._pool = ThreadPoolExecutor(_WHEELS_AT_ONCE)
 
-    def read(self, contents: Contents) -> PredictedEnvironment:
+    def read(self, contents: Contents, compilers: Compilers, target: Machine) -> PredictedEnvironment:
         row, lock, address = contents.row, contents.lock, contents.address
         assert lock
         assert address
@@ -76,7 +100,24 @@ class ContentsReader:
             declared.add_companions(prefix)
         not_examined += forget_unread_parts(facts, contents)
         installed = {**installed_versions(facts), **search.system_versions(), "python": row.python}
-        return PredictedEnvironment(facts, installed, unread, not_examined, declared.notes, declared.gaps)
+
+        builds = Builds(facts, BuildMachine(contents, compilers, target), partial(self._torch_rules, wheels, row))
+        in_wheels = {wheel.name: read.contents.compiles for wheel, read in wheels.items() if read.contents.compiles}
+        builds.add(cast(dict[str, Compilation], in_wheels))
+        notes, gaps = declared.notes + builds.notes, declared.gaps + builds.gaps
+        return PredictedEnvironment(
+            facts, installed, unread, not_examined, notes, gaps, not builds.machine.has_gpu, builds.uses_this_machine
+        )
+
+    def _torch_rules(self, wheels: Mapping[Wheel, WheelFacts], row: Row, version: str) -> TorchRules | None:
+        """Return what torch demands of compilers. For conda's or an image's, read the same release's wheel."""
+        found = next((read for wheel, read in wheels.items() if wheel.name == WITH_BUILDS), None)
+        if not found:
+            with suppress(Unsatisfiable, MachineError):
+                release = ".".join(map(str, numbers(version)[:3]))
+                offered = self._resolver(row.interpreter).locate({WITH_BUILDS: release})[0]
+                found = self._wheels.facts(locked_wheel(offered), lambda _: offered.address or "")
+        return cast(TorchRules | None, found and found.contents.torch_rules)
 
     def _conda_reading(self, contents: Contents, lock: Lock) -> CondaReading | None:
         declared = [package for package in contents.declared if isinstance(package, DeclaredConda)]

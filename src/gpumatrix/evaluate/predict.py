@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 
-from gpumatrix.conformance.common.facts import Inventory
+from gpumatrix.conformance.common.facts import Expected, Inventory
 from gpumatrix.conformance.fact_checks.conditions import cpu_installs
 from gpumatrix.conformance.frameworks import TITLES
 from gpumatrix.errors import MachineError
@@ -23,6 +23,7 @@ from gpumatrix.model.lock import Lock
 from gpumatrix.model.platforms import Python
 from gpumatrix.model.result import Build, RowResult
 from gpumatrix.model.row import Matrix, Row
+from gpumatrix.model.source_build import Compilers
 from gpumatrix.model.verdict import verdict_of
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.results.atlas import known_releases
@@ -58,6 +59,7 @@ class Prediction:
     unread: frozenset[str] = frozenset()  # the packages whose binaries matter but were not read
     linked: frozenset[str] = frozenset()  # the packages whose binaries link with a framework or with CUDA
     waived: tuple[Waived, ...] = ()
+    uses_this_machine: bool = False  # its compilers or its variables decide the result
 
 
 class Predictor:
@@ -77,12 +79,14 @@ class Predictor:
         as_of: date | None = None,
         progress: Progress | None = None,
         read_limit: int | None = None,
+        compilers: Compilers | None = None,
     ) -> None:
+        self._compilers = compilers or Compilers()
         self.reader = WheelReader(whole_wheels=whole_wheels)
         self.conda = CondaSolver()
         self.conda_reader = CondaReader(self.reader.traffic, whole_packages=whole_wheels)
         downloads = PackageDownloads(progress, read_limit)
-        self._contents = ContentsReader(self.reader, self.conda_reader, self.conda, downloads)
+        self._contents = ContentsReader(self.reader, self.conda_reader, self.conda, downloads, self.resolver)
         self.may_read = progress is not None
         self.target = target or Machine()
         self._matrix, self.indexes = matrix, matrix.indexes
@@ -104,9 +108,9 @@ class Predictor:
         row, lock = contents.row, contents.lock
         if conflict := contents.conflict:
             return Prediction(row_result(row, lock, "conflict", findings=(finding_of(conflict),)), lock, (conflict,))
-        predicted = self._contents.read(contents)
+        predicted = self._contents.read(contents, self._compilers, self.target)
         facts, unread, not_examined = predicted.facts, predicted.unread, predicted.not_examined
-        expected = subject.expected(facts)
+        expected: Expected = {**subject.expected(facts), "builds_without_gpu": predicted.builds_without_gpu}
         target = contents.machine or self.target
         found = find_faults(facts, expected, target, known_releases)
         faults, waived = split_waived([*contents.faults, *found], contents.waivers)
@@ -130,6 +134,7 @@ class Predictor:
                 *predicted.notes,
                 *package_remarks.notes(facts, expected),
                 *toolchain_remarks.notes(facts, expected, target),
+                *(toolchain_remarks.on_future_builds(facts, expected, target) if self._compilers.nvcc else ()),
                 *(f"{TITLES[name]} is installed without CUDA, so it will not use a GPU." for name in for_cpu),
             ),
             not_examined=(*collisions.remarks(facts, expected), *package_remarks.not_examined(facts), *not_examined),
@@ -143,7 +148,16 @@ class Predictor:
             installed = {**result.installed, **cuda}
             result = result.changed(torch_build=contents.unread_build, installed=installed, lock=None, lock_digest=None)
         names = frozenset(package.name for package in unread)
-        return Prediction(result, lock, faults, facts if faults else None, names, frozenset(facts["packages"]), waived)
+        return Prediction(
+            result,
+            lock,
+            faults,
+            facts if faults else None,
+            names,
+            frozenset(facts["packages"]),
+            waived,
+            predicted.uses_this_machine,
+        )
 
     def _lock(self, row: Row) -> Lock:
         """Return the row's committed lock file. If there is none, resolve the row and cache that lock for the day."""

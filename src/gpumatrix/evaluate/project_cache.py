@@ -4,6 +4,7 @@ from gpumatrix.dependencies.dockerfile.names import is_dockerfile
 from gpumatrix.digests import digest_of
 from gpumatrix.subjects.project.resolved import ResolvedProject
 from gpumatrix.subjects.project.settings import Settings
+from gpumatrix.subjects.project.source_packages import has_sources_outside_index
 from gpumatrix.system.code_version import code_version
 
 
@@ -13,13 +14,15 @@ def cache_key(project: ResolvedProject, settings: Settings, *, may_be_cpu: bool)
         return None
     if project.conflict or any(package.file and not package.sha256 for package in project.packages):
         return None
-    wheels = [(package.name, package.version, package.sha256, package.origin) for package in project.packages]
+    if has_sources_outside_index(project):
+        return None
+    wheels = [(p.name, p.version, p.sha256 or p.sdist_sha256, p.origin) for p in project.packages]
     asked = [
         (entry.name, sorted(entry.requirement.extras), entry.role, entry.origin)
         for entry in project.entries
         if entry.requirement
     ]
-    machines = repr(settings.target), dict(settings.env), may_be_cpu
+    machines = repr((settings.target, settings.compilers)), dict(settings.env), may_be_cpu
     name, python = project.subject.name, repr(project.interpreter)
     conda = project.conda
     of_conda = conda and repr((conda.packages, conda.declared, conda.entries, project.manifest.variables))

@@ -14,7 +14,7 @@ from gpumatrix.model.verdict import verdict_of
 from gpumatrix.results.rows import frameworks_of
 from gpumatrix.results.verdicts import status_of
 from gpumatrix.rules.gpu_support import supported_gpus
-from gpumatrix.subjects.project.gaps import describe_gap, find_gaps, in_conda_part
+from gpumatrix.subjects.project.gaps import built_at, describe_gap, find_gaps, in_conda_part
 from gpumatrix.subjects.project.patch import edits_of, patch_of
 from gpumatrix.subjects.project.refusals import refusals
 from gpumatrix.subjects.project.relevance import SkipReason
@@ -107,8 +107,10 @@ def completed(
 
 
 def _with_line(gap: Gap, project: ResolvedProject) -> Gap:
-    """Add the line that has conda install a gap's package, if there is one."""
+    """Add the line that has conda install a gap's package, or that has it built, if there is one."""
     place = in_conda_part(gap.package, project) if gap.package and not gap.file else None
+    if gap.package and gap.code in ("source-build", "unknown-toolchain"):
+        place = built_at(gap.package, project)
     return gap.changed(**project.texts.file_and_line(place)) if place else gap
 
 

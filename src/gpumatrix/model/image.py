@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from gpumatrix.model.result import Build
+from gpumatrix.model.source_build import Compilers
 from gpumatrix.model.stored import Stored
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -81,5 +82,7 @@ class BaseImage(Stored):
     libraries: dict[str, str] = Field(default_factory=dict)  # CUDA's: path -> version, or "" if that is unknown
     library_folders: tuple[str, ...] = ()  # those that the dynamic linker searches by default
     compat_cuda: str | None = None  # the CUDA version of NVIDIA's forward-compatibility driver, if it has that
+    compilers: Compilers = Compilers()  # `has_python_h` is about the distribution's Python
+    distribution_gcc: str = ""  # the version that the distribution's gcc package has, if that is known
     summary: str = ""  # such as "CUDA 12.4.1 and cuDNN 9.1.0"
     next_step: str = ""  # how to get an unknown image checked, if pulling it would not help

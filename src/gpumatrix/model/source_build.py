@@ -1,11 +1,20 @@
 """Describes what installing a package from source would compile, and the conditions on which that depends."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpumatrix.conformance.common.toolchain_facts import Compilation
 from gpumatrix.model.platforms import Python
 from gpumatrix.model.row import DEFAULT_PYTHON
+
+ABSENT = "none"  # in place of a compiler's version
+EVERY_PACKAGE = ":all:"
+MATCHES_ENVIRONMENT = " (as installed)"  # after a build requirement that uv pins to the environment's release
+_STEERS = re.compile(
+    r"CUDA|NVCC|GPU|BUILD|COMPILE|CMAKE|ARCH|FORCE|JOBS|_EXT|_OPS|FLAGS$|^(CC|CXX|CPATH|LIBRARY_PATH)$"
+)
+_PRIVATE = re.compile(r"TOKEN|KEY|SECRET|PASS|AUTH|URL|^(PIP|UV)_")
 
 
 @dataclass(frozen=True)
@@ -37,3 +46,41 @@ class BuildPlan:
     @property
     def has_cuda(self) -> bool:
         return bool(self.compilation and "nvcc" in self.compilation["tools"])
+
+
+@dataclass(frozen=True)
+class Compilers:
+    """The versions of the compilers on a machine or in an image.
+
+    None is not known, `ABSENT` is not there, and an empty version is there but not known.
+    """
+
+    nvcc: str | None = None
+    gcc: str | None = None
+    has_cxx: bool = True  # False if gcc was installed without g++
+    has_python_h: bool | None = None
+
+
+@dataclass(frozen=True)
+class BuildSettings:
+    """How an installer would run builds. The mappings are by package, and `EVERY_PACKAGE` stands for all of them."""
+
+    unisolated: frozenset[str] = frozenset()  # the packages whose builds see the environment
+    requirements: Mapping[str, Sequence[str]] = field(default_factory=dict)  # added to isolated builds
+    variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    arguments: Mapping[str, Sequence[str]] = field(default_factory=dict)  # config settings, as in `--build-option=-j4`
+    compilers: Compilers | None = None  # those of the image at that point of a Dockerfile
+
+    def is_isolated(self, package: str) -> bool:
+        return self.unisolated.isdisjoint({package, EVERY_PACKAGE})
+
+    def variables_for(self, package: str) -> dict[str, str]:
+        return {**self.variables.get(EVERY_PACKAGE, {}), **self.variables.get(package, {})}
+
+    def arguments_for(self, package: str) -> list[str]:
+        return [*self.arguments.get(EVERY_PACKAGE, ()), *self.arguments.get(package, ())]
+
+
+def build_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment variables that may steer a build. Others may be secrets, and no script is shown them."""
+    return {name: value for name, value in variables.items() if _STEERS.search(name) and not _PRIVATE.search(name)}

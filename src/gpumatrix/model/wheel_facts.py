@@ -1,5 +1,7 @@
 """Defines the records of what gpumatrix reads from a wheel without installing it."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
 from gpumatrix.model.result import Build
@@ -19,6 +21,8 @@ class WheelContents(BaseModel):
     files: dict[str, str]  # the checksum of each file that holds code
     requires: list[str] = []
     framework: FrameworkContents | None = None
+    compiles: dict[str, Any] | None = None  # a Compilation: what it compiles at run time
+    torch_rules: dict[str, Any] | None = None  # the TorchRules of torch's own wheel
 
 
 class Binaries(BaseModel):

@@ -1,15 +1,17 @@
 """Defines Subject, the interface through which prediction and repair handle both matrix rows and users' projects."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from gpumatrix.conformance.common.facts import Expected, Inventory, Topic
+from gpumatrix.dependencies.builds.tree import SourcePackage
 from gpumatrix.model.change import Change
 from gpumatrix.model.conda import CondaAddress
 from gpumatrix.model.declared import Declared, System
 from gpumatrix.model.lock import Lock, Wheel
 from gpumatrix.model.row import Row
+from gpumatrix.model.source_build import Compilers
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import Fault
 from gpumatrix.subjects.waivers import Waiver
@@ -35,6 +37,10 @@ class Contents:
     system: System | None = None  # the CUDA libraries outside the environment, if they are known
     faults: Sequence[Fault] = ()  # those that the subject has found by itself, such as an image's need for a driver
     machine: Machine | None = None  # the target as it appears from inside an image, if that differs
+    sources: Sequence[SourcePackage] = ()  # the packages that are built when it is installed
+    build_variables: Mapping[str, str] = field(default_factory=dict)  # besides those of `row` or `variables`
+    compilers: Compilers | None = None  # those of its image
+    builds_in_container: bool = False  # which has no GPU, and none of this machine's tools and variables
 
 
 class Subject(Protocol):

@@ -37,6 +37,7 @@ REQUIREMENT_CHARACTERS = 4_000
 LINE_CHARACTERS = 100_000  # a requirement with all of its hashes
 EXTRAS = 500  # extras and dependency groups of one project
 SDIST_BYTES = 500 * MB  # of a source distribution, and of its files once unpacked
+REPOSITORY_SECONDS = 120  # for git to fetch one commit
 SDISTS = 100  # that one resolution may have to read
 RELEASES_TURNED_DOWN = 200  # for their Requires-Python, in one resolution
 SDIST_FILES = 100_000

@@ -115,6 +115,9 @@ class Toolchain(TypedDict, total=False):
 class _OptionalCompilation(TypedDict, total=False):
     requirement: str  # what to give the installer, for a package that is not installed yet
     switch: str  # the setting that forces the compilation, such as FORCE_CUDA=1
+    version: str  # of a package that is not installed yet
+    toolchain: Toolchain  # what differs from the environment's where it is built, as in one RUN of a Dockerfile
+    is_too_early: bool  # the installer builds it before it installs the frameworks that the build imports
     imports: list[str]  # the frameworks that the build imports
     build_requires: list[str]
     is_isolated: bool  # the installer would hide the environment's packages from the build
@@ -124,7 +127,6 @@ class _OptionalCompilation(TypedDict, total=False):
     files: list[str]  # those of `limits.HEADERS` and `limits.LIBRARIES` that it needs
     minimum_cuda: str
     refusal: str  # the error with which its own script would stop, given this nvcc, this torch and the GPU's presence
-    has_no_gpu: bool  # no GPU is visible while it is built, as in the build of an image
     checks_cuda_major: bool  # at run time, it refuses an nvcc of another major version than torch's
     interchangeable_cuda: list[str]  # it also refuses another minor version, unless both versions are among these
     downloads_wheel: bool  # it first tries to download a prebuilt wheel

@@ -117,7 +117,11 @@ class Outside:
     def variable(self, name: Any, default: Any = None) -> Any:
         """Return an environment variable. One whose name is computed counts as unset, unless a switch may be meant."""
         if not isinstance(name, str):
-            return UNKNOWN if re.search("BUILD_|_BUILD|COMPILE", " ".join(self.conditions.variables)) else default
+            return (
+                UNKNOWN
+                if any("_BUILD_" in name and value == "1" for name, value in self.variables.items())
+                else default
+            )
         if name not in self.variables_read:
             self.variables_read.append(name)
         return self.variables.get(name, UNKNOWN if name in ("PATH", "HOME") else default)

@@ -1,23 +1,18 @@
 """Works out what installing a source tree would compile, whichever backend builds it."""
 
 import re
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from gpumatrix.conformance.common.toolchain_facts import Compilation
+from gpumatrix.conformance.toolchain.limits import needed_files
 from gpumatrix.dependencies.builds import cmake
 from gpumatrix.dependencies.builds.setup_script import ARCH_LIST, SetupScript
 from gpumatrix.dependencies.builds.tree import SourceTree
 from gpumatrix.dependencies.gpu_hints import builds_gpu_code, compiles_from_python
-from gpumatrix.dependencies.manifest import table
-from gpumatrix.dependencies.pyproject import DEFAULT_BUILD
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.source_build import BuildConditions, BuildPlan
-from gpumatrix.system.documents import parse_toml
 
 _PURE_BACKENDS = ("hatchling", "flit_core", "uv_build", "poetry", "pdm")
 _RUNS_PROGRAMS = re.compile(r"subprocess|os\.system|spawn|check_call")
@@ -26,27 +21,22 @@ _DOWNLOADS = re.compile(r"urlretrieve|urlopen|requests\.get")
 
 def plan_build(tree: SourceTree, conditions: BuildConditions) -> BuildPlan:
     """Return what a source tree would build. Where there is no nvcc, return what it would build with one."""
-    settings: Mapping[str, Any] = {}
-    backend, requires = "setuptools", list(DEFAULT_BUILD)
-    with suppress(ValueError, AttributeError, TypeError):
-        settings = parse_toml(tree.texts.get("pyproject.toml", ""))
-        backend = str(table(settings, "build-system").get("build-backend", backend))
-        requires = list(map(str, table(settings, "build-system").get("requires", requires)))
+    backend = str(tree.settings("build-system").get("build-backend", "setuptools"))
     conditions = replace(conditions, nvcc=conditions.nvcc or conditions.torch_cuda or BuildConditions.nvcc)
     if backend.startswith(("scikit_build_core", "py_build_cmake")):
-        plan = _of_cmake(tree, conditions, _scikit_build_arguments(settings))
+        plan = _of_cmake(tree, conditions, _scikit_build_arguments(tree))
     elif "setup.py" in tree.texts and not backend.startswith((*_PURE_BACKENDS, "mesonpy", "maturin")):
         plan = _of_setup_script(tree, conditions)
     else:
-        plan = BuildPlan(doubt=_doubt_about_other_backend(tree, backend, settings))
-    requires = list(dict.fromkeys([*requires, *plan.build_requires]))
+        plan = BuildPlan(doubt=_doubt_about_other_backend(tree, backend))
+    requires = list(dict.fromkeys([*tree.build_requires, *plan.build_requires]))
     declared = set(map(_name_in, requires))
     compilation = plan.compilation
     if compilation:
         compilation["build_requires"] = requires
         if plan.has_cuda:
-            compilation["files"] = list(dict.fromkeys(["cuda_runtime.h", *tree.headers]))
-            compilation["files"] += ["libcudart.so"] if compilation["builder"] == "torch" else []
+            of_builder = needed_files("cpp_extension" if compilation["builder"] == "torch" else "")
+            compilation["files"] = list(dict.fromkeys([*of_builder, *tree.headers]))
     elif builds_gpu_code(" ".join(requires)) and not plan.cuda_switch:
         plan = replace(plan, doubt=plan.doubt or "it is built with CUDA")
     undeclared = [module for module in plan.undeclared_imports if canonicalize_name(module) not in declared]
@@ -157,8 +147,8 @@ def _doubt_about(script: SetupScript) -> str:
     return _native_script_with_cuda(tree)
 
 
-def _doubt_about_other_backend(tree: SourceTree, backend: str, settings: Mapping[str, Any]) -> str:
-    has_hook = "build.py" in tree.texts or re.search(r"'(hooks|ext-modules|build)': [{\[']", str(settings.get("tool")))
+def _doubt_about_other_backend(tree: SourceTree, backend: str) -> str:
+    has_hook = "build.py" in tree.texts or re.search(r"'(hooks|ext-modules|build)': [{\[']", str(tree.settings("tool")))
     has_native_script = tree.texts.keys() & {cmake.TOP, "meson.build", "Cargo.toml"}
     if backend.startswith((*_PURE_BACKENDS, "setuptools")) and not (has_hook or has_native_script):
         return ""
@@ -174,14 +164,10 @@ def _native_script_with_cuda(tree: SourceTree) -> str:
     return next((f"its {path} depends on CUDA" for path in scripts if builds_gpu_code(tree.texts[path])), "")
 
 
-def _scikit_build_arguments(settings: Mapping[str, Any]) -> str:
-    with suppress(AttributeError, TypeError):
-        options = table(settings, "tool", "scikit-build", "cmake")
-        defines = (
-            f"-D{name}={value}" for name, value in table(options, "define").items() if not isinstance(value, dict)
-        )
-        return " ".join([*options.get("args", ()), *defines])
-    return ""
+def _scikit_build_arguments(tree: SourceTree) -> str:
+    options, defines = (tree.settings("tool", "scikit-build", "cmake", *key) for key in ((), ["define"]))
+    given = (f"-D{name}={value}" for name, value in defines.items() if not isinstance(value, dict))
+    return " ".join([str(options.get("args", "")), *given])
 
 
 def _of_cmake(

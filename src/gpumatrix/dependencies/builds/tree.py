@@ -1,17 +1,26 @@
 """Holds the parts of a source tree that decide its build, whether it is an archive, a folder or a git checkout."""
 
+import operator
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
-from gpumatrix.conformance.toolchain.limits import HEADERS
+from gpumatrix.conformance.common.toolchain_facts import Compilation
+from gpumatrix.conformance.toolchain.limits import needed_files
 from gpumatrix.dependencies.gpu_hints import BUILD_SCRIPTS, GPU_SOURCE
+from gpumatrix.dependencies.pyproject import DEFAULT_BUILD
 from gpumatrix.dependencies.texts import Texts
+from gpumatrix.model.source_build import Compilers
 from gpumatrix.system import limits
+from gpumatrix.system.documents import parse_toml
 
 COMPILED_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|pyx)$")
 _SETTINGS = re.compile(
@@ -24,9 +33,6 @@ _NOT_SOURCES = {"build", "dist", "node_modules", "site-packages", "__pycache__"}
 _OWN_CUDA_SOURCE = re.compile(
     r"(?!(.*/)?(third.?party|3rdparty|vendor|cutlass|tests?|examples?)/).*\.(cuh?|cpp|cc|h|hpp)"
 )
-_INCLUDE = re.compile(r"(?m)^#include *[<\"]([\w/.]+)")
-# torch's headers for CUDA include these three.
-_WITH_TORCHS_CONTEXT = ("cublas_v2.h", "cusparse.h", "cusolverDn.h")
 _MOST_MODULES, _MOST_SOURCES = 60, 500
 _MOST_FILES_IN_FOLDER = 20_000
 
@@ -53,16 +59,46 @@ class SourceTree(BaseModel):
         sources = [path for path in paths if COMPILED_SOURCE.search(path) or GPU_SOURCE.search(path)]
         packages = {path.removeprefix("src/").partition("/")[0].removesuffix(".py") for path in modules}
         own = list(filter(_OWN_CUDA_SOURCE.fullmatch, paths)) if any(map(GPU_SOURCE.search, sources)) else []
-        headers = {header for path in own[:_MOST_SOURCES] for header in _cuda_headers(read(path))}
+        headers = {header for path in own[:_MOST_SOURCES] for header in needed_files(read(path))}
         return cls(sources=sources, headers=sorted(headers), packages=sorted(packages), texts=texts)
 
     @property
     def gpu_source(self) -> str | None:
         return next(filter(GPU_SOURCE.search, self.sources), None)
 
+    @property
+    def build_requires(self) -> list[str]:
+        listed = self.settings("build-system").get("requires")
+        return list(map(str, listed if isinstance(listed, list) else DEFAULT_BUILD))
+
+    def settings(self, *key: str) -> Mapping[str, Any]:
+        """Return a table of pyproject.toml. It is empty if it is absent or malformed."""
+        found: Any = None
+        with suppress(ValueError, LookupError, TypeError):
+            found = reduce(operator.getitem, key, parse_toml(self.texts.get("pyproject.toml", "")))
+        return found if isinstance(found, dict) else {}
+
     def module_file(self, name: str) -> str | None:
         """Return the file in the tree that `import NAME` in setup.py would load."""
         return next(filter(self.texts.__contains__, _files_of(name)), None)
+
+
+@dataclass(frozen=True)
+class SourcePackage:
+    """A package that is built when it is installed, and how the installer would build it."""
+
+    name: str
+    version: str  # empty if it is not known
+    tree: SourceTree
+    requires: Sequence[str] = ()
+    at_run_time: Compilation | None = None  # what it compiles once it is installed
+    folder: Path | None = None  # for a local project
+    is_isolated: bool = False  # the build would not get the environment's frameworks
+    not_yet_installed: Sequence[str] = ()  # the packages that the installer adds only after the build
+    added_requirements: Sequence[str] = ()  # for the build, by the installer's settings
+    variables: Mapping[str, str] = field(default_factory=dict)  # besides those of every build
+    arguments: Sequence[str] = ()
+    compilers: Compilers | None = None  # those of the stage of a Dockerfile that builds it
 
 
 def may_be_read(path: str) -> bool:
@@ -93,16 +129,6 @@ def absolute_name(name: str, importer: str) -> str:
     """Return the full name of a module that the file `importer` names, perhaps with leading dots."""
     dots = len(name) - len(name.lstrip("."))
     return ".".join([*importer.split("/")[:-dots], name[dots:]]).strip(".") if dots else name
-
-
-def _cuda_headers(source: str) -> Iterator[str]:
-    for name in _INCLUDE.findall(source):
-        if re.fullmatch(r"ATen/cuda/(CUDAContext(Light)?|Exceptions|CUDABlas|CUDAEvent)\.h", name):
-            yield from _WITH_TORCHS_CONTEXT
-        elif name.startswith(("thrust/", "cub/")):
-            yield "thrust/version.h"
-        elif name in HEADERS:
-            yield name
 
 
 def _files_of(module: str) -> tuple[str, str]:

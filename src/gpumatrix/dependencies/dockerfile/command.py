@@ -6,14 +6,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gpumatrix.dependencies.build_settings import NO_ISOLATION, package_names, pip_isolates
 from gpumatrix.dependencies.dockerfile.container_files import Content
-from gpumatrix.dependencies.dockerfile.stage import Environment, Stage, Step, UnreadLine
+from gpumatrix.dependencies.dockerfile.stage import Environment, Stage, Step, Uninstall, UnreadLine
 from gpumatrix.dependencies.dockerfile.text import UNKNOWN, UNKNOWN_TEXT, Text, Word
 from gpumatrix.dependencies.manifest import Place
 from gpumatrix.dependencies.texts import Texts
 from gpumatrix.model.platforms import Platform
+from gpumatrix.model.source_build import EVERY_PACKAGE, BuildSettings, build_variables
+from gpumatrix.system.user_settings import is_true
 
 _SHOWN_CHARACTERS = 100
+_BUILD_OPTIONS = ("-C", "--config-setting", "--config-settings", "--global-option", "--build-option")
 
 
 @dataclass
@@ -135,7 +139,31 @@ class Command:
         self.stage.unread += (UnreadLine(place, shown, reason.replace(UNKNOWN, "..."), next_step),)
         return Outcome()
 
+    def build_settings(self) -> BuildSettings:
+        """Return how this command, if it is an installer, would build a package that has no wheel."""
+        variables = {name: text.value for name, text in self.session.variables.items() if text.is_known}
+        arguments = Arguments.parse(self.words[1:], (f"--{NO_ISOLATION}-package", *_BUILD_OPTIONS))
+        unisolated = [word.value for word in arguments.all(f"--{NO_ISOLATION}-package")]
+        is_isolated = pip_isolates(variables.get("PIP_NO_BUILD_ISOLATION", "")) and not arguments.has(
+            f"--{NO_ISOLATION}"
+        )
+        if not is_isolated or is_true(variables.get("UV_NO_BUILD_ISOLATION", "")):
+            unisolated.append(EVERY_PACKAGE)
+        options = [
+            f"{name}={word.value}" if name.endswith("-option") else word.value
+            for name, word in arguments.options
+            if name in _BUILD_OPTIONS
+        ]
+        return BuildSettings(
+            package_names(unisolated),
+            variables={EVERY_PACKAGE: build_variables(variables)},
+            arguments={EVERY_PACKAGE: options},
+            compilers=self.stage.known_compilers,
+        )
+
     def add_step(self, environment: Environment, step: Step) -> None:
+        if not isinstance(step, Uninstall) and not step.builds.compilers:
+            step = replace(step, builds=self.build_settings())
         if self.session.is_certain:
             self.stage.add_step(environment, step)
         else:

@@ -8,6 +8,7 @@ from pathlib import Path
 from gpumatrix.dependencies.dockerfile.text import UNKNOWN_TEXT, Text
 from gpumatrix.dependencies.manifest import Manifest
 from gpumatrix.dependencies.texts import Texts
+from gpumatrix.model.source_build import BuildSettings
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class BuiltWheels:
     """A folder that `pip wheel` or `pip download` filled with the wheels for these requirements."""
 
     manifest: Manifest
+    builds: BuildSettings | None = None  # how `pip wheel` built those that had no wheel
 
 
 # A file or folder of the build context, text that a command wrote, or one of the above.

@@ -12,6 +12,7 @@ from gpumatrix.dependencies.dockerfile.system_commands import library_path
 from gpumatrix.dependencies.dockerfile.text import UNKNOWN
 from gpumatrix.dependencies.gpu_hints import names_gpu_software
 from gpumatrix.dependencies.manifest import Place
+from gpumatrix.model.source_build import ABSENT
 
 # The paths of another image that may hold Python packages or CUDA libraries.
 MAY_HOLD_SOFTWARE = re.compile(r"cuda|cudnn|conda|venv|/envs?(/|$)|python|-packages|^/(usr(/local)?(/lib.*)?|opt)?$")
@@ -71,6 +72,10 @@ def copy_from_stage(stage: Stage, other: Stage, source: str, destination: str, i
     else:
         path = posixpath.join(destination, posixpath.basename(source)) if is_file else destination
         stage.files = stage.files.with_copy(other.files, source, path)
+    if re.fullmatch(r"/|/usr(/local(/cuda[\d.-]*(/bin(/nvcc)?)?)?)?", source) and other.compilers.nvcc != ABSENT:
+        stage.compilers = replace(stage.compilers, nvcc=other.compilers.nvcc)
+    if source in ("/", "/usr"):
+        stage.compilers = other.compilers
     has_software = _copy_libraries(stage, other, source, destination)
     for environment in other.environments.values():
         is_merged = environment.is_virtual and re.fullmatch(r"/usr(/local)?|.*/\.local", destination)  # from --prefix

@@ -81,7 +81,7 @@ def pip_action(command: Command, environment: Environment, arguments: Arguments,
         if isinstance(earlier := command.session.content(folder), BuiltWheels):
             manifest.entries = [*earlier.manifest.entries, *manifest.entries]
             manifest.indexes += [index for index in earlier.manifest.indexes if index not in manifest.indexes]
-        command.session.write(folder, BuiltWheels(manifest))
+        command.session.write(folder, BuiltWheels(manifest, command.build_settings() if action == "wheel" else None))
     elif action == "config" and len(rest.operands) == 3 and rest.values[0] == "set":
         command.stage.settings = {**command.stage.settings, rest.values[1]: (rest.operands[2],)}
     elif action not in _OTHER_ACTIONS:
@@ -95,7 +95,7 @@ def install(
     if not given.operands and not given.has("-r", "--requirement", "--requirements", "-e", "--editable"):
         return command.unread("it names no package", "If an ARG names the packages, give its value with --build-arg.")
     arguments = with_settings(command, given, is_uv=is_uv)
-    manifest = ManifestBuilder(command, is_uv=is_uv).read(arguments)
+    manifest = (builder := ManifestBuilder(command, is_uv=is_uv)).read(arguments)
     named = {entry.name for entry in manifest.requirements}
     if "pip" in named:
         get_pip(command, environment)
@@ -115,6 +115,8 @@ def install(
         removes_others,
         command.session.path("~/.local") if arguments.has("--user") else None,
         command.session.may_fail,
+        builder.earlier_builds or command.build_settings(),
+        is_prebuilt=bool(builder.earlier_builds),
     )
     if manifest.requirements:
         command.add_step(environment, step)

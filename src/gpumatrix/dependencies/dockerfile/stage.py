@@ -10,6 +10,7 @@ from gpumatrix.dependencies.dockerfile.instructions import Instruction
 from gpumatrix.dependencies.dockerfile.text import Text, Word
 from gpumatrix.dependencies.manifest import Manifest, Place, Refusal
 from gpumatrix.model.image import BaseImage, ImagePython
+from gpumatrix.model.source_build import ABSENT, BuildSettings, Compilers
 from gpumatrix.system import limits
 
 
@@ -24,12 +25,15 @@ class PipInstall:
     removes_others: bool = False  # as `uv pip sync` does
     folder: str | None = None  # where --user puts the packages
     may_fail: bool = False  # the build goes on if it fails, as with `|| true`
+    builds: BuildSettings = field(default_factory=BuildSettings)
+    is_prebuilt: bool = False  # it installs what `pip wheel` built, and `builds` describes that command
 
 
 @dataclass(frozen=True)
 class CondaStep:
     place: Place
     manifest: Manifest
+    builds: BuildSettings = field(default_factory=BuildSettings)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class ProjectInstall:
     extras: tuple[str, ...] = ()
     removes_others: bool = False
     environment: str = ""  # one of a pixi workspace's
+    builds: BuildSettings = field(default_factory=BuildSettings)  # besides those in the project's files
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,7 @@ class Stage:
     libraries: Mapping[str, str] = field(default_factory=dict)  # the system's CUDA libraries: path -> version
     library_folders: tuple[str, ...] = ()  # those that the dynamic linker searches by default
     compat_cuda: str | None = None  # the CUDA version of NVIDIA's forward-compatibility driver, if that is installed
+    compilers: Compilers = field(default_factory=Compilers)  # `has_python_h` is about the distribution's Python
     missing_files: int = 0  # the sources of COPY that the build context lacks
     unread: tuple[UnreadLine, ...] = ()
     refusals: tuple[Refusal, ...] = ()
@@ -120,7 +126,7 @@ class Stage:
         stage = cls(image, reference, place, place, variables, workdir=image.workdir, links=image.links)
         stage.conda_root, stage.conda_channel = image.conda_root, image.conda_channel
         stage.libraries, stage.library_folders = image.libraries, image.library_folders
-        stage.compat_cuda = image.compat_cuda
+        stage.compat_cuda, stage.compilers = image.compat_cuda, image.compilers
         for python in image.pythons:
             environment = Environment(python.prefix, python.version, place, python.is_conda, python.is_virtual)
             programs = [
@@ -133,6 +139,16 @@ class Stage:
     def values(self) -> dict[str, str]:
         """Return the variables whose values are known."""
         return {name: text.value for name, text in self.variables.items() if text.is_known}
+
+    @property
+    def known_compilers(self) -> Compilers:
+        """Return the compilers that a build would find. After a line that was not read, none is known to be absent."""
+        compilers = self.compilers
+        if any(other.prefix != "/usr" and not other.is_virtual for other in self.environments.values()):
+            compilers = replace(compilers, has_python_h=None)
+        if not self.unread:
+            return compilers
+        return Compilers(*(None if version == ABSENT else version for version in (compilers.nvcc, compilers.gcc)))
 
     def has_folder(self, path: str) -> bool:
         """Return whether a path is known to be a folder."""

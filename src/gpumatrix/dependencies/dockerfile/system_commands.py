@@ -3,15 +3,18 @@
 import posixpath
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gpumatrix.conformance.common.names import library_family
 from gpumatrix.dependencies.dockerfile.command import Arguments, Command, Outcome
+from gpumatrix.dependencies.dockerfile.compiler_packages import version_in_name, with_package, without_package
 from gpumatrix.dependencies.dockerfile.container_files import Download, is_under
 from gpumatrix.dependencies.dockerfile.cuda_packages import libraries_in
 from gpumatrix.dependencies.dockerfile.text import UNKNOWN, UNKNOWN_TEXT, Text, Word
 from gpumatrix.dependencies.gpu_hints import names_gpu_software
+from gpumatrix.model.source_build import Compilers
 from gpumatrix.nvidia.toolkit import SYSTEM_FOLDER, TOOLKIT_FOLDER
 
 _CUDA_FILES = re.compile(
@@ -33,9 +36,15 @@ def _package_manager(command: Command) -> Outcome:
         packages = arguments.operands if arguments.has("-i", "--install", "-U") else ()
     else:
         packages = arguments.operands[1:] if action in ("install", "reinstall", "add") else ()
+    takes_recommended = (
+        command.program.startswith("apt") and "install-recommends" not in " ".join(command.values).lower()
+    )
     for word in packages:
         _install(command, word)
+        name = word.value.partition("=")[0]
+        _set_compilers(command, with_package(command.stage, name, takes_recommended=takes_recommended))
     for word in arguments.operands[1:] if action in ("remove", "purge", "autoremove", "erase") else ():
+        _set_compilers(command, without_package(command.stage.compilers, word.value))
         removed = libraries_in(word.value, "")
         if removed is None and command.stage.libraries and not re.search("-dev|cudnn|compat|nsight", word.value):
             command.unread("it is not known which CUDA libraries it removes", word=word)
@@ -80,6 +89,11 @@ def _set_libraries(command: Command, libraries: dict[str, str]) -> None:
         command.unread("whether it runs depends on a condition that is known only during the build")
 
 
+def _set_compilers(command: Command, compilers: Compilers) -> None:
+    if compilers != command.stage.compilers:
+        command.stage.compilers = compilers if command.session.is_certain else Compilers()
+
+
 def _link_or_copy(command: Command) -> Outcome:
     session, stage = command.session, command.stage
     *sources, last = Arguments.parse(command.words[1:], ("-m", "-o", "-g")).values or [""]
@@ -118,6 +132,8 @@ def _remove(command: Command) -> Outcome:
 
 def _alternatives(command: Command) -> Outcome:
     match command.values:
+        case ["--install", "/usr/bin/gcc", _, target, *_] | ["--set", "gcc", target]:
+            _set_compilers(command, replace(command.stage.compilers, gcc=version_in_name(target)))
         case ["--install", link, _, target, *_]:
             command.stage.link(link, target)
         case ["--set", name, target]:

@@ -138,6 +138,9 @@ def _absent_settings(task: Task) -> Iterator[Absence]:
     compilation = task.compilation
     if hidden := [name for name in _hidden_frameworks(task) if name not in build_requirements(task)]:
         yield Absence("framework", f"its build imports {listed(hidden)}, which build isolation hides from it")
+    if compilation.get("is_too_early"):
+        early = listed(imported_frameworks(task))
+        yield Absence("framework", f"its build imports {early}, which the same command installs only afterwards")
     if absent := absent_frameworks(task):
         yield Absence("framework", f"its build imports {listed(absent)}, which is not installed")
     if not (task.sees_no_gpu and task.uses_nvcc):

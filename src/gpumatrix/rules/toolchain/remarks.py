@@ -101,7 +101,7 @@ def _without_gpu(task: Task) -> Iterator[str]:
     """Yield the settings that a build would need on a machine with no GPU, such as a login node."""
     if not (task.is_install and task.uses_nvcc):
         return
-    settings = {} if task.is_switched_on or task.compilation["need"] != "if-gpu" else task.switch
+    settings = {} if task.is_switched_on or task.compilation["need"] == "always" else task.switch
     if task.compilation.get("asks_gpu") and not (architectures.setting(task) or task.compilation.get("architectures")):
         settings |= architectures.choose(task, may_drop=False)
     if settings:

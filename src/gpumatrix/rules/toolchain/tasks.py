@@ -34,13 +34,13 @@ class Task:
     def of(
         cls, package: str, compilation: Compilation, facts: Inventory, expected: Expected, target: Machine
     ) -> "Task":
-        toolchain = facts.get("toolchain", {})
+        toolchain = facts.get("toolchain", {}) | compilation.get("toolchain", {})
         tools = toolchain.get("builders", {}).get(compilation["builder"], {}) if is_known(facts, "toolchain") else {}
         return cls(package, compilation, facts, expected, target, tools, toolchain.get("variables", {}))
 
     @property
     def toolchain(self) -> Toolchain:
-        return self.facts.get("toolchain", {})
+        return self.facts.get("toolchain", {}) | self.compilation.get("toolchain", {})
 
     @property
     def torch(self) -> TorchRules | None:
@@ -100,6 +100,8 @@ class Task:
 
     @property
     def title(self) -> str:
+        if "version" in self.compilation:
+            return f"{self.package} {self.compilation['version']}".strip()
         return self.package if "requirement" in self.compilation else named(self.facts, self.package)
 
     @property

@@ -18,13 +18,16 @@ from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.model.conda import CONDA_FORGE
 from gpumatrix.model.image import DEFAULT_PATH, BaseImage, ImagePackage, ImagePython
 from gpumatrix.model.result import Build
+from gpumatrix.model.source_build import ABSENT, Compilers
+from gpumatrix.model.versions import minor_release
 from gpumatrix.nvidia.toolkit import DEFAULT_FOLDERS
-from gpumatrix.sources.images.table import distribution_python
+from gpumatrix.sources.images.table import distribution_gcc, distribution_python
 from gpumatrix.system import limits
 
 _SITE = re.compile(r"(?P<prefix>.*)/lib(?:64)?/python(?P<version>3(?:\.\d+)?)/(?:site|dist)-packages(?=/)")
 _PROGRAM = re.compile(r"/bin/(python|pip|conda|mamba)[\d.]*$")
-_LISTED = re.compile(rf"\.so(\.[\d.]+)?$|/conda-meta/[^/]+\.json$|/pyvenv\.cfg$|{_PROGRAM.pattern}")
+_COMPILER = r"/bin/(nvcc|clang\S*)$|/gcc/[^/]+/[\d.]+/cc1(plus)?$|^/usr/include/python[^/]+/Python\.h$"
+_LISTED = re.compile(rf"\.so(\.[\d.]+)?$|/conda-meta/[^/]+\.json$|/pyvenv\.cfg$|{_PROGRAM.pattern}|{_COMPILER}")
 # The small files that say what the image has.
 _READ = re.compile(
     r"^/etc/ld\.so\.conf|/os-release$|/bin/pip[\d.]*$|/pyvenv\.cfg$|/cudnn(_version)?(_v\d+)?\.h$|/\.condarc$"
@@ -96,7 +99,24 @@ def describe_files(reference: str, inspected: Mapping[str, Any], archive: tarfil
         libraries=libraries,
         library_folders=tuple(dict.fromkeys([*_configured_folders(files), *DEFAULT_FOLDERS[1:]])),
         compat_cuda=cuda if has_compat else None,
+        compilers=_compilers(files, cuda),
+        distribution_gcc=distribution_gcc(system),
         summary=_summary(pythons, libraries, cuda),
+    )
+
+
+def _compilers(files: _Files, cuda: str | None) -> Compilers:
+    """Return an image's compilers. Its nvcc is taken to be of the same release as its CUDA runtime."""
+    has_nvcc = any(path.endswith("/bin/nvcc") for path in files.paths)
+    backends = [found for path in files.paths if (found := re.search(r"/gcc/[^/]+/([\d.]+)/cc1(plus)?$", path))]
+    versions = sorted({found[1] for found in backends}, key=numbers)
+    linked = re.search(r"gcc-(\d+)$", files.resolve("/usr/bin/gcc"))
+    has_clang = any("/bin/clang" in path for path in files.paths)
+    return Compilers(
+        minor_release(cuda or "") if has_nvcc else ABSENT,
+        linked[1] if linked else versions[0] if versions else None if has_clang else ABSENT,
+        has_cxx=not backends or any(found[2] for found in backends),
+        has_python_h=any(path.endswith("/Python.h") for path in files.paths),
     )
 
 

@@ -23,7 +23,17 @@ def reached(entries: dict[str, Any], version: str) -> list[dict[str, Any]]:
 def distribution_python(text: str) -> str | None:
     """Return the version of python3 in the Linux distribution that a tag names, such as ubuntu22.04 or bookworm."""
     versions: dict[str, str] = table()["distributions"]
-    return next((version for name, version in versions.items() if re.search(rf"{re.escape(name)}(?!\d)", text)), None)
+    return next((version for name, version in versions.items() if _names(text, name)), None)
+
+
+def distribution_gcc(text: str) -> str:
+    """Return the version of gcc in the Linux distribution that a tag names, or an empty string."""
+    versions: dict[str, list[str]] = table()["distribution_gcc"]
+    return next((version for version, names in versions.items() if any(_names(text, name) for name in names)), "")
+
+
+def _names(text: str, distribution: str) -> bool:
+    return bool(re.search(rf"{re.escape(distribution)}(?!\d)", text))
 
 
 def cuda_release(version: str) -> str | None:

@@ -1,16 +1,26 @@
 """Describes a base image from its name and tag alone, as far as its vendor documents them."""
 
 import re
+from dataclasses import replace
+from typing import Any
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS
 from gpumatrix.model.conda import CONDA_FORGE
 from gpumatrix.model.image import DEFAULT_PATH, BaseImage, ImageName, ImagePackage, ImagePython
 from gpumatrix.model.result import Build
-from gpumatrix.model.versions import build_of_cuda, released_pythons
+from gpumatrix.model.source_build import ABSENT, Compilers
+from gpumatrix.model.versions import build_of_cuda, minor_release, released_pythons
 from gpumatrix.nvidia import toolkit
 from gpumatrix.nvidia.toolkit import DEFAULT_FOLDERS, TOOLKIT_FOLDER, toolkit_libraries
-from gpumatrix.sources.images.table import cuda_release, cuda_requirement, distribution_python, reached, table
+from gpumatrix.sources.images.table import (
+    cuda_release,
+    cuda_requirement,
+    distribution_gcc,
+    distribution_python,
+    reached,
+    table,
+)
 
 CUDA_TAG = re.compile(
     r"(?P<cuda>\d+\.\d(\.\d+)?)(-(?P<cudnn>cudnn\d*))?(-(?P<kind>base|runtime|devel))?(?P<os>-[\w.]+)?"
@@ -26,14 +36,24 @@ _UNCHECKED = "gpumatrix's table (not compared with the vendor's notes)"
 _LIBRARIES = {"base": ("cudart",), "runtime": toolkit.RUNTIME, "devel": toolkit.TOOLKIT}
 _NGC_WITH_NUMPY_2, _NGC_WITHOUT_CONDA = "25.01", "22.11"
 _TENSORFLOW = "tensorflow"
+_NO_COMPILERS = Compilers(ABSENT, ABSENT, has_python_h=False)
 
 
 def describe_tag(reference: str) -> BaseImage:
     """Return what an image holds according to its vendor. Its `source` is "unknown" if no statement is known."""
     name = ImageName.parse(reference)
     image = BaseImage(reference=reference, source="vendor", library_folders=DEFAULT_FOLDERS)
-    described = name and _described(image.changed(distribution_python=distribution_python(name.tag)), name)
+    described = name and _described(_on(image, name.tag).changed(compilers=_NO_COMPILERS), name)
     return described or BaseImage(reference=reference, source="unknown")
+
+
+def _on(image: BaseImage, system: str) -> BaseImage:
+    """Add what the packages of a distribution, such as ubuntu22.04, would install."""
+    return image.changed(distribution_python=distribution_python(system), distribution_gcc=distribution_gcc(system))
+
+
+def _with_compilers(image: BaseImage, **changes: Any) -> BaseImage:
+    return image.changed(compilers=replace(image.compilers, **changes))
 
 
 def _described(image: BaseImage, name: ImageName) -> BaseImage | None:
@@ -53,9 +73,13 @@ def _plain(image: BaseImage, name: ImageName) -> BaseImage | None:
     if name.official_name == "python" or (name.is_from("astral-sh/uv") and name.tag.startswith("python3")):
         version = re.match(r"(?:python)?(\d\.\d+)", name.tag)
         python = ImagePython(prefix="/usr/local", version=version[1] if version else released_pythons()[0])
-        return image.changed(pythons=(python,))
+        return _with_compilers(
+            image.changed(pythons=(python,)), gcc=ABSENT if "slim" in name.tag else image.distribution_gcc
+        )
     if name.official_name in ("ubuntu", "debian", "rockylinux", "almalinux", "centos", "buildpack-deps", "scratch"):
-        return image.changed(distribution_python=distribution_python(f"{name.official_name}{name.tag}"))
+        image = _on(image, f"{name.official_name}{name.tag}")
+        has_gcc = name.official_name == "buildpack-deps" and not name.tag.endswith(("curl", "scm"))
+        return _with_compilers(image, gcc=image.distribution_gcc if has_gcc else ABSENT)
     if name.is_from("mambaorg/micromamba") and "cuda" not in name.tag:
         variables = {**image.variables, "MAMBA_ROOT_PREFIX": _CONDA, "MAMBA_USER": "mambauser"}
         # Its entry point activates the base environment.
@@ -83,6 +107,8 @@ def _with_cuda(image: BaseImage, cuda: str, kind: str, cudnn: str | None) -> Bas
         "NVIDIA_REQUIRE_CUDA": cuda_requirement(cuda),
     }
     has_cudnn = f"and cuDNN {cudnn}" if cudnn else "and no cuDNN"
+    if kind == "devel":
+        image = _with_compilers(image, nvcc=minor_release(cuda), gcc=image.distribution_gcc)
     return image.changed(
         variables=variables,
         libraries=libraries | (toolkit.cudnn_library(cudnn) if cudnn else {}),
@@ -112,7 +138,9 @@ def _pytorch(image: BaseImage, tag: str) -> BaseImage | None:
     release, cuda = found["torch"] + ".0" * (2 - found["torch"].count(".")), found["cuda"]
     if not (entries := reached(table()["pytorch"], release)):
         return None
-    entry = entries[-1]
+    entry, systems = entries[-1], reached(table()["pytorch_systems"], release)
+    image = image.changed(distribution_gcc=distribution_gcc(systems[-1]["system"]) if systems else "")
+    image = _with_compilers(image, gcc=None, has_python_h=None)  # some runtime images have gcc, for Triton
     if found["kind"] == "devel":
         cuda = cuda_release(cuda) or cuda
         parts = table()["cuda"].get(cuda, {}).get("cudnn", {}) if entry.get("has_system_cudnn") else {}
@@ -140,12 +168,14 @@ def _tensorflow(image: BaseImage, tag: str) -> BaseImage | None:
     entry, release = entries[-1], found["release"]
     if found["gpu"]:
         image = _with_cuda(image, entry["base"], "devel", entry["cudnn"])
+    image = _on(image, entry["system"])
+    # Its recipe installs build-essential, and parts of the toolkit that differ by release.
+    image = image.changed(compilers=Compilers(None if found["gpu"] else ABSENT, image.distribution_gcc))
     wheel = FRAMEWORKS[_TENSORFLOW].wheel_name(release) if found["gpu"] else _TENSORFLOW
     package = ImagePackage(name=wheel, version=release, is_from_index=True)
     return image.changed(
         vendor="TensorFlow's Dockerfiles",
         summary=f"TensorFlow {release} on Python {entry['python']}, with {image.summary or 'no CUDA'}",
-        distribution_python=distribution_python(entry["system"]),
         pythons=(ImagePython(prefix="/usr", version=entry["python"], packages=(package,)),),
     )
 
@@ -172,12 +202,11 @@ def _ngc(image: BaseImage, tag: str, framework: str) -> BaseImage | None:
     python = ImagePython(
         prefix=_CONDA if is_conda else "/usr", version=entry["python"], is_conda=is_conda, packages=tuple(packages)
     )
-    image = _with_cuda(image, cuda, "devel", cudnn)
+    image = _with_cuda(_with_compilers(_on(image, entry["system"]), has_python_h=True), cuda, "devel", cudnn)
     image = image.changed(
         vendor=_PARTLY_CHECKED if month.get("checked") else _UNCHECKED,
         summary=f"{framework} {version} on Python {python.version}, with {image.summary}",
         variables={**image.variables, "NVIDIA_REQUIRE_CUDA": "cuda>=9.0"},
-        distribution_python=distribution_python(entry["system"]),
         workdir="/workspace",
         pythons=(python,),
     )

@@ -7,13 +7,15 @@ from contextlib import suppress
 from email.parser import HeaderParser
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, cast
 
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import BaseModel
 
+from gpumatrix.conformance.common.toolchain_facts import Compilation
+from gpumatrix.conformance.toolchain.run_time import read_compilation
 from gpumatrix.dependencies.builds.setup_script import fixed_requirements
-from gpumatrix.dependencies.builds.tree import SourceTree, may_be_read
+from gpumatrix.dependencies.builds.tree import SourcePackage, SourceTree, may_be_read
 from gpumatrix.dependencies.gpu_hints import BUILD_SCRIPTS, GPU_SOURCE, builds_gpu_code
 from gpumatrix.dependencies.manifest import Manifest
 from gpumatrix.dependencies.pyproject import read_project
@@ -28,7 +30,7 @@ from gpumatrix.system import limits
 from gpumatrix.system.cache import WHEEL_FACTS
 from gpumatrix.system.value_cache import ValueCache
 
-_READING = 4  # part of the cache key: increase it when the same file starts to give a different result
+READING = 4  # part of the cache key: increase it when the same file starts to give a different result
 _BINARY = re.compile(r"(?!(.*/)?(tests?|docs?|examples?)/).*\.(so(\.\d+)*|dll|pyd|a|whl)", re.I)
 _METADATA = re.compile(r"PKG-INFO|setup\.cfg|pyproject\.toml|requirements\.txt|([^/]+/)?[^/]+\.egg-info/[\w-]+(\.txt)?")
 _IMPORTS_FRAMEWORK = re.compile(rf"^\s*(import|from) ({'|'.join(FRAMEWORKS)})\b", re.M)
@@ -45,6 +47,10 @@ class Sdist(BaseModel):
     is_placeholder: bool = False  # its setup.py only reports an error, as that of tensorflow-gpu 2.12 does
     tree: SourceTree = SourceTree()  # for `plan_build`
     binary: str = ""  # one of the binaries that it holds
+    at_run_time: dict[str, Any] | None = None  # a Compilation
+
+    def as_package(self, name: str, version: str) -> SourcePackage:
+        return SourcePackage(name, version, self.tree, self.requires or (), cast(Compilation | None, self.at_run_time))
 
 
 class _TooLarge(Exception):
@@ -56,11 +62,11 @@ def read_sdist(package: Distribution) -> Sdist:
     """Download and inspect a package's source distribution, unless the result is in the cache."""
     if not package.sdist:
         return Sdist(kind="unknown", reason="its archive was not found")
-    stored, key = ValueCache(f"{WHEEL_FACTS}/sdists", Sdist), digest_of(_READING, package.sdist_sha256)
+    stored, key = ValueCache(f"{WHEEL_FACTS}/sdists", Sdist), digest_of(READING, package.sdist_sha256)
     if sdist := stored.get(key):
         return sdist
     try:
-        sdist = _described(package.name, *_contents(package.sdist))
+        sdist = describe_source(package.name, *_contents(package.sdist))
     except _TooLarge:
         reason = f"it has over {limits.SDIST_BYTES // limits.MB} MB or {limits.SDIST_FILES:,} files"
         sdist = Sdist(kind="unknown", reason=reason)
@@ -91,26 +97,37 @@ def _contents(address: str) -> tuple[list[str], dict[str, str]]:
                 paths.append(path)
                 if len(paths) > limits.SDIST_FILES:
                     raise _TooLarge
-                if may_be_read(path) or _METADATA.fullmatch(path):
+                if is_needed(path):
                     texts[path] = member.read(limits.SETUP_SCRIPT_BYTES).decode(errors="replace")
         except DAMAGED:
             return [], {}
     return paths, texts
 
 
-def _described(name: str, paths: list[str], texts: dict[str, str]) -> Sdist:
+def is_needed(path: str) -> bool:
+    """Return whether `describe_source` may need the text of a file."""
+    return path.endswith(".py") or may_be_read(path) or bool(_METADATA.fullmatch(path))
+
+
+def describe_source(name: str, paths: list[str], texts: dict[str, str]) -> Sdist:
+    """Describe a source tree from the names of all its files, and the text of those that are needed."""
     if not paths:
         return Sdist(kind="unknown", reason="its archive is damaged")
-    project, tree = _as_project(texts), SourceTree.of(paths, texts.__getitem__)
+    project, tree = _as_project(texts), SourceTree.of(paths, lambda path: texts.get(path, ""))
+    requires = _requirements(texts, project, tree)
+    # Only what is in a package's folder is installed, and a setup.py that compiles does so at install time.
+    installed = {path.removeprefix("src/"): path for path in paths if "/" in path}
+    compiles = read_compilation(installed, lambda path: texts.get(installed.get(path, ""), "").encode(), requires or ())
     is_native = any(map(NATIVE_FILE.search, paths))
     reason = _sign_of_gpu_code(name, paths, texts, project, is_native=is_native)
     return Sdist(
         kind="gpu" if reason else "native" if is_native else "python",
-        requires=_requirements(texts, project, tree),
+        requires=requires,
         requires_python=str(HeaderParser().parsestr(texts.get("PKG-INFO", "")).get("Requires-Python", "")),
         reason=reason,
         is_placeholder=_refuses_to_install(texts.get("setup.py", "")),
         tree=tree,
+        at_run_time=compiles and dict(compiles),
         binary=next(filter(_BINARY.fullmatch, paths), ""),
     )
 
@@ -129,12 +146,16 @@ def _refuses_to_install(script: str) -> bool:
     return any(isinstance(statement, ast.Raise) for statement in statements)
 
 
+def has_name_of_installer(name: str) -> bool:
+    """Return whether a package is named like those whose sdist is only a script that fetches the real package."""
+    return bool(provided_by(name) or re.search(r"nvidia|cuda|cudnn|tensorrt|-cu\d+", name))
+
+
 def _sign_of_gpu_code(
     name: str, paths: list[str], texts: dict[str, str], project: Manifest | None, *, is_native: bool
 ) -> str:
     """Return the reason to think that a source distribution holds GPU code, or an empty string."""
-    # Such a package is often only a script that fetches the real one.
-    if provided_by(name) or re.search(r"nvidia|cuda|cudnn|tensorrt|-cu\d+", name):
+    if has_name_of_installer(name):
         return "its name suggests a GPU framework or a CUDA package"
     if source := next(filter(GPU_SOURCE.search, paths), None):
         return f"it holds GPU code, such as {source}"

@@ -4,6 +4,8 @@ import re
 import zipfile
 
 from gpumatrix.conformance.probe.wheels import holds_code
+from gpumatrix.conformance.toolchain.run_time import read_compilation
+from gpumatrix.conformance.toolchain.torch_rules import read_torch_rules
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.wheel_facts import WheelContents
 from gpumatrix.system.remote_zip import read_text
@@ -24,6 +26,15 @@ def read_contents(archive: zipfile.ZipFile, package: str) -> WheelContents:
     metadata = next((name for name in installed if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)), "")
     headers = read_text(archive, metadata).partition("\n\n")[0]
     requires = [text.strip() for text in re.findall(r"^Requires-Dist:(.*)$", headers, re.MULTILINE)]
+
+    def read(path: str) -> bytes:
+        return read_text(archive, installed[path].filename).encode() if path in installed else b""
+
+    compiles, rules = read_compilation(installed, read, requires), read_torch_rules(read)
     return WheelContents(
-        files=files, requires=requires, framework=described.read_build(archive, requires) if described else None
+        files=files,
+        requires=requires,
+        framework=described.read_build(archive, requires) if described else None,
+        compiles=compiles and dict(compiles),
+        torch_rules=rules and dict(rules),
     )

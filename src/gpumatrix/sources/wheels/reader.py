@@ -30,8 +30,8 @@ from gpumatrix.system.once import Once
 from gpumatrix.system.remote_zip import NoRanges, RemoteFile, read_text
 from gpumatrix.system.value_cache import ValueCache
 
-# Part of the cache's path: increase it when the same wheel starts to give different facts.
-_READING = 7
+# Parts of the cache's paths: increase one when the same wheel starts to give different facts, or different symbols.
+_READING, _SYMBOL_READING = 8, 7
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, struct.error, NoRanges, SyntaxError, ValueError, TypeError, EOFError)
 
 OnBytes = Callable[[int], None]
@@ -54,7 +54,7 @@ class WheelReader:
         self._whole_wheels = whole_wheels
         self.traffic = Traffic()
         self._shipped = shipped() if trust_shipped else {}
-        self._folder = cache_root() / WHEEL_FACTS / str(_READING)
+        self._folder = cache_root() / WHEEL_FACTS / str(_SYMBOL_READING)
         self._stored_facts = ValueCache(f"{WHEEL_FACTS}/{_READING}", WheelFacts)
         self._known: Once[WheelFacts] = Once()
         self._symbols: Once[WheelSymbols] = Once()

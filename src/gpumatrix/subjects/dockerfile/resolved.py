@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gpumatrix.dependencies.dockerfile.reading import Dockerfile
-from gpumatrix.dependencies.dockerfile.stage import Environment, PipInstall, Stage
+from gpumatrix.dependencies.dockerfile.stage import CondaStep, Environment, PipInstall, ProjectInstall, Stage, Uninstall
 from gpumatrix.frameworks import provided_by
 from gpumatrix.subjects.dockerfile.replay import Memo
 from gpumatrix.subjects.dockerfile.site import Site
@@ -26,6 +26,12 @@ class ResolvedDockerfile(ResolvedProject):
     @property
     def parts(self) -> Sequence[ResolvedProject]:
         return self.site.installs
+
+    @property
+    def install_steps(self) -> list[PipInstall | CondaStep | ProjectInstall]:
+        """List the command behind each of `parts`."""
+        steps = (step for step in self.environment.steps if not isinstance(step, Uninstall))
+        return [step for step in steps if step.place not in self.site.failed]
 
     @property
     def has_known_system(self) -> bool:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from gpumatrix.conformance.common.facts import Inventory
-from gpumatrix.dependencies.dockerfile.stage import Uninstall
 from gpumatrix.dependencies.manifest import Place
 from gpumatrix.model.change import Change
 from gpumatrix.model.finding import MACHINE_CODES
@@ -32,5 +31,4 @@ def place_of(fault: Fault, project: ResolvedDockerfile, facts: Inventory | None,
     at = max(positions)
     ordered = sorted(fault.packages, key=lambda name: site.changed_by.get(name) != at)
     place = source_locations.place_of(replace(fault, packages=tuple(ordered)), site.installs[at], facts)
-    commands = [step for step in project.environment.steps if not isinstance(step, Uninstall)]
-    return place if place.line or place.key else commands[at].place
+    return place if place.line or place.key else project.install_steps[at].place

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 from gpumatrix.conformance.common.facts import Expected, Inventory
 from gpumatrix.conformance.common.names import library_family, numbers
+from gpumatrix.dependencies.builds.tree import SourcePackage
 from gpumatrix.dependencies.dockerfile.container_files import is_under
+from gpumatrix.dependencies.dockerfile.stage import PipInstall
 from gpumatrix.dependencies.dockerfile.system_commands import library_path
 from gpumatrix.dependencies.manifest import Place
 from gpumatrix.dependencies.texts import Texts
@@ -22,6 +24,7 @@ from gpumatrix.subjects.dockerfile.editing import rewritten
 from gpumatrix.subjects.dockerfile.resolved import ResolvedDockerfile
 from gpumatrix.subjects.dockerfile.resolving import resolve_dockerfile
 from gpumatrix.subjects.dockerfile.source_locations import place_of
+from gpumatrix.subjects.project.source_packages import source_packages
 from gpumatrix.subjects.project.subject import LOADER_VARIABLES, ProjectSubject
 from gpumatrix.subjects.subject import Contents
 
@@ -64,7 +67,36 @@ class DockerfileSubject(ProjectSubject):
             unknown=contents.unknown if project.has_known_system else contents.unknown | {"cuda_libraries"},
             faults=[*of_image, *images.orphaned(project.site.preinstalled, project.pins), *contents.faults],
             machine=machine,
+            build_variables={**stage.values, **self.env},
+            compilers=stage.known_compilers,
+            builds_in_container=True,
         )
+
+    def sources(self) -> list[SourcePackage]:
+        """List the packages that the image's commands build, each with the tools that its command has."""
+        project, found = self.project, {}
+        earlier = (
+            {package.name for package in project.environment.installed.packages}
+            if project.environment.installed
+            else set()
+        )
+        for step, install in zip(project.install_steps, project.parts, strict=False):
+            own = install.manifest.builds
+            settings = replace(
+                step.builds,
+                unisolated=step.builds.unisolated | own.unisolated,
+                requirements=own.requirements,
+                variables={**own.variables, **step.builds.variables},
+            )
+            is_prebuilt = isinstance(step, PipInstall) and step.is_prebuilt
+            found |= {
+                package.name: package
+                for package in source_packages(install, settings, None if is_prebuilt else earlier)
+            }
+            earlier |= {*install.pins, *install.kept}
+        # A later command may have removed the package, or replaced it with a wheel.
+        gone = {package.name for package in project.packages if package.file} | self._removed - project.pins.keys()
+        return [package for name, package in found.items() if name not in gone]
 
     def _loader_variables(self) -> dict[str, str]:
         """Return the image's variables that affect loading, with folders written as a matrix row has them."""

@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpumatrix.dependencies.builds.plan import plan_build
-from gpumatrix.dependencies.builds.tree import tree_in_folder
 from gpumatrix.dependencies.gpu_hints import names_gpu_software
 from gpumatrix.dependencies.locks import place_in_lock
-from gpumatrix.dependencies.manifest import Index, Place
+from gpumatrix.dependencies.manifest import Entry, Index, Place
 from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.frameworks.builds import build_at
 from gpumatrix.model.distribution import Distribution, Origin
 from gpumatrix.model.gap import Gap
-from gpumatrix.model.markers import holds
-from gpumatrix.model.source_build import BuildConditions
+from gpumatrix.model.markers import applies, holds
 from gpumatrix.sources.pypi.release_metadata import metadata_of
 from gpumatrix.subjects.project.resolved import ResolvedProject, changed_packages
 from gpumatrix.subjects.project.system_cuda import describe_system_cuda, on_system_cuda
@@ -83,6 +80,11 @@ def asked_at(name: str, project: ResolvedProject) -> Place | None:
     return entries[0].place if entries else None
 
 
+def built_at(name: str, project: ResolvedProject) -> Place:
+    """Find the line that asks for a package which is built, or else the file that is being checked."""
+    return next(filter(None, (asked_at(name, part) for part in project.parts)), Place(project.subject.file))
+
+
 def in_conda_part(name: str, project: ResolvedProject) -> Place | None:
     """Find the line that has conda install a package, unless pip replaces that package."""
     if not (conda := project.conda) or name in project.pins:
@@ -98,7 +100,6 @@ def find_gaps(project: ResolvedProject) -> list[Gap]:
     finders = (
         _without_wheels,
         _of_conda,
-        _compiled_here,
         _with_other_hashes,
         _by_extra,
         _of_indexes,
@@ -116,9 +117,12 @@ def _without_wheels(project: ResolvedProject) -> Iterator[Gap]:
     outside = [entry for entry in entries if entry.outside and not entry.archive]
     for entry in outside:
         name = entry.name if entry.name and entry.name in canonicalize_name(entry.written) else entry.written
-        code, fix = _BY_ORIGIN[entry.origin]
+        (code, fix), why = _BY_ORIGIN[entry.origin], entry.origin.description
+        if entry.repository and entry.name:
+            why, is_decisive = _unknown_about_repository(entry, project)
+            fix = fix if is_decisive else ""
         fix = "" if entry.has_substitute else fix
-        yield gap_in(project, code, name, entry.place, entry.origin.description, fix, entry.name or None)
+        yield gap_in(project, code, name, entry.place, why, fix, entry.name or None)
     for package in (package for package in project.packages if package.outside or package.has_variants):
         what, place = f"{package.name} {package.version}".strip(), asked_at(package.name, project)
         if package.is_sdist:
@@ -131,6 +135,31 @@ def _without_wheels(project: ResolvedProject) -> Iterator[Gap]:
             yield gap_in(project, "wheel-variant", what, place, why, _INSTALL_IT, package.name)
 
 
+def _unknown_about_repository(entry: Entry, project: ResolvedProject) -> tuple[str, bool]:
+    """Return what could not be checked about a package from git, and whether that may affect the GPU."""
+    from gpumatrix.sources.pypi.repositories import read_repository  # slow to import
+
+    source, start = read_repository(entry.repository), "the package comes from a repository"
+    if source.kind == "unknown":
+        return f"{start}, and {source.reason}", True
+    if provided_by(entry.name) or source.binary:
+        return entry.origin.description, True
+    if source.requires is None:
+        return f"{start}, and its requirements are not known until it is built", True
+    # The resolver is not told of the package, so its requirements count only if the others meet them.
+    versions = {name: package.version for name, package in project.kept.items()} | project.pins
+    extras = entry.requirement.extras if entry.requirement else ()
+    unmet = [
+        str(need)
+        for need in map(Requirement, source.requires)
+        if applies(need, project.interpreter, extras)
+        and not ((version := versions.get(canonicalize_name(need.name))) and need.specifier.contains(version, True))
+    ]
+    if unmet:
+        return f"{start}, and its requirement {unmet[0]} was not resolved", True
+    return f"{start}, and only its requirements and its build were checked", False
+
+
 def _of_sdist(project: ResolvedProject, package: Distribution, what: str, place: Place | None) -> Iterator[Gap]:
     from gpumatrix.sources.pypi.sdists import read_sdist  # slow to import
 
@@ -138,8 +167,11 @@ def _of_sdist(project: ResolvedProject, package: Distribution, what: str, place:
     if meant := next((name for name, known in FRAMEWORKS.items() if package.name in known.spellings), None):
         why = f"{start} that is not the framework, whose package is named {meant}"
         yield gap_in(project, "source-build", what, place, why, f"Require {meant} instead.", package.name)
-    elif sdist.reason:
+    elif sdist.kind == "unknown" or (sdist.reason and not sdist.tree.sources and not sdist.at_run_time):
         yield gap_in(project, "source-build", what, place, f"{start}, and {sdist.reason}", _INSTALL_IT, package.name)
+    elif sdist.binary:
+        why = f"{start}, and it holds binaries that gpumatrix did not inspect, such as {sdist.binary}"
+        yield gap_in(project, "source-build", what, place, why, _INSTALL_IT, package.name)
     elif sdist.requires is None:
         why = f"{start}, and its requirements are not known until it is built"
         yield gap_in(project, "source-build", what, place, why, _INSTALL_IT, package.name)
@@ -154,19 +186,6 @@ def _of_conda(project: ResolvedProject) -> Iterator[Gap]:
 
         for part in unread_parts(project.conda, has_wheel_framework=any(map(provided_by, project.pins))):
             yield gap_in(project, *part)
-
-
-def _compiled_here(project: ResolvedProject) -> Iterator[Gap]:
-    manifest = project.manifest
-    projects: dict[Path, str] = {entry.folder: entry.name for entry in project.entries if entry.folder}
-    if manifest.build_requires:
-        projects[manifest.file.parent] = canonicalize_name(manifest.name or "")
-    for folder, name in projects.items():
-        plan = plan_build(tree_in_folder(folder, project.texts), BuildConditions())
-        if plan.has_cuda or plan.doubt:
-            script = folder / "setup.py"
-            why = "its build script compiles code for CUDA or for a framework when it is installed"
-            yield gap_in(project, "source-build", name or "the project", Place(script), why, _INSTALL_IT, name or None)
 
 
 def _on_system_cuda(project: ResolvedProject) -> Iterator[Gap]:

@@ -36,6 +36,7 @@ class ProjectTarget:
     python: str | None = None  # None for the project's own choice
     installer: Choice | None = None
     no_deps: bool = False
+    no_build_isolation: bool = False
     machine: Machine = field(default_factory=Machine, compare=False)  # its driver decides which builds conda chooses
     environment: str = ""  # one of a pixi workspace's or an image's environments; empty for the default one
     build: BuildOptions = field(default_factory=BuildOptions)  # for a Dockerfile

@@ -15,9 +15,11 @@ from gpumatrix.errors import InputError, suggest
 from gpumatrix.model.finding import FINDING_CODES, MACHINE_FAILURES
 from gpumatrix.model.gap import GAP_CODES
 from gpumatrix.model.platforms import Platform, parse_platform
+from gpumatrix.model.source_build import Compilers
 from gpumatrix.model.versions import pythons_nearest
 from gpumatrix.nvidia.fleet import fleet_of, machine_of, read_machines
 from gpumatrix.nvidia.machine import Machine
+from gpumatrix.subjects.named_compilers import read_compiler
 from gpumatrix.subjects.waivers import Waiver
 from gpumatrix.system.secrets import keep_private
 
@@ -32,10 +34,14 @@ _FORMS = {
     "strict": "strict = true",
     "installer": 'installer = "pip", or "uv"',
     "no-deps": "no-deps = true",
+    "no-build-isolation": "no-build-isolation = true",
+    "nvcc": 'nvcc = "12.8", or "none"',
+    "gcc": 'gcc = "13", or "none"',
     "ignore": 'ignore = [{ code = "source-build", package = "flash-attn", reason = "our image has it built" }]',
     "env": 'env = { LD_LIBRARY_PATH = "{site-packages}/nvidia/cusolver/lib" }',
 }
-_KINDS = {"python": str, "platform": str, "strict": bool, "no-deps": bool, "env": dict, "ignore": list}
+_KINDS: dict[str, Any] = {"python": str, "platform": str, "strict": bool, "no-deps": bool, "env": dict, "ignore": list}
+_KINDS |= {"no-build-isolation": bool, "nvcc": str, "gcc": str | int}
 _UNWAIVABLE = ("pin-conflict", "install-refused", *MACHINE_FAILURES)
 
 
@@ -54,6 +60,8 @@ class Settings:
     installer: Choice | None = None
     no_deps: bool = False
     waivers: Sequence[Waiver] = ()
+    no_build_isolation: bool = False
+    compilers: Compilers = field(default_factory=Compilers)
 
 
 def read_settings(folder: Path, texts: Texts) -> Settings:
@@ -134,7 +142,14 @@ class _Reader:
             given.get("installer"),
             given.get("no-deps", False),
             [self._waiver(entry, at) for at, entry in enumerate(given.get("ignore", ()))],
+            given.get("no-build-isolation", False),
+            Compilers(self._compiler(given, "nvcc"), self._compiler(given, "gcc")),
         )
+
+    def _compiler(self, given: Mapping[str, Any], tool: str) -> str | None:
+        if tool not in given:
+            return None
+        return read_compiler(tool, str(given[tool]), self.texts.where(Place(self.file, key=(*self.root, tool))))
 
     def _waiver(self, given: object, at: int) -> Waiver:
         key, form = ("ignore", at), f"Write {_FORMS['ignore']}."

@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from gpumatrix.conformance.common.facts import Expected, Inventory, Topic
 from gpumatrix.conformance.common.names import wheel_family
 from gpumatrix.conformance.fact_checks.conditions import missing_libraries
+from gpumatrix.dependencies.builds.tree import SourcePackage
 from gpumatrix.dependencies.edits import Unwritable
 from gpumatrix.dependencies.manifest import Entry, Place
 from gpumatrix.dependencies.texts import Texts
@@ -29,6 +30,7 @@ from gpumatrix.subjects.project.editing import rewritten
 from gpumatrix.subjects.project.resolved import ResolvedProject
 from gpumatrix.subjects.project.resolving import resolve_project
 from gpumatrix.subjects.project.source_locations import place_of
+from gpumatrix.subjects.project.source_packages import source_packages
 from gpumatrix.subjects.project.system_cuda import on_system_cuda
 from gpumatrix.subjects.subject import Contents
 from gpumatrix.subjects.waivers import Waiver
@@ -104,13 +106,20 @@ class ProjectSubject:
             unknown=self._unknown(),
             unread_build=project.unread_build,
             waivers=self.waivers,
+            sources=self.sources(),
         )
+        if project.manifest.tool == "pixi":  # conda sets a file's variables only after pip has run
+            contents = replace(contents, build_variables={**project.manifest.variables, **self.env})
         if not (conda := project.conda):
             return contents
         declared = [DeclaredConda(e.name, conda.versions[e.name], e.build, e.channel) for e in conda.declared]
         faults = list(orphaned_packages(project, conda))
         lock = lock.model_copy(update={"conda": conda.packages})
         return replace(contents, lock=lock, conda_address=conda.solution.address, declared=declared, faults=faults)
+
+    def sources(self) -> list[SourcePackage]:
+        """List the packages that are built when the project is installed."""
+        return source_packages(self.project)
 
     def expected(self, facts: Inventory) -> Expected:
         # On the other platforms a CUDA extra may install no CUDA at all, which the user did not intend.
