@@ -64,7 +64,7 @@ class BuildMachine:
         toolchain: Toolchain = {"builders": {builder: {} for builder in BUILDERS}}
         if may_borrow and self._may_borrow and None in (compilers.nvcc, compilers.gcc):
             toolchain = self._on_this_machine(compilers, variables)
-        tools = _tools(compilers)
+        tools = tools_of(compilers)
         if tools.get("nvcc") and self._own.nvcc and not image:
             tools["missing_files"] = self._missing_from_conda(variables)
         for found in toolchain["builders"].values():
@@ -158,7 +158,7 @@ def _first_known(versions: list[str | None]) -> str | None:
     return next(iter(known), None)
 
 
-def _tools(compilers: Compilers) -> Tools:
+def tools_of(compilers: Compilers) -> Tools:
     tools: Tools = {}
     if compilers.nvcc is not None:
         try:
