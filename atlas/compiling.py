@@ -20,7 +20,7 @@ from gpumatrix.results.compile_samples import Compile, CompileDraw, stratified
 # The versions that a draw combines. Each torch takes about 5 GB of disk, and each compiler about 0.5 GB.
 TORCH = ("2.0.1", "2.4.1", "2.8.0", "2.11.0", "2.16.0")
 NVCC = ("11.8", "12.1", "12.4", "12.8", "13.0", "13.5")
-GCC = ("9.5", "11.4", "12.4", "13.4", "14.4", "15.3", "16.2")
+GCC = ("9.5", "10.4", "11.4", "12.4", "13.4", "14.4", "15.3", "16.2")
 ARCHITECTURES = ("37", "52", "61", "70", "75", "80", "86", "89", "90", "100", "107", "120")
 
 EXTENSION = Path(__file__).with_name("extension")

@@ -31,9 +31,10 @@ Reason = Literal[
 ]
 
 # From the CUDA C++ Programming Guide, "C++ Language Support". No file of the toolkit has these.
+# The guide also allows gcc 10 for C++20, but it sets __cplusplus to a draft's date, which torch's headers refuse.
 _FIRST_WITH_STANDARD: dict[int, dict[Family, str]] = {
     17: {"gcc": "7", "clang": "8", "msvc": "19.10"},
-    20: {"gcc": "10", "clang": "11", "msvc": "19.30"},
+    20: {"gcc": "11", "clang": "11", "msvc": "19.30"},
 }
 _TRUE = ("ON", "1", "YES", "TRUE", "Y")
 
