@@ -70,6 +70,12 @@ def test_a_variable_decides_even_if_it_leads_to_nothing(find, tmp_path):
     assert (tools["nvcc"]["error"], tools["cxx"]["error"]) == ("does not exist", "does not exist")
 
 
+@pytest.mark.parametrize("value", ["x" * 5000, "'", "[", "/dev/null", " ", "\udcff"], ids=range(6))
+def test_no_value_of_a_variable_stops_the_search(find, value):
+    tools = find(value, CONDA_PREFIX=value, **dict.fromkeys(discovery.VARIABLES, value))["builders"]["torch"]
+    assert {tools[role]["error"] for role in ("nvcc", "cxx", "cc")} == {"does not exist"}
+
+
 def test_an_nvcc_that_starts_may_be_unable_to_compile(find, tmp_path):
     root = toolkit(tmp_path / "toolkit")
     (tmp_path / "links").mkdir()

@@ -109,6 +109,7 @@ def test_triton_matters_to_a_package_of_kernels_but_not_to_torch():
         "triton": "optional",
         "kernels": "if-gpu",
     }
+    assert settle(found, {"triton": [], "torch": []})["triton"]["need"] == "optional"
     assert settle(found, {"triton": []})["triton"]["need"] == "if-gpu"
     assert read({**modules(11), "p/triton_ops.py": "@triton.jit"}, ["triton"]) is None
 

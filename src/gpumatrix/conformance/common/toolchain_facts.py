@@ -21,6 +21,7 @@ Origin = Literal["wheel", "conda", "system"]
 # nvcc on PATH. setuptools: a plain C or C++ extension. XLA runs no compiler but ptxas, which `xla_tools` describes.
 Builder = Literal["torch", "triton", "cupy", "cmake", "setuptools", "cuda-home", "path"]
 ToolName = Literal["nvcc", "c++", "cc", "Python.h", "ninja"]
+Searcher = Literal["nvcc", "c++", "linker", "nvrtc"]  # a tool that has a search path
 
 
 class VersionRange(TypedDict):
@@ -63,7 +64,7 @@ class MissingFile(TypedDict):
     """One of `limits.HEADERS` or `limits.LIBRARIES` that is not on a tool's search path. A build may not need it."""
 
     name: str
-    tool: Literal["nvcc", "c++", "linker", "nvrtc"]
+    tool: Searcher
     # The same file for the same major version of CUDA, in a folder that is not searched. For libcudart.so, which
     # NVIDIA's wheels lack, this may be libcudart.so.13.
     copy: str | None

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import re
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Iterable
 
 from ..common.facts import Installation
 from ..common.names import is_dll, is_shared_object
-from ..common.reading import LONGEST_SOURCE, read_object, read_start
+from ..common.reading import LONGEST_SOURCE, read_start
 
 
 def read_installation(info: Path, paths: Iterable[str]) -> Installation | None:
     """Return how the package with this dist-info folder was installed, or None for an ordinary wheel from an index."""
-    direct: dict[str, Any] = {}
-    with contextlib.suppress(OSError, ValueError):
-        direct = read_object(info / "direct_url.json")
+    direct: object = None
+    with contextlib.suppress(ValueError, RecursionError):
+        direct = json.loads(read_start(info / "direct_url.json", LONGEST_SOURCE))
     is_editable = _field(direct, "dir_info", "editable") is True  # such a package lists none of its binaries
     if not (is_editable or any(is_shared_object(path) or is_dll(path) for path in paths)):
         return None

@@ -6,7 +6,7 @@ import triton.language as tl
 BLOCK = 128
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def combine(x, y, out, count):  # type: ignore[no-untyped-def]  # Triton would take annotations for its own types
     index = tl.program_id(0) * 128 + tl.arange(0, 128)  # a kernel may not read BLOCK, as it is a plain global
     is_inside = index < count

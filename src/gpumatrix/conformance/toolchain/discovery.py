@@ -14,7 +14,7 @@ from ..common.toolchain_facts import Builder, Compiler, MissingFile, Nvcc, Origi
 from . import resources
 from .builders import NAMES_PROGRAM, ORDERS, VARIABLES, named_host
 from .host_compilers import Description, describe_compiler, installed_msvc
-from .programs import identity, program_in, which
+from .programs import identity, matching, program_in, which
 from .search_paths import missing_files, named_folders
 from .toolkits import describe_nvcc, find_files, program_folder, reads_variable, runtime_major, toolkit_folders
 
@@ -77,7 +77,7 @@ class _Finder:
     ) -> None:
         self.variables, self._owner, self._on_windows = variables, owner, on_windows
         self._nvcc_name = "nvcc.exe" if on_windows else "nvcc"
-        self._wheel_roots = [root for site in sites for root in sorted(Path(site).glob("nvidia/*"))]
+        self._wheel_roots = [root for site in sites for root in matching(site, "nvidia/*")]
         prefixes = filter(None, (prefix, variables.get("CONDA_PREFIX")))
         self._prefixes = [Path(folder, "Library" if on_windows else "") for folder in prefixes]
         self._msvc = installed_msvc(variables) if on_windows else []
@@ -102,7 +102,7 @@ class _Finder:
 
     def toolkits(self) -> list[Nvcc]:
         """Return every nvcc in the environment, on PATH and in the usual folders."""
-        usual = [root for parent, pattern in _OTHER_TOOLKITS for root in sorted(Path(parent).glob(pattern))]
+        usual = [root for parent, pattern in _OTHER_TOOLKITS for root in matching(parent, pattern)]
         roots = [*self._prefixes, *self._wheel_roots, *map(Path, self._default_roots()), *usual[-_MOST_OTHERS:]]
         for folder in (*self._path(), *(root / "bin" for root in roots)):
             if os.access(folder / self._nvcc_name, os.X_OK):
@@ -112,9 +112,7 @@ class _Finder:
 
     def compilers(self) -> list[Compiler]:
         """Return every C++ compiler on PATH, including those with a version or conda's prefix in their names."""
-        paths = [
-            path for folder in self._path() for path in sorted(folder.glob("*++*")) if _CXX_NAME.fullmatch(path.name)
-        ]
+        paths = [path for folder in self._path() for path in matching(folder, "*++*") if _CXX_NAME.fullmatch(path.name)]
         distinct = {identity(path): path for path in reversed([*map(slashed, paths), *self._msvc])}
         found = map(self._compiler, list(distinct.values())[::-1][:_MOST_OTHERS])
         return [compiler for compiler in found if "error" not in compiler and compiler.get("compiles_cxx", True)]
@@ -122,14 +120,14 @@ class _Finder:
     def _path(self) -> Iterator[Path]:
         # Under WSL, PATH holds Windows's folders, which are slow to list and have no compiler for Linux.
         for folder in dict.fromkeys(self.variables["PATH"].split(os.pathsep)):
-            if folder and not re.match(r"/mnt/[a-z]/", folder) and os.access(folder, os.R_OK | os.X_OK):
+            if folder and not re.match(r"/mnt/[a-z]/", folder):
                 yield Path(folder).absolute()
 
     def _default_roots(self) -> list[str]:
         if not self._on_windows:
             return [DEFAULT_TOOLKIT]
         programs = Path(self.variables.get("PROGRAMFILES", "C:/Program Files"))
-        return sorted(map(slashed, programs.glob("NVIDIA GPU Computing Toolkit/CUDA/v*.*")))
+        return list(map(slashed, matching(programs, "NVIDIA GPU Computing Toolkit/CUDA/v*.*")))
 
     def _first_nvcc(self, order: Sequence[str]) -> Nvcc | None:
         for place in order:

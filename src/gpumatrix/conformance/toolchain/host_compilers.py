@@ -10,7 +10,7 @@ from typing import Mapping, NamedTuple
 from ..common.names import numbers, slashed
 from ..common.reading import read_start
 from ..common.toolchain_facts import Compiler
-from .programs import ask
+from .programs import ask, matching
 
 # A toolset's folder is named 14.38.33130 where its cl.exe is version 19.38.33130.
 _TOOLSET = re.compile(r"(?i)/VC/Tools/MSVC/14(\.\d+\.\d+)/")
@@ -65,9 +65,9 @@ def installed_msvc(variables: Mapping[str, str]) -> list[str]:
     """
     roots = {value for name, value in variables.items() if name.upper() in ("PROGRAMFILES", "PROGRAMFILES(X86)")}
     found = []
-    for studio in (folder for root in roots for folder in Path(root).glob("Microsoft Visual Studio/*/*/VC")):
+    for studio in (folder for root in roots for folder in matching(root, "Microsoft Visual Studio/*/*/VC")):
         default = read_start(studio / "Auxiliary/Build/Microsoft.VCToolsVersion.default.txt", 100).decode("latin-1")
-        for program in studio.glob("Tools/MSVC/*/bin/Host[xX]64/x64/cl.exe"):
+        for program in matching(studio, "Tools/MSVC/*/bin/Host[xX]64/x64/cl.exe"):
             toolset = program.parents[3].name
             found.append((toolset == default.strip(), numbers(toolset), slashed(program)))
     return [path for _, _, path in sorted(found, reverse=True)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shlex
 import shutil
@@ -24,6 +25,11 @@ def which(name: str, variables: Mapping[str, str], first: Iterable[str] = ()) ->
     """Return the path of a program, searching the folders `first` and then the PATH in `variables`."""
     found = shutil.which(name, path=os.pathsep.join([*first, *filter(None, [variables.get("PATH")])]))
     return slashed(Path(found).absolute()) if found else None
+
+
+def matching(folder: Path | str, pattern: str) -> list[Path]:
+    """Return the paths under a folder that match a pattern, in order. A folder that may not be entered has none."""
+    return sorted(map(Path, glob.glob(f"{glob.escape(str(folder))}/{pattern}")))  # noqa: PTH207 - Path.glob would raise
 
 
 def program_in(command: str) -> str:

@@ -81,7 +81,8 @@ def settle(found: Mapping[str, Compilation], requires: Mapping[str, Iterable[str
     for package, compilation in found.items():
         is_prebuilt = not requires.keys().isdisjoint(compilation.get("prebuilt", ()))
         # Triton itself comes with torch, for torch.compile. A package of Triton kernels has an entry of its own.
-        is_incidental = compilation["builder"] == "triton" and "imports" not in compilation and package in required
+        is_triton = compilation["builder"] == "triton" and "imports" not in compilation
+        is_incidental = is_triton and (package in required or "torch" in requires)  # conda's torch does not declare it
         settled[package] = compilation.copy()
         if compilation["when"] != "install" and (is_prebuilt or is_incidental):
             settled[package]["need"] = "optional"

@@ -8,7 +8,7 @@ import re
 from typing import Iterable, Mapping, Sequence
 
 from ..common.names import slashed
-from ..common.toolchain_facts import MissingFile, Nvcc
+from ..common.toolchain_facts import MissingFile, Nvcc, Searcher
 from .limits import HEADERS, LIBRARIES
 
 _DEVICE_ONLY = ("thrust/version.h",)  # torch includes it only when nvcc compiles
@@ -39,15 +39,17 @@ def missing_files(
     for name in (*HEADERS, *LIBRARIES):
         paths = [*([f"{own[name]}/{name}"] if name in own else []), *copies.get(name, ())]
         holders = {posixpath.normpath(path[: -len(name)]) for path in paths if path.endswith(f"/{name}")}
-        wanted: list[MissingFile] = [
-            {"name": name, "tool": tool, "copy": next(iter(paths), None)}
-            for tool in (("linker",) if name in LIBRARIES else ("nvcc",) if name in _DEVICE_ONLY else ("nvcc", "c++"))
-        ]
-        for file in wanted:
-            searched = {*folders[file["tool"]], *(own.values() if name in _LINKED_BY_NVCC else ())}
+        for tool in _searchers(name):
+            searched = {*folders[tool], *(own.values() if name in _LINKED_BY_NVCC else ())}
             if holders.isdisjoint(map(posixpath.normpath, searched)):
-                missing.append(file)
+                missing.append({"name": name, "tool": tool, "copy": next(iter(paths), None)})
     return missing
+
+
+def _searchers(name: str) -> tuple[Searcher, ...]:
+    if name in LIBRARIES:
+        return ("linker",)
+    return ("nvcc",) if name in _DEVICE_ONLY else ("nvcc", "c++")
 
 
 def named_folders(variables: Mapping[str, str]) -> dict[str, list[str]]:

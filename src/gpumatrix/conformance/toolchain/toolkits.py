@@ -11,7 +11,7 @@ from ..common.names import slashed
 from ..common.reading import LONGEST_SOURCE, read_start
 from ..common.toolchain_facts import Nvcc
 from .limits import HEADERS, HOST_CONFIG, LIBRARIES, MATH_FUNCTIONS, read_nvcc
-from .programs import ask, which
+from .programs import ask, matching, which
 
 _LONGEST_PROGRAM = 256 << 20
 _ON_WINDOWS = {
@@ -62,7 +62,7 @@ def reads_variable(path: str, variable: str) -> bool:
 def toolkit_folders(*roots: Path) -> list[str]:
     """Return the folders in which toolkits at these roots may keep their headers and libraries."""
     inside = ("include", "include/cccl", "lib64", "lib", "lib/x64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu")
-    tops = [top for root in roots for top in (root, *sorted(root.glob("targets/*-linux")))]
+    tops = [top for root in roots for top in (root, *matching(root, "targets/*-linux"))]
     return list(dict.fromkeys(slashed(top / folder) for top in tops for folder in inside))
 
 
