@@ -43,6 +43,8 @@ _MIXED_WHEELS = (
     "NVIDIA's compiler wheels are from different releases. Pin nvidia-cuda-nvcc, nvidia-nvvm and nvidia-cuda-crt to"
     " the minor release of nvidia-cuda-runtime."
 )
+_LOOK_ABOVE = "This line ends every failed build. Search for the first line above it that has `error` or `fatal`."
+_CMAKE_TRIAL = "nvcc could not compile an empty file, so it does not fit the compiler. Its own error follows this line."
 
 _OF_TORCH = (
     Message(_MISSING, "CUDA_HOME environment variable is not set", BUILDER_FILE, _NO_NVCC),
@@ -99,9 +101,8 @@ _OF_TORCH = (
         BUILDER_FILE,
         "torch has no table of compilers for this nvcc, and leaves that check to nvcc.",
     ),
-    # These end every failed build. The cause is the first error above them.
-    Message(_MISMATCH, "Error compiling objects for extension", BUILDER_FILE, is_vague=True),
-    Message(_MISMATCH, "ninja: build stopped: subcommand failed", None, is_vague=True),
+    Message("build-failed", "Error compiling objects for extension", BUILDER_FILE, _LOOK_ABOVE, is_vague=True),
+    Message("build-failed", "ninja: build stopped: subcommand failed", None, _LOOK_ABOVE, is_vague=True),
 )
 
 _OF_NVCC = (
@@ -161,7 +162,7 @@ _OF_GCC = (
     Message(_MISSING, "error trying to exec 'cc1plus'", None, "gcc is installed without g++ of the same version."),
     Message(_MISSING, "Killed signal terminated program cc1plus", None, _MEMORY),
     Message(_MISSING, "error: command '…' failed: No such file or directory", None, _NO_COMPILER),
-    Message(_MISMATCH, "unrecognized command line option '-std=c++", None, _OLD_COMPILER),
+    Message(_MISMATCH, "unrecognized command…line option '-std=c++", None, _OLD_COMPILER),
 )
 
 _OF_MSVC = (
@@ -200,8 +201,9 @@ _OF_PACKAGES = (
         None,
         "No GPU is visible, so CMake cannot tell which to compile for. Set CUDAARCHS, for example to 80.",
     ),
-    Message(_MISMATCH, "Compiling the CUDA compiler identification source file", None, is_vague=True),
+    Message(_MISMATCH, "Compiling the CUDA compiler identification source file", None, _CMAKE_TRIAL, is_vague=True),
     # pip and uv
+    Message(_MISSING, "No module named 'torch'", None, f"If an install printed this: {_ISOLATION}", is_vague=True),
     Message(_MISSING, "No module named 'torch'…Getting requirements to build wheel", None, _ISOLATION),
     Message(_MISSING, "No module named 'torch'…This error originates from a subprocess", None, _ISOLATION),
     Message(_MISSING, "depends on `torch`, but doesn't declare it as a build dependency", None, _ISOLATION),
