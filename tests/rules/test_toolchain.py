@@ -153,7 +153,7 @@ def test_no_nvcc_is_a_finding_whose_fix_installs_torchs_own_cuda():
         f"export {ARCH_LIST}=8.9",
         "export MAX_JOBS=2",
         "uv pip install --python python ninja",
-        "uv pip install --python python --no-build-isolation ext==1.0",
+        "uv pip install --python python --no-build-isolation --no-cache ext==1.0",
     ]
     assert row_change(missing.fix).startswith("Set in the row: nvcc: ")
 
@@ -376,4 +376,4 @@ def test_an_extension_that_was_built_here_is_built_again(installation, requireme
     ]
     if requirement:
         assert after.fix.env[ARCH_LIST] == "9.0"
-        assert "--no-build-isolation --force-reinstall --no-deps --no-cache-dir --no-binary ext" in command(after, None)
+        assert "--no-build-isolation --no-cache-dir --force-reinstall --no-deps --no-binary ext" in command(after, None)

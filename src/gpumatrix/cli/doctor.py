@@ -1,3 +1,4 @@
+import os
 from typing import Annotated
 
 import typer
@@ -32,6 +33,16 @@ def doctor(
     driver: questions.Driver = None,
     machines: questions.Machines = None,
     platform: questions.PlatformName = None,
+    build: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PACKAGE",
+            help="Say whether a package would compile here, and how to install it: a requirement, a folder or a git"
+            " address. May be repeated.",
+        ),
+    ] = None,
+    nvcc: questions.Nvcc = None,
+    gcc: questions.Gcc = None,
     name: Annotated[
         str | None, typer.Option(help="The environment's name in the result. Default: its folder's name.")
     ] = None,
@@ -60,11 +71,32 @@ def doctor(
             )
     named = parse_target(gpu, driver, machines)
     imagined, asked = named if named.is_known else None, platform_asked(platform, named)
+    assumptions = None
+    if build or nvcc is not None or gcc is not None:
+        from gpumatrix.evaluate.assumptions import Assumptions
+        from gpumatrix.sources.pypi.requested import parse_request
+        from gpumatrix.subjects.named_compilers import named_compilers
+
+        packages = [parse_request(text, "--build") for text in build or ()]
+        assumptions = Assumptions(named_compilers(nvcc, gcc), packages, os.environ if image is None else {})
 
     row = diagnose(
-        python, image, name=name, full=full, search=search, verify=verify, imagined=imagined, say=options.say
+        python,
+        image,
+        name=name,
+        full=full,
+        search=search,
+        verify=verify,
+        imagined=imagined,
+        say=options.say,
+        assumptions=assumptions,
     )
     if asked and asked != row.on:
+        if assumptions:
+            raise InputError(
+                f"--build, --nvcc and --gcc need an environment for {asked.title}, and this one is for {row.on.title}",
+                "List the packages in a file for `gpumatrix check --platform`.",
+            )
         from gpumatrix.evaluate.other_platform import predicted_on
 
         row, imagined, full = predicted_on(asked, row, named), named, False

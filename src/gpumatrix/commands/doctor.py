@@ -4,9 +4,11 @@ import errno
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from uv import find_uv_bin
 
@@ -20,17 +22,24 @@ from gpumatrix.frameworks import AXES
 from gpumatrix.inventory.platform import platform_of
 from gpumatrix.inventory.requested import Requested
 from gpumatrix.model.change import PrependLibraryPath
+from gpumatrix.model.finding import TOOLCHAIN_CODES
 from gpumatrix.model.result import RowResult, now
 from gpumatrix.model.row import Indexes
+from gpumatrix.model.verdict import verdict_of
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.repair.in_place import repair_in_place
 from gpumatrix.results.atlas import known_releases
 from gpumatrix.rules.examination import Examination
+from gpumatrix.rules.toolchain.fixes import install_as_it_is
+from gpumatrix.rules.toolchain.tasks import tasks_of
 from gpumatrix.subjects.activation import activated
 from gpumatrix.subjects.interpreter import HOW_TO_NAME, environment_name, find_interpreter, process_environment
 from gpumatrix.system.environment import Environment
 from gpumatrix.system.local import local_environment
 from gpumatrix.system.processes import Say
+
+if TYPE_CHECKING:  # slow to import, and plain `doctor` does not need it
+    from gpumatrix.evaluate.assumptions import Assumptions
 
 
 def diagnose(
@@ -43,11 +52,13 @@ def diagnose(
     verify: bool,
     imagined: Machine | None,
     say: Say,
+    assumptions: "Assumptions | None" = None,
 ) -> RowResult:
     """Examine the environment of the interpreter `python`, or the Docker `image`, and return its result.
 
     `search` allows downloading other releases of a faulty package. `verify` allows importing them, which is always
     allowed inside an image's container. `imagined` gives GPUs and a driver to assume in place of this machine's.
+    `assumptions` gives compilers to assume, and packages that are yet to be built.
     """
     repair = partial(
         repair_in_place, indexes=Indexes() if search else None, say=say, verify=verify or image is not None
@@ -59,9 +70,19 @@ def diagnose(
             with suppress(DriverUnusable):  # reported later as a finding
                 stack.enter_context(all_gpus(local_hardware(), say))
         found = examine(
-            environment, Requested(), full=full, releases=known_releases, log=say, imagined=imagined, repair=repair
+            environment,
+            Requested(),
+            full=full,
+            releases=known_releases,
+            log=say,
+            imagined=imagined,
+            repair=repair,
+            assume=assumptions.added_to if assumptions else None,
         )
-    fields = result_fields(found, shell_for(found, is_local=image is None).command)
+    shell = shell_for(found, is_local=image is None)
+    fields = result_fields(found if assumptions is None else _with_assumptions(found, assumptions), shell.command)
+    if assumptions:
+        fields["notes"] += tuple(_build_commands(found, assumptions.names, shell))
     if image is None:
         fields["notes"] += tuple(_shadowing_files(found))
     return RowResult(
@@ -74,6 +95,33 @@ def diagnose(
         measured_at=now(),
         seconds=round(time.monotonic() - started, 1),
     )
+
+
+def _with_assumptions(found: Examination, assumptions: "Assumptions") -> Examination:
+    """Add the assumptions' notes and gaps. A fault that comes of them is a prediction."""
+    gaps = (*found.gaps, *(gap for gap in assumptions.gaps if gap.is_decisive))
+    codes = [fault.code for fault in found.faults]
+    is_assumed = all(
+        fault.code in TOOLCHAIN_CODES or {*fault.packages} & {*assumptions.names} for fault in found.faults
+    )
+    return replace(
+        found,
+        verdict=verdict_of(codes, gaps, passed=found.verdict) if is_assumed else found.verdict,
+        gaps=gaps,
+        notes=(*found.notes, *assumptions.notes),
+        not_examined=(
+            *found.not_examined,
+            *(gap.message.rstrip(".") for gap in assumptions.gaps if not gap.is_decisive),
+        ),
+    )
+
+
+def _build_commands(found: Examination, packages: Sequence[str], shell: Shell) -> Iterator[str]:
+    """Yield the command that installs each of these packages. One with a fault has that command in its fix."""
+    faulty = {fault.packages[0] for fault in found.faults if fault.packages}
+    for task in tasks_of(found.facts, found.expected, found.machine):
+        if task.package in packages and task.package not in faulty:
+            yield f"To install {task.title}: {shell.command(install_as_it_is(task))}"
 
 
 def _shadowing_files(found: Examination) -> Iterator[str]:

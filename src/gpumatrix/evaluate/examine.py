@@ -28,16 +28,20 @@ def examine(
     check_timeout: float | None = None,
     imagined: Machine | None = None,
     repair: Callable[[Examination, Harness], Examination] | None = None,
+    assume: Callable[[Inventory, bool], Inventory] | None = None,
 ) -> Examination:
     """Gather facts about an environment, and return its verdict and faults. `full` also runs the conformance checks.
 
     `imagined` gives GPUs and a driver to assume in place of the real ones, which makes the verdict a prediction.
-    `repair` is a callback that looks for better fixes, and may try them in the environment.
+    `repair` is a callback that looks for better fixes, and may try them in the environment. `assume` adds to the
+    facts, given whether a build would see a GPU.
     """
     harness = Harness(environment, check_timeout)
     log("probing the libraries and import orders")
     facts = harness.probe(optimizers=full, requested=requested)
     machine = _machine(facts, requested)
+    if assume:
+        facts = assume(facts, bool(imagined or machine.gpus))
     _require_a_framework(facts, requested)
 
     def run_suite(without: Mapping[str, str]) -> SuiteRun:
@@ -72,7 +76,8 @@ def _machine(facts: Inventory, requested: Requested) -> DriverReport:
 
 
 def _require_a_framework(facts: Inventory, requested: Requested) -> None:
-    if not (facts["frameworks"] or facts["packages"] or facts["damage"] or requested.frameworks):
+    is_asked = any("requirement" in compilation for compilation in facts.get("compiles", {}).values())
+    if not (facts["frameworks"] or facts["packages"] or facts["damage"] or requested.frameworks or is_asked):
         titles = " nor ".join(TITLES[name] for name in FRAMEWORKS)
         raise InputError(
             f"{facts['python']['executable']} has neither {titles}, nor a package that uses CUDA",

@@ -174,9 +174,10 @@ class Shell:
 
     def _build_options(self, step: BuildFromSource) -> list[str]:
         options = [] if step.is_isolated else ["--no-build-isolation"]
+        if step.is_rebuild or not step.is_isolated:  # the cache may hold a build for another torch or GPU
+            options.append("--no-cache" if self.uv else "--no-cache-dir")
         if step.is_rebuild:
-            no_cache = "--no-cache" if self.uv else "--no-cache-dir"
-            options += ["--force-reinstall", "--no-deps", no_cache, "--no-binary", step.package]
+            options += ["--force-reinstall", "--no-deps", "--no-binary", step.package]
         return [*options, "-e"] if step.is_editable else options
 
     def _index_of(self, requirements: tuple[str, ...]) -> list[str]:

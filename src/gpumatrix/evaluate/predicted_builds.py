@@ -40,7 +40,7 @@ class Builds:
         facts["sources"]["toolchain"] = "package"
         for package in contents.sources:
             at_install, at_run_time = self._at_install(package), compiles.get(package.name)
-            if at_install and _weight(at_install) >= _weight(at_run_time):
+            if at_install and weight(at_install) >= weight(at_run_time):
                 compiles[package.name] = at_install
             if package.name in compiles:
                 compiles[package.name]["version"] = package.version
@@ -72,9 +72,11 @@ class Builds:
         image = package.compilers or machine.contents.compilers
         may_borrow = bool(plan.compilation and plan.compilation["need"] != "optional" and plan.compilation["tools"])
         toolchain = machine.toolchain(image, variables, may_borrow=may_borrow)
-        if plan.compilation and (nvcc := _nvcc_in(toolchain, plan.compilation)) and nvcc != conditions.nvcc:
+        if plan.compilation and (nvcc := nvcc_in(toolchain, plan.compilation)) and nvcc != conditions.nvcc:
             plan = plan_build(package.tree, replace(conditions, nvcc=nvcc))
-        self._remark_on(package, plan)
+        notes, gaps = remarks_on(package, plan)
+        self.notes += notes
+        self.gaps += gaps
         if not (compilation := plan.compilation):
             return None
         compilation["toolchain"] = toolchain
@@ -99,21 +101,6 @@ class Builds:
             arguments=[word for text in package.arguments for word in (text, *text.partition("=")[2].split())],
         )
 
-    def _remark_on(self, package: SourcePackage, plan: BuildPlan) -> None:
-        """Note what a build leaves out, and add a gap for what could not be told about it."""
-        title, doubt = f"{package.name} {package.version}".strip(), plan.doubt
-        is_explained = plan.has_cuda or plan.cuda_switch or package.at_run_time or package.folder
-        if not (doubt or is_explained) and (source := package.tree.gpu_source):
-            doubt = f"it holds GPU code, such as {source}, and it is not known when that is compiled"
-        if doubt:
-            message = f"{title} is built from source, and {doubt}."
-            self.gaps.append(Gap(code="source-build", package=package.name, message=message, fix=_INSTALL_IT))
-        elif plan.has_cuda:
-            message = f"{title} was not built: its compilers and settings were checked, but not its own code."
-            self.gaps.append(Gap(code="source-build", package=package.name, message=message, fix="", is_decisive=False))
-        if plan.cuda_switch and not package.at_run_time:
-            self.notes.append(f"{title} is built without its CUDA code, unless {plan.cuda_switch} is set.")
-
     def _add_torch_rules(self, users: list[str]) -> None:
         torch = self.facts["frameworks"].get(WITH_BUILDS)
         rules = self.torch_rules(torch["version"]) if torch and torch["version"] else None
@@ -129,7 +116,25 @@ class Builds:
         self.facts["toolchain"]["torch"] = rules
 
 
-def _weight(compilation: Compilation | None) -> tuple[bool, bool]:
+def remarks_on(package: SourcePackage, plan: BuildPlan) -> tuple[list[str], list[Gap]]:
+    """Return notes on what a build leaves out, and gaps for what could not be told about it."""
+    notes, gaps = [], []
+    title, doubt = f"{package.name} {package.version}".strip(), plan.doubt
+    is_explained = plan.has_cuda or plan.cuda_switch or package.at_run_time or package.folder
+    if not (doubt or is_explained) and (source := package.tree.gpu_source):
+        doubt = f"it holds GPU code, such as {source}, and it is not known when that is compiled"
+    if doubt:
+        message = f"{title} is built from source, and {doubt}."
+        gaps.append(Gap(code="source-build", package=package.name, message=message, fix=_INSTALL_IT))
+    elif plan.has_cuda:
+        message = f"{title} was not built: its compilers and settings were checked, but not its own code."
+        gaps.append(Gap(code="source-build", package=package.name, message=message, fix="", is_decisive=False))
+    if plan.cuda_switch and not package.at_run_time:
+        notes.append(f"{title} is built without its CUDA code, unless {plan.cuda_switch} is set.")
+    return notes, gaps
+
+
+def weight(compilation: Compilation | None) -> tuple[bool, bool]:
     """Rank what one package compiles at different times. An inventory holds only the most demanding."""
     is_required = bool(compilation and compilation["need"] != "optional")
     return is_required, bool(is_required and compilation and "nvcc" in compilation["tools"])
@@ -139,6 +144,6 @@ def _uses_torch(compilation: Compilation) -> bool:
     return compilation["builder"] == "torch" or bool(compilation.get("checks_cuda_major"))
 
 
-def _nvcc_in(toolchain: Toolchain, compilation: Compilation) -> str | None:
+def nvcc_in(toolchain: Toolchain, compilation: Compilation) -> str | None:
     version = (toolchain["builders"].get(compilation["builder"], {}).get("nvcc") or {}).get("version")
     return version and minor_release(version)

@@ -59,5 +59,6 @@ FINDING_CODES: dict[str, str] = {
 
 # Failures of the machine. They make the verdict `error`.
 MACHINE_FAILURES = ("driver-unusable", "peer-copy-failed", "machine-error")
+TOOLCHAIN_CODES = ("toolchain-missing", "toolchain-mismatch")
 # Faults that an environment has only on certain GPUs or drivers.
 MACHINE_CODES = ("gpu-unsupported", "driver-too-old")

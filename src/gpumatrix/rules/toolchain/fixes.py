@@ -41,22 +41,32 @@ def fix_for(task: Task, tasks: Sequence[Task] = (), build: Sequence[Step] | None
         together = [task]
         if not (choice := choose(together)):
             return Change(advice=_without_tools(task))
-    tools = provide_tools(together, choice)
-    task = task.using(choice.nvcc, choice.compiler)
-    chosen = choice.architectures[task.package]
+    tools, chosen = provide_tools(together, choice), choice.architectures[task.package]
+    own = _own_fix(task.using(choice.nvcc, choice.compiler), chosen, build)
+    advice = f"Provide the tools that {task.package} needs"
+    return replace(tools.then(own), remark=own.remark or tools.remark, advice=advice)
+
+
+def install_as_it_is(task: Task) -> Change:
+    """Return the settings and the command that install a package with the present tools."""
+    is_open = task.is_install and not architectures.setting(task)
+    return _own_fix(task, architectures.choose(task, may_drop=False) if is_open else {}, None)
+
+
+def _own_fix(task: Task, chosen: dict[str, str], build: Sequence[Step] | None) -> Change:
+    """Return the part of a fix that is for one package, given the variable that is `chosen` for its architectures."""
     settings = _settings(task.with_variables(chosen), chosen)
     steps = [SetVariable(name, value, is_temporary=task.is_install) for name, value in settings.items()]
     requirements = _lacking_requirements(task)
     build = _build_steps(task) if build is None else build
-    own = Change(
+    guessed = [value for value in chosen.values() if not task.capabilities]
+    return Change(
         (*steps, *([Install(requirements), *build] if build else [])),
         require=requirements if _to_expose(task) else (),
         env=settings,
         no_build_isolation=_to_expose(task),
+        remark=f"this builds for {guessed[0]}; name your GPU with --gpu" if guessed else "",
     )
-    guessed = [value for value in chosen.values() if not task.capabilities]
-    remark = f"this builds for {guessed[0]}; name your GPU with --gpu" if guessed else tools.remark
-    return replace(tools.then(own), remark=remark, advice=f"Provide the tools that {task.package} needs")
 
 
 def max_jobs(memory: int, cores: int, architecture_count: int) -> int:
@@ -101,7 +111,8 @@ def _lacking_requirements(task: Task) -> tuple[str, ...]:
 def _build_steps(task: Task) -> list[Step]:
     if not (requirement := task.compilation.get("requirement")):
         return []
-    return [BuildFromSource(task.package, requirement, is_isolated=not imported_frameworks(task))]
+    is_rebuild = task.is_install and task.package in task.facts["wheels"]
+    return [BuildFromSource(task.package, requirement, not imported_frameworks(task), is_rebuild)]
 
 
 def _without_tools(task: Task) -> str:

@@ -1,0 +1,106 @@
+"""Adds to an installed environment's facts what the user asks to assume: other compilers, and packages to build."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from gpumatrix.conformance.common.facts import Inventory
+from gpumatrix.conformance.common.toolchain_facts import Compilation, Toolchain
+from gpumatrix.conformance.toolchain.run_time import settle
+from gpumatrix.dependencies.builds.plan import plan_build
+from gpumatrix.evaluate.predicted_builds import nvcc_in, remarks_on, weight
+from gpumatrix.evaluate.predicted_toolchain import tools_of
+from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS
+from gpumatrix.inventory.platform import platform_of
+from gpumatrix.inventory.requirements import is_met
+from gpumatrix.model.gap import Gap
+from gpumatrix.model.markers import parse_if_applies
+from gpumatrix.model.platforms import Python
+from gpumatrix.model.row import Indexes
+from gpumatrix.model.source_build import BuildConditions, Compilers, build_variables
+from gpumatrix.model.versions import minor_release
+from gpumatrix.rules.fault import named
+from gpumatrix.sources.pypi.requested import Request, read_request
+from gpumatrix.sources.pypi.uv import Resolver
+
+
+@dataclass
+class Assumptions:
+    """Completes one inventory, and collects the notes and gaps that this gives."""
+
+    compilers: Compilers
+    packages: Sequence[Requirement | Path | str]
+    variables: Mapping[str, str]  # the shell's, of which the probe reports only the best known
+    names: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+    def added_to(self, facts: Inventory, has_gpu: bool) -> Inventory:
+        """Return the facts with the assumptions. `has_gpu` says whether a build would see a GPU."""
+        facts = {**facts, "toolchain": self._toolchain(facts["toolchain"]), "compiles": dict(facts["compiles"])}
+        python = Python(minor_release(facts["python"]["version"]), platform_of(facts))
+        resolver = Resolver(python.version, Indexes(), platform=python.platform)
+        for asked in self.packages:
+            request = read_request(asked, resolver, "--build")
+            package = request.package
+            self.names.append(package.name)
+            if compilation := self._compilation(facts, request, python, has_gpu):
+                compilation.update({"requirement": request.requirement, "version": package.version})
+                facts["compiles"][package.name] = compilation
+            self._remark_on(facts, request, python)
+        return facts
+
+    def _toolchain(self, measured: Toolchain) -> Toolchain:
+        """Return the toolchain with the named compilers in place of the machine's own."""
+        toolchain, tools = measured.copy(), tools_of(self.compilers)
+        toolchain["variables"] = {**build_variables(self.variables), **measured.get("variables", {})}
+        if "nvcc" in tools:
+            tools["missing_files"], toolchain["toolkits"] = [], []
+        if "cxx" in tools:
+            toolchain["compilers"] = []
+        toolchain["builders"] = {builder: found | tools for builder, found in measured.get("builders", {}).items()}
+        return toolchain
+
+    def _compilation(self, facts: Inventory, request: Request, python: Python, has_gpu: bool) -> Compilation | None:
+        """Return the more demanding of what a package compiles when it is installed, and when it runs."""
+        package, torch = request.package, facts["frameworks"].get(WITH_BUILDS)
+        requires = {name: wheel["requires"] for name, wheel in facts["wheels"].items()}
+        at_run_time = package.at_run_time and settle({package.name: package.at_run_time}, requires)[package.name]
+        if request.is_wheel:
+            return at_run_time
+        cuda = minor_release(torch["cuda"]) if torch and torch["cuda"] else None
+        conditions = BuildConditions(
+            python,
+            nvcc=cuda or BuildConditions.nvcc,
+            has_gpu=has_gpu,
+            has_torch=bool(torch),
+            torch=torch["version"] if torch else None,
+            torch_cuda=cuda,
+            variables=facts["toolchain"]["variables"],
+        )
+        plan = plan_build(package.tree, conditions)
+        if plan.compilation and (nvcc := nvcc_in(facts["toolchain"], plan.compilation)):
+            plan = plan_build(package.tree, replace(conditions, nvcc=nvcc))
+        notes, gaps = remarks_on(package, plan)
+        self.notes += notes
+        self.gaps += gaps
+        if plan.compilation and weight(plan.compilation) >= weight(at_run_time):
+            # setup.py may import a package that it only lists as a requirement for later, as flash-attn does.
+            early = [text for text in package.requires if text in plan.undeclared_imports and text not in FRAMEWORKS]
+            return plan.compilation | {"build_requires": [*plan.build_requires, *early]}
+        return at_run_time
+
+    def _remark_on(self, facts: Inventory, request: Request, python: Python) -> None:
+        package = request.package
+        needs = list(filter(None, (parse_if_applies(text, python) for text in package.requires)))
+        for need in (need for need in needs if need.name in facts["frameworks"] and not is_met(facts, need)):
+            message = f"{package.name} requires {need}, so installing it would replace {named(facts, need.name)}."
+            fix = f"Choose another release of it, or install {need} first."
+            self.gaps.append(Gap(code="source-build", package=package.name, message=message, fix=fix))
+        if package.name not in facts["compiles"]:
+            self.notes.append(f"{package.name} needs no compiler.")
+        if any(need.name not in facts["wheels"] for need in needs):
+            message = f"the packages that {package.name} requires; `gpumatrix check` reads those too"
+            self.gaps.append(Gap(code="source-build", package=package.name, message=message, fix="", is_decisive=False))
