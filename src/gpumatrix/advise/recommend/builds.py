@@ -39,7 +39,7 @@ class OtherBuilds:
         """
         # A build made for a CUDA version is better than a default build that merely works with that version.
         rivals = (result for result in known if not result.swept and is_within(result, self._limits))
-        working = (result for result in rivals if option_on(result, self._target).works)
+        working = (result for result in rivals if option_on(result, self._target, with_fixes=False).works)
         to_beat = max((newness(result)[0] for result in working), default=())
         if known and to_beat == max(newness(result)[0] for result in known):
             return []

@@ -109,13 +109,17 @@ def _within(result: RowResult, axis: str, limit: str | VersionRange) -> bool:
     return any(allows(limit, part) for part in version.split(" + "))
 
 
-def option_on(result: RowResult, target: Machine) -> Option:
-    """Check a stored result against the target's GPUs and driver, and return it with any faults that rule it out."""
+def option_on(result: RowResult, target: Machine, *, with_fixes: bool = True) -> Option:
+    """Check a stored result against the target's GPUs and driver, and return it with any faults that rule it out.
+
+    Finding the faults' fixes takes most of the time. Without `with_fixes`, their text is empty.
+    """
     facts = facts_of_builds(deciding_builds(result), result.on, version_of(result, "python") or DEFAULT_PYTHON)
-    faults = list(machine.find(facts, target, known_releases))
+    faults = list(machine.find(facts, target, known_releases if with_fixes else machine.no_releases))
     if result.verdict in WORKING and lacks_gpu_code(result):
         faults.append(Fault("cpu-only-build", f"{result.name} has no code for any GPU.", Change()))
-    obstacles = (*(finding_of(fault, partial(row_change, row=row_of(result))) for fault in faults), *result.findings)
+    write = partial(row_change, row=row_of(result)) if with_fixes else lambda _: ""
+    obstacles = (*(finding_of(fault, write) for fault in faults), *result.findings)
     option = Option(result, obstacles, only_by_ptx=False)
     if option.obstacles:
         return option
@@ -136,7 +140,8 @@ def advice_for(
     The first choice is the newest working set. Then come the newest set that is known from more than release notes, the
     best-tested set, and the newest set that needs no repair.
     """
-    options = sorted((option_on(result, target) for result in results), key=lambda option: option.newness, reverse=True)
+    options = [option_on(result, target, with_fixes=False) for result in sorted(results, key=newness, reverse=True)]
+    failed_later: list[Option] = []
     working: dict[tuple[str, ...], list[Option]] = defaultdict(list)
     for option in (option for option in options if option.works):
         working[option.versions].append(option)
@@ -147,7 +152,7 @@ def advice_for(
     ]
     for candidates in by_age:
         examined = list(_until_enough(filter(None, map(examine, candidates)), count)) if examine else candidates
-        options += [option for option in examined if not option.works]
+        failed_later += [option for option in examined if not option.works]
         if newest := [option for option in examined if option.works]:
             break
     proven = sorted(newest, key=lambda option: uncertainty(option.result))
@@ -157,15 +162,14 @@ def advice_for(
     chosen = list({option.versions: option for option in by_priority}.values())[:count]
 
     refused: dict[tuple[str, ...], Option] = {}
-    for option in (option for option in options if option.obstacles):
+    for option in (option for option in (*options, *failed_later) if option.obstacles):
         is_newer = not newest or option.newness > newest[0].newness
         if is_newer and (option.versions not in refused or _closeness(option) > _closeness(refused[option.versions])):
             refused[option.versions] = option
     offered = tuple(sorted(chosen, key=lambda option: option.newness, reverse=True))
     downgraded = _with_last_drivers(target)
-    return Advice(
-        kind, offered, tuple(refused.values()), advice_for(kind, results, downgraded, 1) if downgraded else None
-    )
+    explained = (option if option in failed_later else option_on(option.result, target) for option in refused.values())
+    return Advice(kind, offered, tuple(explained), advice_for(kind, results, downgraded, 1) if downgraded else None)
 
 
 def dropped_gpus(node: Machine) -> dict[str, str]:
