@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -80,15 +81,17 @@ def run_process(
             start_new_session=True,
         )
         try:
-            while process.poll() is None:
+            # With a timeout, `process.wait` would poll, and notice the exit up to 50 ms late.
+            waiter = threading.Thread(target=process.wait, daemon=True)
+            waiter.start()
+            while waiter.is_alive():
                 stopping.checkpoint()
                 if time.monotonic() > deadline:
                     raise MachineError(
                         f"{Path(command[0]).name} did not finish in {timeout:.0f} s",
                         "Check that the machine is not overloaded and that its network works, then run again.",
                     )
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(0.2)
+                waiter.join(0.2)
         finally:
             _end_with_its_children(process)
             process.wait()
