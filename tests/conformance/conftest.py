@@ -1,9 +1,11 @@
+import compileall
 import json
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
+from functools import cache
 
 import pytest
 from kit.driver import driver
@@ -13,16 +15,27 @@ from gpumatrix.conformance.catalogue import SUITE_FOLDER
 HEADER = "import os, signal, time, pytest\nfrom ..marks import MachineFault, check, not_run\n"
 
 
+@cache
+def _compiled_suite():
+    """The suite writes no bytecode, so without this each of its processes would compile every module."""
+    compileall.compile_dir(SUITE_FOLDER, quiet=2)
+    return SUITE_FOLDER
+
+
 class SuiteCopy:
     """The suite in a package that cannot be imported, under a project whose pytest settings are fatal."""
 
     def __init__(self, root):
         self.root, self.folder, self.out = root, root / "package" / "conformance", root / "result.json"
-        shutil.copytree(SUITE_FOLDER, self.folder, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(_compiled_suite(), self.folder)
         (root / "package" / "__init__.py").write_text("raise SystemExit('the parent was imported')")
         (root / "pyproject.toml").write_text("[tool.pytest.ini_options]\naddopts = '--no-such-option'")
         (root / "site").mkdir()
         self.variables = {**os.environ, "PYTHONPATH": str(root / "site"), "CUDA_VISIBLE_DEVICES": ""}
+
+    def remove_bytecode(self):
+        for folder in list(self.folder.rglob("__pycache__")):
+            shutil.rmtree(folder)
 
     def replace_checks(self, source):
         for path in self.folder.glob("checks/test_*.py"):

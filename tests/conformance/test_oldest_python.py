@@ -60,6 +60,7 @@ def test_the_runner_the_probe_and_every_module_of_checks_run(suite, tmp_path):
     compile_all = "import sys; [compile(open(file, 'rb').read(), file, 'exec') for file in sys.argv[1:]]"
     pefile = [file for file in pefile_files().values() if file.suffix == ".py"]
     subprocess.run([oldest, "-c", compile_all, *RUN_IN_ROWS, *pefile], check=True)
+    suite.remove_bytecode()
     # With these present every check is collected, and those that touch a framework fail on its first attribute.
     for framework in NAMES:
         suite.install_empty(framework)

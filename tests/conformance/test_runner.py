@@ -78,6 +78,7 @@ def test_each_ending_is_its_own_outcome_and_the_rest_still_run(suite):
 def test_only_selects_checks_and_the_suite_folder_is_left_untouched(suite):
     suite.replace_checks(EVERY_ENDING)
     suite.variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    suite.remove_bytecode()
     before = set(suite.folder.rglob("*"))
     assert suite.run("--only", "b.*", "--only", "a.lacks").returncode == 0
     assert {check["id"] for check in suite.result["checks"]} == {"a.lacks", "b.passes"}
