@@ -1,4 +1,7 @@
-"""Real environments from PyPI. They share a cache, which is emptied whenever the disk runs low."""
+"""Real environments from PyPI. They share a cache, which is emptied whenever the disk runs low.
+
+If UV_CACHE_DIR is set they use that cache instead, and leave it as it is.
+"""
 
 import os
 import shutil
@@ -23,7 +26,7 @@ class Workshop:
         tools = [str(Path(sys.executable).parent), str(Path(uv.find_uv_bin()).parent), os.environ["PATH"]]
         self.variables = inherited | {
             "PATH": os.pathsep.join(tools),
-            "UV_CACHE_DIR": str(uv_cache),
+            "UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR") or str(uv_cache),
             "UV_EXCLUDE_NEWER": AS_OF,
             "GPUMATRIX_CACHE": str(folder / "cache"),
         }

@@ -7,12 +7,13 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from gpumatrix.conformance.common.facts import Inventory
+from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation, Toolchain
 from gpumatrix.conformance.toolchain.run_time import settle
 from gpumatrix.dependencies.builds.plan import plan_build
 from gpumatrix.evaluate.predicted_builds import nvcc_in, remarks_on, weight
 from gpumatrix.evaluate.predicted_toolchain import tools_of
-from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS
+from gpumatrix.frameworks import WITH_BUILDS
 from gpumatrix.inventory.platform import platform_of
 from gpumatrix.inventory.requirements import is_met
 from gpumatrix.model.gap import Gap
@@ -24,6 +25,8 @@ from gpumatrix.model.versions import minor_release
 from gpumatrix.rules.fault import named
 from gpumatrix.sources.pypi.requested import Request, read_request
 from gpumatrix.sources.pypi.uv import Resolver
+
+_USUAL_IMPORTS = ("numpy", "packaging", "wheel")
 
 
 @dataclass
@@ -87,8 +90,9 @@ class Assumptions:
         self.notes += notes
         self.gaps += gaps
         if plan.compilation and weight(plan.compilation) >= weight(at_run_time):
-            # setup.py may import a package that it only lists as a requirement for later, as flash-attn does.
-            early = [text for text in package.requires if text in plan.undeclared_imports and text not in FRAMEWORKS]
+            # What setup.py imports without declaring it. A module's name alone could lead to a stranger's package.
+            known = {*map(requirement_name, package.requires), *_USUAL_IMPORTS}
+            early = [module for module in plan.undeclared_imports if module in known]
             return plan.compilation | {"build_requires": [*plan.build_requires, *early]}
         return at_run_time
 

@@ -11,7 +11,7 @@ from gpumatrix.rules.fault import Fault, fault, listed
 from gpumatrix.rules.toolchain.fit import compiler_title, nvcc_title
 from gpumatrix.rules.toolchain.fixes import fix_for
 from gpumatrix.rules.toolchain.needs import describe_needs
-from gpumatrix.rules.toolchain.problems import absences, mismatches_of, missing_files
+from gpumatrix.rules.toolchain.problems import absences, joined, mismatches_of, missing_files
 from gpumatrix.rules.toolchain.tasks import Task, tasks_of
 
 
@@ -44,7 +44,7 @@ def _fault(code: str, task: Task, clauses: Sequence[str], fix: Change, evidence:
         lines.append("its build first tries to download a prebuilt wheel, which was not checked")
     if prebuilt := compilation.get("prebuilt"):
         lines.append(f"it compiles less, or nothing, if {' or '.join(prebuilt)} is installed")
-    return fault(code, f"{task.description}, but {'; and '.join(clauses)}.", fix, lines, packages=[task.package])
+    return fault(code, f"{task.description}, but {joined(clauses)}.", fix, lines, packages=[task.package])
 
 
 def _describe_tools(task: Task) -> Iterator[str]:

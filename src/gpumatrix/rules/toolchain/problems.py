@@ -1,6 +1,6 @@
 """Finds what keeps one package from compiling working code: what is missing, and what does not fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, cast
 
@@ -57,6 +57,11 @@ def mismatches_of(task: Task) -> list[Mismatch]:
         place, _, error = refusal.partition(": ")
         found.append(Mismatch("script", f'its build script would stop with "{error.rstrip(".")}"', place))
     return list(dict.fromkeys([*found, *uncovered, *_old_driver(task), *_other_framework(task)]))
+
+
+def joined(clauses: Sequence[str]) -> str:
+    *others, last = clauses
+    return "; ".join([*others, f"and {last}"]) if others else last
 
 
 def missing_files(task: Task) -> list[MissingFile]:

@@ -11,7 +11,7 @@ from gpumatrix.rules.fault import listed
 from gpumatrix.rules.toolchain import architectures
 from gpumatrix.rules.toolchain.fit import allows_any_compiler, mismatches, nvcc_title
 from gpumatrix.rules.toolchain.needs import describe_needs
-from gpumatrix.rules.toolchain.problems import absences, mismatches_of
+from gpumatrix.rules.toolchain.problems import absences, joined, mismatches_of
 from gpumatrix.rules.toolchain.tasks import Task, tasks_of
 
 ANY_EXTENSION: Compilation = {
@@ -47,7 +47,7 @@ def notes(facts: Inventory, expected: Expected, target: Machine) -> Iterator[str
     for task in tasks_of(facts, expected, target):
         clauses = _problems(task)
         if clauses and not task.is_required:
-            optional.setdefault("; and ".join(clauses), []).append(task.title)
+            optional.setdefault(joined(clauses), []).append(task.title)
         elif task.is_required:
             lines += [*_caveats(task), *([] if clauses else _without_gpu(task))]
             if not task.uses_nvcc and any(_is_unknown(task, role) for role in task.compiler_roles):
@@ -67,7 +67,7 @@ def on_future_builds(facts: Inventory, expected: Expected, target: Machine) -> I
         return
     if clauses := _problems(task):
         yield (
-            f"Nothing here needs nvcc, but building a CUDA extension would fail: {'; and '.join(clauses)}."
+            f"Nothing here needs nvcc, but building a CUDA extension would fail: {joined(clauses)}."
             " `gpumatrix doctor --build PACKAGE` prints the fix."
         )
     else:

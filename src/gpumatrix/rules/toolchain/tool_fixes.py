@@ -74,6 +74,8 @@ def _install(tasks: Sequence[Task], choice: Choice) -> tuple[Change, Nvcc | None
     if not (cuda or gcc):
         return change, nvcc, compiler
     specs = (*compilers.conda_specs(cuda, gcc, platform), *libraries)
+    if cuda and _may_link_driver(tasks) and not platform.is_windows:
+        specs += ("cuda-driver-dev",)
     if _is_own_conda(facts) and conda_cuda(facts) in (None, cuda or conda_cuda(facts)):
         prefix = facts["conda"]["prefix"]
         change = replace(change, steps=(*change.steps, CondaInstall(specs)))
@@ -84,6 +86,11 @@ def _install(tasks: Sequence[Task], choice: Choice) -> tuple[Change, Nvcc | None
     if gcc:
         compiler = {"family": "gcc", "path": f"{prefix}/bin/g++"}
     return change, _in_prefix(facts, prefix, cuda) if cuda else nvcc, compiler
+
+
+def _may_link_driver(tasks: Sequence[Task]) -> bool:
+    """Return whether a build may link with -lcuda, as FlashInfer's does. torch's builder links only the runtime."""
+    return any(task.uses_nvcc and task.compilation["builder"] != "torch" for task in tasks)
 
 
 def _is_own_conda(facts: Inventory) -> bool:
@@ -163,6 +170,8 @@ def _use_toolkit(tasks: Sequence[Task], nvcc: Nvcc) -> Iterator[Step]:
     headers = [files.get("cuda_runtime.h", f"{root}/include"), *of_wheels]
     if folders := tuple(dict.fromkeys(folder for folder in headers if folder != f"{root}/include")):
         yield PrependSearchPath("INCLUDE" if is_windows else "CPATH", folders)
+    if "path" not in nvcc and "/targets/" in headers[0] and _may_link_driver(tasks):
+        yield PrependSearchPath("LIBRARY_PATH", (f"{folder_of(headers[0])}/lib/stubs",))
     # Only torch looks in CUDA_HOME/lib. On Windows it looks in lib/x64.
     library = files.get("libcudart.so", "")
     if (
