@@ -60,6 +60,7 @@ class Prediction:
     linked: frozenset[str] = frozenset()  # the packages whose binaries link with a framework or with CUDA
     waived: tuple[Waived, ...] = ()
     uses_this_machine: bool = False  # its compilers or its variables decide the result
+    expected: Expected | None = None
 
 
 class Predictor:
@@ -157,6 +158,7 @@ class Predictor:
             frozenset(facts["packages"]),
             waived,
             predicted.uses_this_machine,
+            expected,
         )
 
     def _lock(self, row: Row) -> Lock:

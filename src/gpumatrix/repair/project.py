@@ -27,6 +27,7 @@ from gpumatrix.subjects.targets import resolve_target, subject_type
 
 _MOST_EDITS = 3  # on top of each other; each can uncover one more fault
 _MOST_TRIALS = 32
+_TOOLCHAIN_CODES = ("toolchain-missing", "toolchain-mismatch")
 _MOST_CONDA_BUILDS = 3  # of a framework; each one that is tried has to be downloaded
 
 # Lists the project's other files and extras, each with whether it may be meant for the CPU.
@@ -42,7 +43,19 @@ class PredictedProject:
 
     @property
     def fault_keys(self) -> set[tuple[str, str]]:
-        return set(map(key_of, self.prediction.faults))
+        """Identify the faults that other releases may fix."""
+        return {key_of(fault) for fault in self.prediction.faults if fault not in self.build_faults}
+
+    @cached_property
+    def build_faults(self) -> list[Fault]:
+        """List the faults of packages that cannot compile, or that would compile for other GPUs."""
+        compiles = self.prediction.facts.get("compiles", {}) if self.prediction.facts else {}
+        built = [(name,) for name, compilation in compiles.items() if compilation["when"] == "install"]
+        return [
+            fault
+            for fault in self.prediction.faults
+            if fault.code in _TOOLCHAIN_CODES or (fault.code == "gpu-unsupported" and tuple(fault.packages) in built)
+        ]
 
 
 def key_of(fault: Fault) -> tuple[str, str]:
@@ -51,13 +64,16 @@ def key_of(fault: Fault) -> tuple[str, str]:
 
 
 def faults_with_releases(found: PredictedProject, predictor: Predictor) -> tuple[Fault, ...]:
-    """Return a project's faults. Each faulty package's fix is another release that is predicted to work, if any."""
+    """Return a project's faults, except `build_faults`. A faulty package's fix is a release that should work."""
     project = found.subject.project
     default = next((index.address for index in project.availability.available if index.kind == "default"), None)
     resolver = Resolver(project.python, Indexes(default), platform=project.platform)
+    faults = tuple(fault for fault in found.prediction.faults if fault not in found.build_faults)
     with suppress(InputError):  # the default index may lack a release that another index has
-        return searched_faults(found.prediction, predictor, resolver, found.subject.with_releases)
-    return found.prediction.faults
+        return searched_faults(
+            replace(found.prediction, faults=faults), predictor, resolver, found.subject.with_releases
+        )
+    return faults
 
 
 @dataclass
@@ -79,7 +95,7 @@ class EditSearch:
         """
         best, left = None, self.start.fault_keys
         with suppress(MachineError, InputError):  # the search may ask for a release that only another index has
-            for change, after in self._edits():
+            for change, after in self._edits() if left else ():
                 texts = after.subject.project.texts
                 if after.fault_keys < left and all(self._has_no_fault(*other, texts) for other in self._healthy):
                     best, left = (change, after), after.fault_keys
@@ -167,6 +183,12 @@ def _on_a_listed_build(after: ProjectSubject, before: PredictedProject) -> Proje
     raise Unwritable
 
 
+def _to_compile(found: PredictedProject) -> set[str]:
+    """Return the packages that cannot compile, or whose compilation could not be judged."""
+    gaps = (gap for gap in found.prediction.result.gaps if gap.code in ("source-build", "unknown-toolchain"))
+    return {gap.package for gap in gaps if gap.package} | {fault.packages[0] for fault in found.build_faults}
+
+
 def _hides_more(after: PredictedProject, before: PredictedProject) -> bool:
     """Return whether an edit only seems to fix a fault, by making a package uncheckable or by removing a framework."""
     old, new = before.subject.project, after.subject.project
@@ -174,7 +196,10 @@ def _hides_more(after: PredictedProject, before: PredictedProject) -> bool:
         {gap.package for gap in find_gaps(project) if gap.package and gap.is_decisive} for project in (old, new)
     )
     if old.conflict:
+        unjudged_after |= _to_compile(after)
         return any(package.outside and package.name in old.conflict.named & unjudged_after for package in new.packages)
+    if _to_compile(after) - _to_compile(before):
+        return True
     was_read = before.prediction.result.verdict != "conflict"
     if was_read and not after.prediction.unread <= before.prediction.unread:
         return True

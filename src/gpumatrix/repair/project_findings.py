@@ -48,7 +48,30 @@ def findings_and_edit(
         text = redact(" ".join([f"{text}.", *_alternatives(fault, faults, found)]))
         place = project.texts.file_and_line(found.subject.place_of(fault, found.prediction.facts, change))
         findings.append(finding_of(replace(fault, fix=change)).changed(fix=text, **place))
-    return tuple(findings), after.subject.project.texts if after else None
+    texts = after.subject.project.texts if after else None
+    if found.build_faults:
+        of_builds, texts = _of_builds(found, predictor, texts or so_far, texts)
+        findings += of_builds
+    return tuple(findings), texts
+
+
+def _of_builds(
+    found: PredictedProject, predictor: Predictor, so_far: Texts | None, own_edit: Texts | None
+) -> tuple[list[Finding], Texts | None]:
+    """Return the findings about packages that cannot compile, and the files with those edits added to `so_far`."""
+    from gpumatrix.repair.project_builds import BuildRepair  # slow to import
+
+    project, subject = found.subject.project, found.subject.with_texts(so_far) if so_far else None
+    repair = BuildRepair(PredictedProject(subject, predictor.predict(subject)) if subject else found, predictor)
+    repair.run()
+    edited, findings = repair.current.subject.project, []
+    for fault in found.build_faults:
+        rest = repair.rest_of_fix(fault.packages[0])
+        parts = [_describe(edited, project)] if repair.is_edited or not rest else []
+        text = "; then ".join(filter(None, [*parts, rest]))
+        place = project.texts.file_and_line(found.subject.place_of(fault, found.prediction.facts, Change()))
+        findings.append(finding_of(fault).changed(fix=redact(f"{text[:1].upper()}{text[1:]}."), **place))
+    return findings, edited.texts if repair.is_edited else own_edit
 
 
 def _describe(after: ResolvedProject, before: ResolvedProject) -> str:

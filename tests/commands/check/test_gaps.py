@@ -32,7 +32,7 @@ DYNAMIC_EXTRAS = '[project]\nname = "mine"\nversion = "1"\ndynamic = ["optional-
         ),
         ({"setup.py": "setup(name='mine', extras_require=extras())"}, ["computed-requirements"]),
         ({"pyproject.toml": DYNAMIC_EXTRAS, "setup.py": "setup(extras_require=extras())"}, ["computed-requirements"]),
-        ({"setup.py": "setup(name='mine', ext_modules=[CUDAExtension('a', ['a.cu'])])"}, ["source-build"]),
+        ({"setup.py": "import ops\nsetup(name='mine', ext_modules=ops.all())", "a.cu": ""}, ["source-build"]),
         ({"requirements.txt": "plain", "uv.toml": "invented-by-a-later-uv = true"}, ["unknown-setting"]),
         ({"requirements.txt": "plain", "uv.toml": "torch-backend = 'auto'"}, ["unknown-setting"]),
     ],

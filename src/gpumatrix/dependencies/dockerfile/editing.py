@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate
 from pathlib import Path
@@ -148,6 +148,12 @@ def _with_span(texts: Texts, span: Span, place: Place, new: str) -> Texts:
     if line[span.column : end] == span.text:  # otherwise an earlier edit has changed the same ARG
         start = span.column - (not new and span.text[:1].isalpha() and line[: span.column].endswith(" "))
         lines[place.line - 1] = line[:start] + new + line[end:]
+    return texts.with_text(place.file, "".join(lines))
+
+
+def with_line_changed(texts: Texts, place: Place, change: Callable[[str], str]) -> Texts:
+    lines = _lines(texts, place.file)
+    lines[place.line - 1] = change(lines[place.line - 1])
     return texts.with_text(place.file, "".join(lines))
 
 

@@ -26,6 +26,7 @@ class PipInstall:
     folder: str | None = None  # where --user puts the packages
     may_fail: bool = False  # the build goes on if it fails, as with `|| true`
     builds: BuildSettings = field(default_factory=BuildSettings)
+    instruction: Place | None = None  # the RUN that holds it
     is_prebuilt: bool = False  # it installs what `pip wheel` built, and `builds` describes that command
 
 
@@ -34,6 +35,7 @@ class CondaStep:
     place: Place
     manifest: Manifest
     builds: BuildSettings = field(default_factory=BuildSettings)
+    instruction: Place | None = None  # the RUN that holds it
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class ProjectInstall:
     removes_others: bool = False
     environment: str = ""  # one of a pixi workspace's
     builds: BuildSettings = field(default_factory=BuildSettings)  # besides those in the project's files
+    instruction: Place | None = None  # the RUN that holds it
 
 
 @dataclass(frozen=True)

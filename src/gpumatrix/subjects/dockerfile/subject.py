@@ -19,7 +19,7 @@ from gpumatrix.model.row import CONDA_PREFIX, SITE_PACKAGES
 from gpumatrix.rules import images
 from gpumatrix.rules.fault import Fault
 from gpumatrix.sources.images.table import forward_branches
-from gpumatrix.subjects.dockerfile import fixes
+from gpumatrix.subjects.dockerfile import build_editing, fixes
 from gpumatrix.subjects.dockerfile.editing import rewritten
 from gpumatrix.subjects.dockerfile.resolved import ResolvedDockerfile
 from gpumatrix.subjects.dockerfile.resolving import resolve_dockerfile
@@ -160,8 +160,13 @@ class DockerfileSubject(ProjectSubject):
     def first_candidates(self, faults: Sequence[Fault], facts: Inventory | None) -> Iterator[Change]:
         return fixes.candidates(self.project, faults, facts)
 
+    def build_edits(self, fault: Fault) -> Iterator[Texts]:
+        return build_editing.build_edits(self.project, fault)
+
     def place_of(self, fault: Fault, facts: Inventory | None, fix: Change) -> Place:
         return place_of(fault, self.project, facts, fix)
 
     def advice(self, fault: Fault, facts: Inventory | None) -> str | None:
+        if fault.code.startswith("toolchain-"):
+            return build_editing.advice(fault)
         return fixes.advice(self.project, fault, facts)

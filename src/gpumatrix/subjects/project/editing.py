@@ -138,7 +138,7 @@ class _Rewriting:
             )
             editor.change(entry, ",".join([*floors, ceiling]), extras, self._hashes(package) if entry.hashes else ())
         elif not (stays and entry.pin):
-            exact = version if "+" in (entry.pin or "") else Version(version).public
+            exact = version if "+" in f"{entry.pin}{need}" else Version(version).public
             editor.change(entry, f"=={exact}", extras, self._hashes(package) if entry.hashes else ())
 
     def _hashes(self, package: Distribution) -> list[str]:

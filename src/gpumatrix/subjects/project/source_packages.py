@@ -49,7 +49,7 @@ def source_packages(
     settings = settings or project.manifest.builds
     if project.subject.no_build_isolation:
         settings = replace(settings, unisolated=frozenset([EVERY_PACKAGE]))
-    if project.manifest.tool == "conda":
+    elif project.manifest.tool == "conda":
         earlier = project.kept
     return [_as_built(package, project, settings, earlier) for package in _packages(project)]
 

@@ -143,6 +143,12 @@ class ProjectSubject:
         """Yield the fixes to try before any requirement is changed. Only a Dockerfile has some."""
         return iter(())
 
+    def build_edits(self, fault: Fault) -> Iterator[Texts]:
+        """Yield edits that may each remove a part of a fault about compilers."""
+        from gpumatrix.subjects.project.build_editing import build_edits  # slow to import
+
+        return build_edits(self.project, fault)
+
     def place_of(self, fault: Fault, facts: Inventory | None, fix: Change) -> Place:
         """Return the line to which a fault should point, given the fix that was found for it."""
         return place_of(fault, self.project, facts)

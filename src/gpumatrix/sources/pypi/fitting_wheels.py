@@ -1,0 +1,62 @@
+"""Finds, on the user's own indexes, a prebuilt wheel whose version says that it was built for the project's torch."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import unquote, urljoin
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from gpumatrix.conformance.common.names import numbers
+from gpumatrix.dependencies.manifest import Index
+from gpumatrix.model.platforms import Python
+from gpumatrix.model.tags import best_wheel
+from gpumatrix.system.download import read_page
+from gpumatrix.system.index_settings import without_login
+
+_FIRST_WITH_NEW_ABI = (2, 7)  # from this release on, every Linux wheel of torch uses the C++11 ABI
+
+
+@dataclass(frozen=True)
+class FittingWheel:
+    version: Version
+    address: str  # without credentials
+
+
+def fitting_wheels(name: str, indexes: Sequence[Index], python: Python, torch: str, cuda: str) -> list[FittingWheel]:
+    """List a package's wheels that are labelled for this torch and CUDA, such as 2.8.3+cu12torch2.8, newest first."""
+    found = []
+    for address in (address for index in indexes for address in _wheels_on(index, name)):
+        file = unquote(address.partition("#")[0].rpartition("/")[2])
+        with suppress(InvalidWheelFilename):
+            project, version, _, _ = parse_wheel_filename(file)
+            if project == name and best_wheel([file], python) and label_fits(version.local or "", torch, cuda):
+                found.append(FittingWheel(version, without_login(address)))
+    return sorted(found, key=lambda wheel: wheel.version, reverse=True)
+
+
+def label_fits(label: str, torch: str, cuda: str) -> bool:
+    """Return whether a local version, such as `pt28cu128` or `cu12torch2.8cxx11abitrue`, names this torch and CUDA."""
+    release, toolkit = numbers(torch), numbers(cuda)
+    for_torch = re.search(r"(?:torch|pt)\.?(\d)\.?(\d{1,2})", label)
+    for_cuda = re.search(r"cu(?:da)?\.?(1\d)", label)
+    has_new_abi = release >= _FIRST_WITH_NEW_ABI
+    if not (for_torch and for_cuda) or f"abi{str(not has_new_abi).lower()}" in label:
+        return False
+    # With no dots, `pt210` is 2.10 and `pt251` is 2.5.1.
+    minors = {str(release[1]), "".join(map(str, release[1:3]))}
+    return int(for_torch[1]) == release[0] and for_torch[2] in minors and int(for_cuda[1]) == toolkit[0]
+
+
+def _wheels_on(index: Index, name: str) -> Iterator[str]:
+    address = index.address if index.is_flat else f"{index.address.rstrip('/')}/{name}/"
+    page = read_page(address) or ""
+    if "://" in address and not address.startswith("file:"):
+        yield from (
+            urljoin(address, html.unescape(link)) for link in re.findall(r"""href=["']([^"']+\.whl[^"']*)""", page)
+        )
+    else:  # a folder's page is the names of its files
+        yield from (f"{address.rstrip('/')}/{file}" for file in page.split())
