@@ -152,6 +152,12 @@ def test_the_wheels_nvcc_is_listed_but_not_chosen_and_lacks_a_link_library(find,
     assert missing(find(CUDA_HOME=root), "libcudart.so") == {("libcudart.so", "linker"): f"{root}/lib/libcudart.so.13"}
 
 
+@pytest.mark.parametrize(("release", "count"), [("11.1", 0), ("12.4", 2)])
+def test_a_header_is_not_missed_before_it_is_needed(find, tmp_path, release, count):
+    (toolkit(tmp_path / "default", release) / "include/nv/target").unlink()
+    assert len(missing(find(), "nv/target")) == count
+
+
 def test_a_wheels_header_is_offered_only_for_the_same_cuda(find, tmp_path):
     header = write(tmp_path / "site-packages/nvidia/cusparse/include/cusparse.h")
     toolkit(tmp_path / "site-packages/nvidia/cuda_runtime", "12.8", name="unused")

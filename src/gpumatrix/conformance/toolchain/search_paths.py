@@ -7,11 +7,12 @@ import posixpath
 import re
 from typing import Iterable, Mapping, Sequence
 
-from ..common.names import slashed
+from ..common.names import numbers, slashed
 from ..common.toolchain_facts import MissingFile, Nvcc, Searcher
 from .limits import HEADERS, LIBRARIES
 
 _DEVICE_ONLY = ("thrust/version.h",)  # torch includes it only when nvcc compiles
+_SINCE_CUDA_12 = ("nv/target",)  # no earlier header includes it, and the oldest toolkits lack it
 _LINKED_BY_NVCC = ("libcudart_static.a", "libcudadevrt.a")
 
 
@@ -36,7 +37,8 @@ def missing_files(
         "linker": {*built_in, *listed["linker"], *usual},
     }
     missing: list[MissingFile] = []
-    for name in (*HEADERS, *LIBRARIES):
+    is_early = (0,) < numbers(nvcc.get("version", "")) < (12,)
+    for name in (name for name in (*HEADERS, *LIBRARIES) if not (is_early and name in _SINCE_CUDA_12)):
         paths = [*([f"{own[name]}/{name}"] if name in own else []), *copies.get(name, ())]
         holders = {posixpath.normpath(path[: -len(name)]) for path in paths if path.endswith(f"/{name}")}
         for tool in _searchers(name):
