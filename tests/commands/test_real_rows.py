@@ -63,3 +63,35 @@ def test_jax_beside_torch_is_verified_and_a_stray_plugin_is_found(tmp_path, base
     assert (rows["both"]["verdict"], list(rows["both"]["builds"])) == ("cpu-verified", ["torch", "jax"])
     assert {"libraries.jax-loader", "parallel.jax-sharding", "coexistence.jax-torch-dlpack"} <= passed
     assert [finding["code"] for finding in rows["stray"]["findings"]] == ["version-mismatch"]
+
+
+# Each package's compiled module, and one of the CUDA functions in it.
+FIVE_EXTENSIONS = {
+    "chamferdist._C": "knn_points_idx",
+    "diso._C": "CUMCFloat",
+    "spatial_correlation_sampler_backend": "forward",
+    "torch_discounted_cumsum_cuda": "discounted_cumsum_left_cuda",
+    "torchsort.isotonic_cuda": "isotonic_l2",
+}
+LOAD_THEM = f"""
+import importlib, torch
+for name, function in {FIVE_EXTENSIONS}.items():
+    module = importlib.import_module(name)
+    assert hasattr(module, function) and b".nv_fatbin" in open(module.__file__, "rb").read(), name
+"""
+
+
+@pytest.mark.docker
+@pytest.mark.frameworks
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+def test_five_source_packages_build_once_and_load(tmp_path, base_image):
+    project = Project(shutil.copytree(ROOT / "examples/source-builds", tmp_path / "example"))
+    try:
+        first = project.run("run", "--backend", "docker")
+        project.run("shell", "five-extensions", "--backend", "docker", "--", "python", "-c", LOAD_THEM)
+        second = project.run("run", "--backend", "docker", "--force")
+    finally:
+        project.close()
+    assert project.verdicts() == {"five-extensions": "cpu-verified"}
+    assert [done.stderr.count("from source") for done in (first, second)] == [5, 0]
