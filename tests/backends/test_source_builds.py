@@ -84,7 +84,8 @@ def test_a_predicted_mismatch_starts_no_build(project, index):
     add_source(index, "fast")
     project.write({"name": "a", "torch": "2.5", "nvcc": "12.4", "gcc": "14", "packages": ["fast"]})
     row = project.rows("run", "--backend", "venv", status=1)["a"]
-    assert (row["verdict"], row["findings"][0]["code"]) == ("predicted-broken", "toolchain-mismatch")
+    assert row["verdict"] == "predicted-broken"
+    assert "toolchain-mismatch" in [finding["code"] for finding in row["findings"]]
     assert "gcc" in project.rows("build", "--backend", "venv", status=1)["a"]["failed"]
     assert not list(project.cache.glob("venvs/*"))
 

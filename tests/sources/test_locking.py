@@ -220,7 +220,9 @@ def test_a_damaged_or_newer_lock_is_refused_and_left_alone(project):
     assert project.pins("a")["torch"] == "1.0"
 
 
-@pytest.mark.parametrize("file", ["matrix.yaml", "examples/old-and-conda/matrix.yaml", "examples/source-builds/matrix.yaml"])
+@pytest.mark.parametrize(
+    "file", ["matrix.yaml", "examples/old-and-conda/matrix.yaml", "examples/source-builds/matrix.yaml"]
+)
 def test_the_committed_locks_and_dockerfiles_are_current(tmp_path, file):
     assert "up to date" in Project(tmp_path).run("lock", "--check", "--matrix", ROOT / file).stdout
 

@@ -1,9 +1,12 @@
 """Locking rows that have source distributions or compilers, with real uv and rattler."""
 
+import re
+
 import pytest
 from kit.sources import CUDA_SETUP, add_build_tools, add_compilers, add_source, source_files
 from kit.wheels import make_sdist
 
+from gpumatrix.backends.image.dockerfile import render_dockerfile
 from gpumatrix.backends.protocol import Job
 from gpumatrix.errors import InputError
 from gpumatrix.model.lock import Lock
@@ -70,6 +73,21 @@ def test_each_sdist_gets_only_the_compilers_that_it_needs(lock, index):
     add_source(index, "native", cuda=False)
     native = lock(packages=["native"])
     assert (native.tools, native.builds[0].has_cuda) == ({"gcc": "13.4.0"}, False)
+
+
+def test_a_wheel_that_compiles_cuda_when_it_runs_gets_nvcc(lock, index):
+    loader = "from torch.utils.cpp_extension import load\nkernels = load(name='kernels', sources=['kernels.cu'])\n"
+    index.add("splat", "1", ["torch"], {"splat/__init__.py": loader, "splat/kernels.cu": ""})
+    locked = lock(packages=["splat"])
+    assert (locked.tools["nvcc"], locked.builds) == ("12.4.131", ())
+
+
+def test_only_a_row_with_triton_and_no_gcc_gets_a_base_image_with_one(lock, index):
+    index.add("triton", "3")
+    keys = {}, {"packages": ["triton"]}, {"packages": ["triton"], "gcc": "13"}
+    locks = [lock(**more).summary() for more in keys]
+    bases = [re.search("ARG BASE_IMAGE=(.*)", render_dockerfile(lock.row, locked, ""))[1] for locked in locks]
+    assert bases == ["python:3.11-slim", "python:3.11", "python:3.11-slim"]
 
 
 def test_a_named_nvcc_gets_a_gcc_that_it_accepts(lock):

@@ -71,7 +71,7 @@ def build(
         Progress(),
         jobs=jobs,
         max_disk=options.disk_limit(max_disk),
-        gpus=[device for machine in target.machines for device in machine.gpus],
+        gpus=target.gpus,
     )
     if as_json:
         options.print_rows([asdict(row) for row in built], downloaded_bytes=downloaded)

@@ -100,7 +100,8 @@ class Predictor:
 
     def subject(self, row: Row, lock: Lock | None = None) -> RowSubject:
         """Wrap a matrix row for `predict`. Without `lock`, the row is resolved with the matrix's package indexes."""
-        return RowSubject(row, lambda asked: lock if lock and asked == row else self._lock(asked), self.resolver)
+        gpus = self.target.gpus
+        return RowSubject(row, lambda asked: lock if lock and asked == row else self._lock(asked), self.resolver, gpus)
 
     def predict(self, subject: Subject | Row) -> Prediction:
         """Resolve a matrix row or a project, read its packages, and return the predicted verdict and faults."""

@@ -22,6 +22,7 @@ from gpumatrix.evaluate.project_tests.building import ProjectBuilder
 from gpumatrix.evaluate.project_tests.snapshot import Snapshot
 from gpumatrix.evaluate.project_tests.testing import run_project_tests
 from gpumatrix.evaluate.source_builds.failure import BuildFailed
+from gpumatrix.evaluate.source_builds.sdists import build_notes
 from gpumatrix.inventory.requested import Requested
 from gpumatrix.model.result import RowResult
 from gpumatrix.results.atlas import known_releases
@@ -135,10 +136,11 @@ class RowMeasurer:
             check_timeout=self._settings.check_timeout,
             repair=lambda examination, harness: self._repair(examination, harness, job.row, log),
         )
+        fields = result_fields(found, partial(row_change, row=job.row))
         return row_result(
             job.row,
             job.lock,
-            **result_fields(found, partial(row_change, row=job.row)),
+            **{**fields, "notes": (*fields["notes"], *build_notes(job, found.facts))},
             backend=self._backend.name,
             base_image=runtime and runtime.image,
             base_image_id=runtime and runtime.image_id,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from gpumatrix.conformance.common.names import numbers, wheel_family
 from gpumatrix.frameworks.nvidia import SHARED_BY_MAJORS
 from gpumatrix.model.platforms import LINUX
-from gpumatrix.model.result import Gpu, Locked
+from gpumatrix.model.result import Gpu, Locked, StoredBuild
 from gpumatrix.model.row import CONDA_PREFIX, SITE_PACKAGES, Row
 
 ARCHITECTURE_LIST = "TORCH_CUDA_ARCH_LIST"
@@ -35,20 +35,20 @@ def architectures_for(row: Row, gpus: Sequence[Gpu]) -> str:
     return dict(row.env).get(ARCHITECTURE_LIST) or ";".join(capabilities) or DEFAULT_ARCHITECTURES
 
 
-def build_variables(architectures: str) -> dict[str, str]:
-    """Return the variables that make a build compile CUDA code for these architectures, though it sees no GPU."""
+def build_variables(row: Row, build: StoredBuild, architectures: str) -> dict[str, str]:
+    """Return the variables to add for a build, which sees no GPU. A value in the row's `env` comes first."""
+    added = {**(_for_cuda(architectures, build.architecture_variable) if build.has_cuda else {}), **build.env}
+    return added | {name: value for name, value in row.env if name in (*added, "MAX_JOBS")}
+
+
+def _for_cuda(architectures: str, own_variable: str | None) -> dict[str, str]:
     variables = {ARCHITECTURE_LIST: architectures, "FORCE_CUDA": "1"}
-    entries = [entry.replace(".", "") for entry in architectures.replace(";", " ").split()]
-    if all(entry[0].isdecimal() for entry in entries):  # only torch knows names such as Ampere
-        for_cmake = (entry.removesuffix("+PTX") if entry.endswith("+PTX") else f"{entry}-real" for entry in entries)
-        variables["CUDAARCHS"] = ";".join(for_cmake)
+    # Only torch knows names such as Ampere.
+    if listed := [(major + minor, ptx) for major, minor, ptx in re.findall(r"(\d+)\.(\d[af]?)(\+PTX)?", architectures)]:
+        variables["CUDAARCHS"] = ";".join(number if ptx else f"{number}-real" for number, ptx in listed)
+        if own_variable:  # such as FLASH_ATTN_CUDA_ARCHS
+            variables[own_variable] = ";".join(number for number, _ in listed)
     return variables
-
-
-def own_architectures(variable: str | None, architectures: str) -> dict[str, str]:
-    """Return a package's own variable for its architectures, such as FLASH_ATTN_CUDA_ARCHS, which takes `80;90`."""
-    listed = [major + minor for major, minor in re.findall(r"(\d+)\.(\d)", architectures)]
-    return {variable: ";".join(listed)} if variable and listed else {}
 
 
 def tool_variables(row: Row, lock: Locked) -> dict[str, str]:

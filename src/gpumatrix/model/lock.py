@@ -13,7 +13,7 @@ from gpumatrix.digests import digest_of
 from gpumatrix.model.conda import CondaPackage
 from gpumatrix.model.finding import Finding
 from gpumatrix.model.platforms import LINUX, ROW_GLIBC
-from gpumatrix.model.result import BuildSwitches, Locked, StoredBuild, ToolVersions
+from gpumatrix.model.result import BuildSwitches, Locked, StoredBuild, ToolVersions, VariableName
 
 LOCK_FORMAT: Final = 1
 
@@ -45,13 +45,15 @@ class LockedBuild(BaseModel):
     has_cuda: bool = False  # if so, the wheel depends on the GPU architectures that it is built for
     # The variables that make its script compile, and not skip CUDA or download a wheel.
     env: BuildSwitches = {}
-    architecture_variable: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")  # if its script has its own
+    architecture_variable: VariableName | None = None  # if its script has its own
     # The build sees the row's other wheels and these, which replace any of the same name.
     requires: tuple[Wheel, ...] = ()
 
     def summary(self) -> StoredBuild:
         lines = tuple(wheel.requirement for wheel in self.requires)
-        return StoredBuild(has_cuda=self.has_cuda, env=self.env, requirements=lines)
+        return StoredBuild(
+            has_cuda=self.has_cuda, env=self.env, architecture_variable=self.architecture_variable, requirements=lines
+        )
 
 
 Package = CondaPackage | Wheel

@@ -97,7 +97,8 @@ _Pins = Annotated[
     AfterValidator(lambda lines: tuple(map(_pin, lines))),
 ]
 ToolVersions = dict[Literal["nvcc", "gcc"], Annotated[str, Field(pattern=r"^[\w.]+$")]]
-BuildSwitches = dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Annotated[str, Field(pattern=r"^\w+$")]]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
+BuildSwitches = dict[VariableName, Annotated[str, Field(pattern=r"^\w+$")]]
 
 
 class StoredBuild(Stored):
@@ -105,6 +106,7 @@ class StoredBuild(Stored):
 
     has_cuda: bool = False
     env: BuildSwitches = {}
+    architecture_variable: VariableName | None = None
     requirements: _Pins = ()
 
 

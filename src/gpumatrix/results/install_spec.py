@@ -56,8 +56,7 @@ def stack_of(result: RowResult) -> Stack | None:
     env = row_variables(row_of(result), result.lock) if result.lock else result.env
     builds = result.lock.builds if result.lock else {}
     for build in builds.values():
-        architectures = build_variables(architectures_for(row_of(result), result.gpus)) if build.has_cuda else {}
-        env = {**architectures, **build.env, **env}
+        env = {**build_variables(row_of(result), build, architectures_for(row_of(result), result.gpus)), **env}
     for_builds = {
         requirement_name(line): line.partition(" ")[0] for build in builds.values() for line in build.requirements
     }

@@ -8,14 +8,15 @@ from gpumatrix.digests import digest_of
 from gpumatrix.evaluate.project_tests.snapshot import Snapshot
 from gpumatrix.evaluate.source_builds.build_log import first_error
 from gpumatrix.evaluate.source_builds.compiling import compile_wheel
-from gpumatrix.evaluate.source_builds.sdists import built_key, variables_for
-from gpumatrix.model.result import ProjectResult
+from gpumatrix.evaluate.source_builds.sdists import built_key
+from gpumatrix.frameworks.row_tools import build_variables
+from gpumatrix.model.result import ProjectResult, StoredBuild
 from gpumatrix.sources.wheels.built import BuiltWheels
 from gpumatrix.system.environment import Environment
 from gpumatrix.system.leases import exclusive, new_lease
 from gpumatrix.system.processes import Say
 
-_NO_GIT_HISTORY = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0.0.0"}
+_VERSION = "SETUPTOOLS_SCM_PRETEND_VERSION"  # the copy has no git history to take a version from
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class ProjectBuilder:
     def wheel(self, snapshot: Snapshot, environment: Environment, folder: Path, log: Say) -> ProjectResult | None:
         """Put the project's wheel in `folder`, building it unless the cache has it. Return the failure, if any."""
         has_cuda = "nvcc" in self.job.lock.tools
-        variables = variables_for(self.job, _NO_GIT_HISTORY, has_cuda=has_cuda)
+        variables = build_variables(self.job.row, StoredBuild(has_cuda=has_cuda), self.job.architectures)
+        variables |= {} if _VERSION in dict(self.job.row.env) else {_VERSION: "0.0.0"}
         inputs = digest_of(BUILD_RECIPE, snapshot.digest, self.job.digest, self.job.row.env, variables)
         key, store = built_key(self.backend, self.job, inputs), BuiltWheels()
         with exclusive(key), new_lease() as lease:

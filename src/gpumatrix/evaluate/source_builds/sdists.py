@@ -1,16 +1,17 @@
 """Builds a row's source distributions, unless the cache has a wheel that was built from the same inputs."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpumatrix.backends.protocol import Backend, Job
+from gpumatrix.conformance.common.facts import Inventory
 from gpumatrix.digests import digest_of
 from gpumatrix.evaluate.source_builds.compiling import Compiled, compile_wheel
 from gpumatrix.evaluate.source_builds.failure import BuildFailed, Failure
-from gpumatrix.frameworks.row_tools import build_variables, own_architectures
+from gpumatrix.frameworks.row_tools import build_variables
 from gpumatrix.model.lock import Wheel
 from gpumatrix.sources.wheels.built import BuiltWheels
 from gpumatrix.system.leases import Lease, exclusive, new_lease
@@ -21,6 +22,16 @@ def built_key(backend: Backend, job: Job, inputs: str) -> str:
     """Return the cache key of a built wheel. It adds the base image, or the host, to a digest of the other inputs."""
     runtime = backend.runtime(job)
     return digest_of(inputs, backend.name, runtime and runtime.identity)
+
+
+def build_notes(job: Job, facts: Inventory) -> Iterator[str]:
+    """Say of each package that was built with CUDA in mind whether it has GPU code. A script may leave that out."""
+    for sdist, build in job.lock.sources.items():
+        if code := facts["gpu_code"].get(sdist.name):
+            targets = [*(f"sm_{number}" for number in code["cubins"]), *(f"compute_{number}" for number in code["ptx"])]
+            yield f"{sdist.name} {sdist.version} was built from source, for {', '.join(targets)}."
+        elif build.has_cuda and sdist.name not in facts["compiles"]:
+            yield f"{sdist.name} {sdist.version} was built from source, and its build script left out any GPU code."
 
 
 @dataclass(frozen=True)
@@ -70,14 +81,7 @@ class SdistBuilder:
         title = f"{sdist.name} {sdist.version} from source" + (
             f" for {self.job.architectures}" if build.has_cuda else ""
         )
-        own = {**build.env, **own_architectures(build.architecture_variable, self.job.architectures)}
-        variables = variables_for(self.job, own, has_cuda=build.has_cuda)
+        variables = build_variables(self.job.row, build.summary(), self.job.architectures)
         job = self.job.for_building(build)
         with self.environment_of(job) as held, self.backend.open(job, (), held, offline=True) as environment:
             return compile_wheel(environment, source, title, variables, self.say)
-
-
-def variables_for(job: Job, own: Mapping[str, str], *, has_cuda: bool) -> dict[str, str]:
-    """Return the variables to add for a build. `own` are those that its package needs. The row's `env` comes first."""
-    added = {**(build_variables(job.architectures) if has_cuda else {}), **own}
-    return added | {name: value for name, value in job.row.env if name in (*added, "MAX_JOBS")}

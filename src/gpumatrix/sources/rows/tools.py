@@ -18,6 +18,7 @@ from gpumatrix.nvidia.compilers import conda_specs, gcc_releases, is_on_conda_fo
 from gpumatrix.sources.pypi.own_cuda import own_cuda
 from gpumatrix.sources.pypi.row_resolution import Resolution
 from gpumatrix.sources.rows.build_needs import BuildNeeds
+from gpumatrix.sources.rows.run_time import needs_nvcc_at_run_time
 from gpumatrix.sources.toolchains.facts import conda_tools
 from gpumatrix.sources.toolchains.releases import tool_releases
 
@@ -28,8 +29,11 @@ _WITH_HEADERS = ("cuda-nvrtc", "libcublas", "libcufft", "libcurand", "libcusolve
 
 
 def needed_tools(row: Row, files: Sequence[Distribution], builds: Mapping[str, BuildNeeds]) -> set[str]:
-    """Return which of `nvcc` and `gcc` a row needs for its source distributions and for the user's project."""
+    """Return which of `nvcc` and `gcc` a row needs for its packages and for the user's project."""
     if row.project_builds == "cuda" or any(build.has_cuda for build in builds.values()):
+        return {"nvcc", "gcc"}
+    # A base image of the user's choice may hold the nvcc that they want to test.
+    if (row.tools or not row.base_image) and needs_nvcc_at_run_time(row, files):
         return {"nvcc", "gcc"}
     return {"gcc"} if any(build.compiles for build in builds.values()) else set()
 

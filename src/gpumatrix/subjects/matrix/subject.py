@@ -1,20 +1,25 @@
 """Adapts a matrix row to the Subject interface, so that gpumatrix can predict whether it works and repair it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from gpumatrix.conformance.common.facts import Expected, Inventory
+from gpumatrix.dependencies.builds.tree import SourcePackage
 from gpumatrix.frameworks.from_conda import row_variables
+from gpumatrix.frameworks.row_tools import architectures_for, build_variables, needs_c_compiler
 from gpumatrix.inventory.requested import Requested
 from gpumatrix.model.change import Change
 from gpumatrix.model.distribution import Distribution
-from gpumatrix.model.lock import Lock, Wheel
+from gpumatrix.model.lock import Lock, LockedBuild, Wheel
 from gpumatrix.model.platforms import Python
+from gpumatrix.model.result import Gpu
 from gpumatrix.model.row import Row
+from gpumatrix.model.source_build import Compilers
 from gpumatrix.rules.fault import Fault
 from gpumatrix.sources.pypi.locked_files import locate_wheels
+from gpumatrix.sources.pypi.sdists import read_sdist
 from gpumatrix.sources.pypi.uv import Resolver
-from gpumatrix.sources.wheels.store import address_among
+from gpumatrix.sources.wheels.store import WheelStore, address_among
 from gpumatrix.subjects.matrix.conda_specs import following_specs
 from gpumatrix.subjects.subject import Contents
 from gpumatrix.system.once import Once
@@ -28,6 +33,7 @@ class RowSubject:
     row: Row
     lock_of: Callable[[Row], Lock]
     resolver_for: Callable[[Python, str | None], Resolver]  # takes the row's Python and its build of torch
+    gpus: Sequence[Gpu] = ()  # those that its source distributions would be built for
 
     def contents(self) -> Contents:
         lock = self.lock_of(self.row)
@@ -40,7 +46,25 @@ class RowSubject:
         def address(wheel: Wheel) -> str:
             return address_among(offered.get(None, lambda: locate_wheels(resolver, lock.summary().pins)), wheel)
 
-        return Contents(self.row, lock, address, variables=row_variables(self.row, lock.summary()))
+        has_gcc = needs_c_compiler(lock.distributions, lock.tools) and not self.row.base_image
+        return Contents(
+            self.row,
+            lock,
+            address,
+            variables=row_variables(self.row, lock.summary()),
+            sources=[self._source(sdist, build, address) for sdist, build in lock.sources.items()],
+            compilers=Compilers(gcc="") if has_gcc else None,  # the default base image's
+            builds_in_container=True,
+        )
+
+    def _source(self, sdist: Wheel, build: LockedBuild, address: Callable[[Wheel], str]) -> SourcePackage:
+        location = WheelStore().address(sdist) or address(sdist)
+        read = read_sdist(Distribution(sdist.name, sdist.version, sdist=location, sdist_sha256=sdist.sha256))
+        return replace(
+            read.as_package(sdist.name, sdist.version),
+            added_requirements=[wheel.name for wheel in build.requires],
+            variables=build_variables(self.row, build.summary(), architectures_for(self.row, self.gpus)),
+        )
 
     def expected(self, facts: Inventory) -> Expected:
         return Requested.of_row(self.row).expected
