@@ -1,3 +1,5 @@
+import compileall
+import gc
 import json
 import os
 import random
@@ -19,6 +21,7 @@ from kit.servers import ENGINES, started, tools
 from kit.wheels import make_wheel
 from uv import find_uv_bin
 
+from gpumatrix.conformance.catalogue import SUITE_FOLDER
 from gpumatrix.model.row import DEFAULT_PYTHON, Indexes
 from gpumatrix.sources.conda.channels import Channels
 from gpumatrix.sources.pypi.uv import Resolver
@@ -28,6 +31,7 @@ from gpumatrix.system.uv import uv_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # as the command does; collecting tests and reading the atlas make many objects but no garbage
 
 # These send POSIX signals, or run a pipeline's steps in bash.
 if sys.platform == "win32":
@@ -98,6 +102,12 @@ def own_cache(tmp_path_factory):
         for name in ("UV_PYTHON", "UV_PROJECT_ENVIRONMENT"):  # nox sets them, and a pasted command would install there
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_suite():
+    """Compile the suite, as pip would. It writes no bytecode beside itself, so each process would compile it anew."""
+    compileall.compile_dir(SUITE_FOLDER, quiet=2)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,11 +1,9 @@
-import compileall
 import json
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
-from functools import cache
 
 import pytest
 from kit.driver import driver
@@ -15,19 +13,12 @@ from gpumatrix.conformance.catalogue import SUITE_FOLDER
 HEADER = "import os, signal, time, pytest\nfrom ..marks import MachineFault, check, not_run\n"
 
 
-@cache
-def _compiled_suite():
-    """The suite writes no bytecode, so without this each of its processes would compile every module."""
-    compileall.compile_dir(SUITE_FOLDER, quiet=2)
-    return SUITE_FOLDER
-
-
 class SuiteCopy:
     """The suite in a package that cannot be imported, under a project whose pytest settings are fatal."""
 
     def __init__(self, root):
         self.root, self.folder, self.out = root, root / "package" / "conformance", root / "result.json"
-        shutil.copytree(_compiled_suite(), self.folder)
+        shutil.copytree(SUITE_FOLDER, self.folder)
         (root / "package" / "__init__.py").write_text("raise SystemExit('the parent was imported')")
         (root / "pyproject.toml").write_text("[tool.pytest.ini_options]\naddopts = '--no-such-option'")
         (root / "site").mkdir()

@@ -1,6 +1,7 @@
 """The site of the shipped atlas, in Chromium."""
 
 import re
+from functools import cache
 
 import pytest
 from playwright.sync_api import expect
@@ -25,7 +26,12 @@ def atlas_cells():
 
 
 def is_refused(result, target):
-    return any(machine.find(facts_of_builds(result.all_builds, result.on), target))
+    return _are_refused(tuple(result.all_builds.items()), result.on, target)
+
+
+@cache
+def _are_refused(builds, platform, target):
+    return any(machine.find(facts_of_builds(dict(builds), platform), target))
 
 
 def square(page, down, across):
