@@ -45,6 +45,10 @@ def apply_settings(variables: MutableMapping[str, str]) -> None:
         del variables[name]
     # NCCL 2.24 to 2.26.4 want NUMA for their host buffers, which a container is usually denied.
     variables.setdefault("NCCL_CUMEM_HOST_ENABLE", "0")
+    # Otherwise even tracing starts Inductor's pool of compilers, which imports torch again.
+    variables.setdefault("TORCH_WARM_POOL", "0")
+    # Idle OpenMP threads spin by default, and slow down the rows that are checked at the same time.
+    variables.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # All ranks are on this machine, which may have no other interface and a host name that does not resolve.
     if sys.platform != "win32":
         loopback = "lo0" if sys.platform == "darwin" else "lo"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import importlib
 import json
 import os
 from typing import Any, NoReturn
@@ -9,6 +11,12 @@ from typing import Any, NoReturn
 from ..frameworks import ADAPTERS
 
 ANSWER_PREFIX = "answer: "
+
+
+def run(module: str, job: str, *arguments: str) -> None:
+    """Call the function `job` from `module` of the `conformance` package."""
+    gc.disable()  # it takes about a fifth of an import's time, and this process is short-lived
+    getattr(importlib.import_module(f"..{module}", __package__), job)(*arguments)
 
 
 def print_gpu_count(framework: str) -> None:

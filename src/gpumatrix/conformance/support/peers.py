@@ -40,7 +40,7 @@ def running(module: str, job: str, *arguments: str, **variables: str) -> Iterato
     """Run the function `job` from `module` of the `conformance` package in a new Python process."""
     with tempfile.TemporaryFile() as output:
         options = {"stdout": output, "stderr": subprocess.STDOUT, "env": {**os.environ, **variables}}
-        with children.start(module, job, *arguments, **options) as process:
+        with children.start("support.peer_jobs", "run", module, job, *arguments, **options) as process:
             try:
                 yield Peer(job, process, output)
             finally:
