@@ -22,6 +22,7 @@ from kit.wheels import make_wheel
 from uv import find_uv_bin
 
 from gpumatrix.conformance.catalogue import SUITE_FOLDER
+from gpumatrix.conformance.scratch import variables_for
 from gpumatrix.model.row import DEFAULT_PYTHON, Indexes
 from gpumatrix.sources.conda.channels import Channels
 from gpumatrix.sources.pypi.uv import Resolver
@@ -48,6 +49,7 @@ REAL_FRAMEWORKS = [
     "opencv-python-headless",
     "pytest",
 ]
+IMPORT_FRAMEWORKS = "import gc; gc.disable(); import pytest, torchvision, numba.cuda, cv2, jax, tensorflow, keras"
 
 
 def pytest_addoption(parser):
@@ -141,9 +143,12 @@ def frameworks_python(tmp_path_factory):
         return
     root = tmp_path_factory.mktemp("frameworks")
     try:
-        install = ["pip", "install", "--python", root, "--exclude-newer", "2026-12-26", "--compile-bytecode"]
+        install = ["pip", "install", "--python", root, "--exclude-newer", "2026-12-26"]
         for arguments in (["venv", "--python", "3.11", root], [*install, *REAL_FRAMEWORKS]):
             subprocess.run([find_uv_bin(), "--quiet", "--no-cache", *arguments], env=uv_environment(), check=True)
+        # The tests import less than half of the modules, so importing those is quicker than compiling them all.
+        variables = {**os.environ, **variables_for(root), "PYTHONDONTWRITEBYTECODE": ""}
+        subprocess.run([root / "bin/python", "-c", IMPORT_FRAMEWORKS], env=variables, check=True)
         yield root / "bin/python"
     finally:
         shutil.rmtree(root)

@@ -24,7 +24,7 @@ def through_the_kit(project, built):
 @pytest.mark.docker
 @pytest.mark.frameworks
 def test_a_row_that_names_its_cuda_and_cudnn_loads_them_and_passes(tmp_path, base_image):
-    project = Project(tmp_path)
+    project = Project(tmp_path, GPUMATRIX_BASE_IMAGE=base_image)
     shutil.copy(ROOT / "matrix.yaml", tmp_path)
     shutil.copytree(ROOT / "environments", tmp_path / "environments")
     try:

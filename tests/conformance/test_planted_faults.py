@@ -12,6 +12,7 @@ import pytest
 from gpumatrix.conformance.catalogue import SUITE_FOLDER, all_checks
 from gpumatrix.conformance.fact_checks.outcomes import CHECKS
 from gpumatrix.conformance.scratch import variables_for
+from gpumatrix.conformance.settings import apply_settings
 
 PLANTED = Path(__file__).with_name("planted")
 MODULES = ("torch_faults", "tensorflow_faults", "jax_faults", "other_faults")
@@ -25,8 +26,8 @@ with pytest.MonkeyPatch.context() as patch:
 def endings(frameworks_python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
     variables = {**os.environ, **variables_for(folder), "TMPDIR": str(folder)}
-    variables.update(PYTHONPYCACHEPREFIX=str(folder / "bytecode"), CUDA_VISIBLE_DEVICES="-1", NUMBA_ENABLE_CUDASIM="1")
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    apply_settings(variables)
+    variables.update(CUDA_VISIBLE_DEVICES="-1", NUMBA_ENABLE_CUDASIM="1", PYTHONDONTWRITEBYTECODE="1")
 
     def try_faults(module):
         out = folder / f"{module}.json"

@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import gc
 import importlib
 import inspect
 import json
@@ -60,6 +61,7 @@ def attempt(check, device, *plants):
 
 
 def main(folder, module_name, out):
+    gc.disable()  # it would scan the frameworks' objects again and again
     runpy.run_path(str(Path(folder, "bootstrap.py")))
     checks = {check.id: check for check in suite("catalogue").all_checks()}
     module, report = importlib.import_module(module_name), {}
