@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nox
@@ -36,7 +37,8 @@ def gpumatrix(session: nox.Session, *arguments: str) -> None:
 
 def marked_tests(session: nox.Session, marks: str) -> None:
     install(session, "test")
-    session.run("pytest", "--numprocesses=2", "--dist=loadgroup", "-m", marks, *session.posargs)
+    # Tests often wait for the network or a container, so it takes three workers to keep two cores busy.
+    session.run("pytest", "--numprocesses=3", "--dist=loadgroup", "-m", marks, *session.posargs)
 
 
 def tests_on_request(session: nox.Session, *arguments: str) -> None:
@@ -156,8 +158,12 @@ def lint(session: nox.Session) -> None:
     install(session, "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
-    for platform in ("linux", "win32", "darwin"):
-        session.run("mypy", "--platform", platform, "--cache-dir", f".mypy_cache/{platform}")
+
+    def check_types(platform: str) -> None:
+        session.run("mypy", "--platform", platform, "--cache-dir", f".mypy_cache/{platform}", silent=True)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(check_types, ("linux", "win32", "darwin")))
     session.run("lint-imports", "--no-cache", "--no-logo")
 
 
