@@ -67,8 +67,10 @@ def default_index(in_matrix: str | None) -> str | None:
 def users_default_index() -> UserAddress | None:
     """Return the package index that the user has set instead of PyPI, in a variable or in uv's or pip's settings."""
     origins = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
-    named = [index for index in user_addresses() if index.origin in origins]
-    named += [UserAddress(index.get("name", ""), index["url"], "") for index in _uv_indexes() if index.get("default")]
+    named = [index for name in origins for index in _addresses_in(os.environ.get(name, ""), name)]
+    if named:
+        return named[0]
+    named = [UserAddress(index.get("name", ""), index["url"], "") for index in _uv_indexes() if index.get("default")]
     named += [UserAddress("", address, "") for address in [_pip_setting("index-url")] if address]
     return named[0] if named else None
 
@@ -86,8 +88,8 @@ def torch_index(in_matrix: str | None, build: str) -> str | None:
 
 
 def ca_bundle() -> str | None:
-    named = (os.environ.get("SSL_CERT_FILE"), os.environ.get("REQUESTS_CA_BUNDLE"), _pip_setting("cert"))
-    return next((file for file in (*named, ssl.get_default_verify_paths().cafile) if file), None)
+    named = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE") or _pip_setting("cert")
+    return named or ssl.get_default_verify_paths().cafile
 
 
 def ca_bundle_for(address: str) -> str | None:
@@ -153,10 +155,14 @@ def user_addresses() -> Iterator[UserAddress]:
         yield UserAddress(index.get("name", ""), index.get("url", ""), "an index in uv's settings")
     pip = [setting for key, setting in pip_settings().items() if key in ("index-url", "extra-index-url", "find-links")]
     for value, origin in (*pip, *((os.environ.get(name, ""), name) for name in _INDEX_VARIABLES)):
-        # Spaces separate the URLs in a list, but a password may contain a space too.
-        for entry in filter(None, re.split(r"\s+(?=\S*://)|,(?=\w+://)", value.strip())):
-            match = re.fullmatch(r"([\w.-]+)=(.*)", entry)
-            yield UserAddress(match[1], match[2], origin) if match else UserAddress("", entry, origin)
+        yield from _addresses_in(value, origin)
+
+
+def _addresses_in(value: str, origin: str) -> Iterator[UserAddress]:
+    # Spaces separate the URLs in a list, but a password may contain a space too.
+    for entry in filter(None, re.split(r"\s+(?=\S*://)|,(?=\w+://)", value.strip())):
+        match = re.fullmatch(r"([\w.-]+)=(.*)", entry)
+        yield UserAddress(match[1], match[2], origin) if match else UserAddress("", entry, origin)
 
 
 def logins() -> Iterator[tuple[str, tuple[str, str]]]:

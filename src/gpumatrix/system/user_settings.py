@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from gpumatrix.errors import InputError
 from gpumatrix.system import limits
 from gpumatrix.system.documents import parse_toml
 from gpumatrix.system.text import read_text
+
+_Stamp = tuple[Path, int, int, int, int]  # a file, with the numbers that change when it is written
 
 
 class Setting(NamedTuple):
@@ -28,9 +31,9 @@ def is_true(value: object) -> bool:
 def variables(prefix: str) -> dict[str, Setting]:
     """Return the environment variables with a prefix such as PIP_, by setting name (index-url for PIP_INDEX_URL)."""
     return {
-        name.removeprefix(prefix).lower().replace("_", "-"): Setting(value, name)
-        for name, value in sorted(os.environ.items())
-        if name.startswith(prefix) and value
+        name.removeprefix(prefix).lower().replace("_", "-"): Setting(os.environ[name], name)
+        for name in sorted(os.environ)
+        if name.startswith(prefix) and os.environ[name]
     }
 
 
@@ -44,8 +47,12 @@ def require_readable_settings() -> None:
 
 def settings_version() -> tuple[object, ...]:
     """Return a value that changes when a pip or uv settings file is created, edited or removed. No file is read."""
+    return _stamps([*_pip_files(), *_uv_files()])
+
+
+def _stamps(files: Iterable[Path]) -> tuple[_Stamp, ...]:
     stamps = []
-    for file in (*_pip_files(), *_uv_files()):
+    for file in files:
         with suppress(OSError):
             state = file.stat()
             stamps.append((file, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns))
@@ -54,8 +61,14 @@ def settings_version() -> tuple[object, ...]:
 
 def pip_settings() -> dict[str, Setting]:
     """Return the settings that apply to `pip install`, from pip's files and environment variables."""
+    settings = _pip_file_settings(_stamps(_pip_files())) | variables("PIP_")
+    return {name: setting for name, setting in settings.items() if setting.value}
+
+
+@lru_cache(maxsize=1)
+def _pip_file_settings(stamps: tuple[_Stamp, ...]) -> dict[str, Setting]:
     parser = configparser.RawConfigParser(strict=False)
-    for file in _pip_files():
+    for file, *_ in stamps:
         with suppress(InputError):
             _read_pip_file(file, parser)
     settings = {}
@@ -63,7 +76,7 @@ def pip_settings() -> dict[str, Setting]:
         for key, value in parser.items(section):
             name = key.replace("_", "-").removeprefix("--")
             settings[name] = Setting(value, f"{name} in pip's settings")
-    return {name: setting for name, setting in (settings | variables("PIP_")).items() if setting.value}
+    return settings
 
 
 def _pip_files() -> list[Path]:
