@@ -8,12 +8,15 @@ from kit.driver import P100, T4, driver, uuid_of
 
 from gpumatrix.conformance.catalogue import SUITE_FOLDER, all_checks
 from gpumatrix.conformance.fact_checks.outcomes import CHECKS
+from gpumatrix.conformance.machine import DriverReport
 from gpumatrix.errors import MachineError
 from gpumatrix.evaluate.examine import examine
 from gpumatrix.inventory.requested import Requested
 from gpumatrix.model.result import Gpu
 from gpumatrix.nvidia.gpu_names import parse_gpu
 from gpumatrix.nvidia.machine import Machine
+from gpumatrix.results.atlas import known_releases
+from gpumatrix.rules.examination import judge
 from gpumatrix.rules.machine import no_releases
 from gpumatrix.system.local import local_environment
 
@@ -113,10 +116,23 @@ def test_doctor_and_the_suite_list_the_same_environment_checks():
     assert CHECKS.keys() <= {check.id for check in all_checks()}
 
 
-@pytest.mark.frameworks
-def test_real_frameworks_answer_every_question(frameworks_python):
+@pytest.fixture(scope="module")
+def real(frameworks_python):
     with local_environment(Path(frameworks_python)) as environment:
-        found = examine(environment, Requested(cuda="12", cudnn="9"), full=False, releases=no_releases, log=print)
-    assert found.faults == ()
-    assert {"90", "120"} <= set(found.facts["frameworks"]["jax"]["cubins"])
-    assert {check.id: check.outcome for check in found.checks} == dict.fromkeys(CHECKS, "pass")
+        return examine(environment, Requested(cuda="12", cudnn="9"), full=False, releases=no_releases, log=print)
+
+
+@pytest.mark.frameworks
+def test_real_frameworks_answer_every_question(real):
+    assert real.faults == ()
+    assert {"90", "120"} <= set(real.facts["frameworks"]["jax"]["cubins"])
+    assert {check.id: check.outcome for check in real.checks} == dict.fromkeys(CHECKS, "pass")
+
+
+@pytest.mark.frameworks
+def test_real_frameworks_cannot_compile_for_a_b300_at_run_time(real):
+    found = judge(real.facts, DriverReport(), Requested(), known_releases, None, Machine((parse_gpu("B300"),)))
+    messages = " ".join(fault.message for fault in found.faults)
+    assert found.verdict == "broken"
+    assert "NVRTC 12.8, which does not support B300" in messages
+    assert "TensorFlow 2.20.0 does not work on B300" in messages

@@ -254,9 +254,5 @@ print([major.value, minor.value])
 
 
 @pytest.mark.frameworks
-def test_real_torch_asks_nvrtc_for_the_exact_architecture_and_doctor_says_so(frameworks_python, project):
+def test_real_torch_asks_nvrtc_for_the_exact_architecture(frameworks_python):
     assert json.loads(subprocess.check_output([frameworks_python, "-c", ASK_TORCH])) == [10, 3]
-    done = project.run("doctor", "--python", str(frameworks_python), "--gpu", "B300", "--json", status=1)
-    messages = " ".join(finding["message"] for finding in json.loads(done.stdout)["rows"][0]["findings"])
-    assert "NVRTC 12.8, which does not support B300" in messages
-    assert "TensorFlow 2.20.0 does not work on B300" in messages
