@@ -107,7 +107,7 @@ def test_the_scripts_own_refusal_is_reported_with_its_line():
         "import probing\n" + only_if("probing.has_cuda()"),
         "import probing\nflags.append('-gencode=arch=compute_80,code=sm_80') if probing.is_new() else None",
         "import probing\nkind = CppExtension\nfor _ in probing.devices():\n    kind = CUDAExtension",
-        "import probing\ndef choose():\n    if probing.cpu:\n        return CppExtension\n    return kind\nkind = choose()",
+        "import probing\ndef f():\n    if probing.cpu:\n        return CppExtension\n    return kind\nkind = f()",
     ],
 )
 def test_what_cannot_be_told_is_a_doubt(body):
