@@ -63,8 +63,7 @@ def _refuses(python: Path) -> bool:
 def _create(folder: Path, guard: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    command = [find_uv_bin(), "venv", "--no-project", "--no-config", "--python", sys.executable, "."]
-    command += ["--cache-dir", str(cache_root() / INDEX_METADATA)]  # it already describes this Python
+    command = [find_uv_bin(), "venv", "--no-project", "--no-config", "--no-cache", "--python", sys.executable, "."]
     subprocess.run(command, cwd=folder, env=_without_uv_variables(), capture_output=True, check=False)
     for site_packages in folder.glob("[lL]ib/**/site-packages"):
         (site_packages / "gpumatrix-no-build.pth").write_text(guard, encoding="utf-8")
