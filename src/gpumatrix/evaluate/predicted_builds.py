@@ -113,7 +113,9 @@ class Builds:
             self.gaps += [
                 Gap(code="unknown-toolchain", package=name, message=message, fix=_INSTALL_IT) for name in users
             ]
-        self.facts["toolchain"]["torch"] = rules
+        of_builds = (found["toolchain"] for found in self.facts["compiles"].values() if "toolchain" in found)
+        for toolchain in (self.facts["toolchain"], *of_builds):
+            toolchain["torch"] = rules
 
 
 def remarks_on(package: SourcePackage, plan: BuildPlan) -> tuple[list[str], list[Gap]]:

@@ -13,7 +13,7 @@ from gpumatrix.errors import InputError, MachineError
 from gpumatrix.evaluate.powershell import shell_on
 from gpumatrix.evaluate.predict import Predictor
 from gpumatrix.frameworks import WITH_BUILDS
-from gpumatrix.frameworks.builds import public_address
+from gpumatrix.frameworks.builds import build_at, public_address
 from gpumatrix.model.change import Change, RunCommand, Step
 from gpumatrix.model.row import SITE_PACKAGES
 from gpumatrix.repair.project import PredictedProject
@@ -22,6 +22,7 @@ from gpumatrix.rules.toolchain.problems import absences, mismatches_of
 from gpumatrix.rules.toolchain.tasks import tasks_of
 from gpumatrix.sources.pypi.fitting_wheels import FittingWheel, fitting_wheels
 from gpumatrix.subjects.project.resolved import ResolvedProject
+from gpumatrix.system.index_settings import without_login
 
 _MOST_EDITS = 8
 _PIP = ("python", "-m", "pip", "install")
@@ -137,11 +138,18 @@ def _build_steps(project: ResolvedProject, package: str, fix: Change) -> Iterato
         yield RunCommand((*install, *first))
     entry = next((entry for entry in project.entries if entry.name == package and not entry.is_from_index), None)
     if entry:
-        wanted = str(entry.folder.absolute()) if entry.folder else entry.repository or entry.archive
+        wanted = str(entry.folder.absolute()) if entry.folder else without_login(entry.repository or entry.archive)
     else:
         wanted = (
             f"{package}=={project.pins[package]}"
             if package in project.pins
             else str(project.manifest.file.parent.absolute())
         )
-    yield RunCommand((*install, f"--{NO_ISOLATION}", wanted))
+    yield RunCommand((*install, f"--{NO_ISOLATION}", *_index_options(project), wanted))
+
+
+def _index_options(project: ResolvedProject) -> Iterator[str]:
+    """Yield the options for the indexes that the project's own files name. The installer knows the user's."""
+    for index in project.manifest.indexes:
+        if index.address and not (index.setting or build_at(index.address)):
+            yield from ("--find-links" if index.is_flat else "--extra-index-url", without_login(index.address))

@@ -17,7 +17,7 @@ import os, torch
 from setuptools import setup
 from torch.utils.cpp_extension import CUDA_HOME, CppExtension, CUDAExtension
 has_cuda = torch.cuda.is_available() and CUDA_HOME or os.getenv("FORCE_CUDA") == "1"
-setup(name="ops", ext_modules=[(CUDAExtension if has_cuda else CppExtension)("ops", ["ops.cu"])])
+setup(name="ops", ext_modules=[(CUDAExtension if has_cuda else CppExtension)("ops", ["ops.cpp"])])
 """
 SOURCE = {"setup.py": SCRIPT, "ops.cu": ""}
 BUILDER = """
@@ -125,7 +125,14 @@ def test_uvs_other_setting_is_recognised(project):
 def test_a_local_project_and_a_git_requirement_are_read_like_an_sdist(project, tmp_path):
     write(origin := tmp_path / "origin", {f"cuda/{name}": text for name, text in SOURCE.items()})
     git = ("git", "-C", origin, "-c", "user.name=a", "-c", "user.email=a@example.org")
-    for words in (["init"], ["add", "."], ["commit", "-m", "Add"], ["tag", "v1"], ["rm", "-r", "cuda"], ["commit", "-m", "Cut"]):
+    for words in (
+        ["init"],
+        ["add", "."],
+        ["commit", "-m", "Add"],
+        ["tag", "v1"],
+        ["rm", "-r", "cuda"],
+        ["commit", "-m", "Cut"],
+    ):
         project.tool(*git, *words)
     project.put({f"own/{name}": text.replace('name="ops"', 'name="own"') for name, text in SOURCE.items()})
     project.put({"requirements.txt": f"torch==2.8.0\n./own\nops @ git+{origin.as_uri()}@v1#subdirectory=cuda"})

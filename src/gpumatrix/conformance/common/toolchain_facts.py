@@ -117,7 +117,7 @@ class _OptionalCompilation(TypedDict, total=False):
     requirement: str  # what to give the installer, for a package that is not installed yet
     switch: str  # the setting that forces the compilation, such as FORCE_CUDA=1
     version: str  # of a package that is not installed yet
-    toolchain: Toolchain  # what differs from the environment's where it is built, as in one RUN of a Dockerfile
+    toolchain: Toolchain  # replaces the environment's, if it is built elsewhere, as in one RUN of a Dockerfile
     is_too_early: bool  # the installer builds it before it installs the frameworks that the build imports
     imports: list[str]  # the frameworks that the build imports
     build_requires: list[str]

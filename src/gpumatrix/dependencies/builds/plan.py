@@ -67,6 +67,9 @@ def _of_setup_script(tree: SourceTree, conditions: BuildConditions) -> BuildPlan
         )
     elif compilation and script.has_cuda:
         plan = replace(plan, doubt=_add_cuda(compilation, script, actual, conditions))
+    elif compilation and script.needs_toolkit:
+        compilation["builder"], compilation["tools"] = "path", ["nvcc", *compilation["tools"]]
+        plan = replace(plan, doubt="its setup.py looks for CUDA in a way that gpumatrix cannot follow")
     else:
         plan = replace(plan, cuda_switch=script.cuda_switch() if tree.gpu_source else "", doubt=_doubt_about(script))
     return _with_imports(plan, script)

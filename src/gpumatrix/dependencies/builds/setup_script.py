@@ -71,6 +71,14 @@ class SetupScript:
         return any(map(_is_cuda, self.extensions))
 
     @property
+    def needs_toolkit(self) -> bool:
+        """Return whether it looks for nvcc, and compiles C++ sources with CUDA in their names even if it finds none."""
+        if "nvcc" not in self.tree.texts["setup.py"]:
+            return False
+        sources = (source for extension in self.under(nvcc=None).extensions for source in _sources(extension))
+        return any(isinstance(source, str) and "cuda" in source.rpartition("/")[2] for source in sources)
+
+    @property
     def commands(self) -> str:
         """Return the source of the script's own commands, such as a subclass of `build_ext`."""
         commands = (self.run.arguments or {}).get("cmdclass")

@@ -34,13 +34,13 @@ class Task:
     def of(
         cls, package: str, compilation: Compilation, facts: Inventory, expected: Expected, target: Machine
     ) -> "Task":
-        toolchain = facts.get("toolchain", {}) | compilation.get("toolchain", {})
+        toolchain = compilation.get("toolchain") or facts.get("toolchain", {})
         tools = toolchain.get("builders", {}).get(compilation["builder"], {}) if is_known(facts, "toolchain") else {}
         return cls(package, compilation, facts, expected, target, tools, toolchain.get("variables", {}))
 
     @property
     def toolchain(self) -> Toolchain:
-        return self.facts.get("toolchain", {}) | self.compilation.get("toolchain", {})
+        return self.compilation.get("toolchain") or self.facts.get("toolchain", {})
 
     @property
     def torch(self) -> TorchRules | None:

@@ -56,7 +56,8 @@ def _wheels_on(index: Index, name: str) -> Iterator[str]:
     page = read_page(address) or ""
     if "://" in address and not address.startswith("file:"):
         yield from (
-            urljoin(address, html.unescape(link)) for link in re.findall(r"""href=["']([^"']+\.whl[^"']*)""", page)
+            urljoin(address, html.unescape(link))
+            for link in re.findall(r"""(?:href=|"url": ?)["']([^"']+\.whl[^"']*)""", page)
         )
     else:  # a folder's page is the names of its files
         yield from (f"{address.rstrip('/')}/{file}" for file in page.split())

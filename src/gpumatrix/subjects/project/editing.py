@@ -130,7 +130,7 @@ class _Rewriting:
         if stays and not (need and need.specifier and entry.role == "requirement" and before != package.version):
             if extras != entry.requirement.extras:
                 editor.change(entry, str(limits), extras, sorted(entry.hashes))
-        elif stays and before and Version(version) < Version(before) and not entry.pin:
+        elif stays and before and Version(version) < Version(before) and not entry.pin and "+" not in str(need):
             # A range keeps its floor.
             floors = [str(limit) for limit in limits if limit.operator not in ("<", "<=")]
             ceiling = (
