@@ -142,7 +142,9 @@ def test_a_check_that_does_not_run_is_not_applied():
 
 
 def test_no_nvcc_is_a_finding_whose_fix_installs_torchs_own_cuda():
-    [missing] = found(environment(EXTENSION | {"requirement": "ext==1.0"}, None), "RTX 4090")
+    facts = environment(EXTENSION | {"requirement": "ext==1.0"}, None)
+    del facts["wheels"]["ext"]
+    [missing] = found(facts, "RTX 4090")
     assert (missing.code, missing.packages) == ("toolchain-missing", ("ext",))
     assert "it needs nvcc 12.0 to 12.9, such as 12.8 with gcc 9 to 14, to compile for sm_89" in missing.evidence
     of_wheels = ":".join(f"{SITE}/nvidia/{name}/include" for name in ("cublas", "cusparse", "cusolver"))

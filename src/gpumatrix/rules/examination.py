@@ -87,7 +87,7 @@ def judge(
     """
     target = imagined or Machine(tuple(map(driver.stored_gpu, machine.gpus)), machine.driver, machine.driver_cuda)
     expected: Expected = {**requested.expected, "may_be_cpu": machine.has_no_gpu and not (imagined or requested.is_row)}
-    expected["builds_without_gpu"] = not (imagined or machine.gpus)
+    expected.update({"is_row": requested.is_row, "builds_without_gpu": not (imagined or machine.gpus)})
 
     def faults_if(works_on_gpu: list[str]) -> list[Fault]:
         of_machine = () if imagined else driver.unusable(machine)

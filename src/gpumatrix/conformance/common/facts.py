@@ -403,6 +403,7 @@ class Expected(TypedDict, total=False):
     cpu_build: bool
     may_be_cpu: bool  # the machine has no GPU and the user named none, so a CPU build is acceptable
     for_cpu: list[str]  # the frameworks that a project installs without CUDA on purpose
+    is_row: bool  # its fixes are changes to a matrix row
     builds_without_gpu: bool  # no GPU is visible while packages are installed, as in `docker build`
     works_on_gpu: list[str]  # the frameworks that have passed their checks on a GPU
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
 from gpumatrix.conformance.common.facts import Expected, Installation, Inventory
+from gpumatrix.conformance.common.names import CXX_RUNTIME, file_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation
 from gpumatrix.inventory.platform import platform_of
 from gpumatrix.inventory.sources import is_known
 from gpumatrix.model.change import BuildFromSource, Remove, Step
+from gpumatrix.model.finding import MACHINE_CODES
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import Fault, named
 from gpumatrix.rules.toolchain.fixes import fix_for
@@ -21,8 +23,8 @@ def with_rebuilds(facts: Inventory, expected: Expected, target: Machine, faults:
     """Yield the faults. One in the binaries of a package that was built from source gets a rebuild as its fix."""
     for fault in faults:
         package = fault.suspects.culprit if fault.suspects and fault.suspects.is_binary else ""
-        source = _source(facts, package) if package in facts["wheels"] and is_known(facts, "toolchain") else None
-        if not source:
+        is_possible = package in facts["wheels"] and is_known(facts, "toolchain") and not expected.get("is_row")
+        if not (source := is_possible and _would_help(facts, fault, package) and _source(facts, package)):
             yield fault
             continue
         task = Task.of(package, _compilation(facts, package), facts, expected, target)
@@ -35,6 +37,15 @@ def with_rebuilds(facts: Inventory, expected: Expected, target: Machine, faults:
         )
 
 
+def _would_help(facts: Inventory, fault: Fault, package: str) -> bool:
+    """Return whether the fault comes from what the package was built for. An old libstdc++ has a fix of its own."""
+    if fault.code != "binary-mismatch":
+        return fault.code in ("library-not-found", *MACHINE_CODES)
+    binaries = facts["packages"][package]["binaries"] if package in facts["packages"] else []
+    gaps = (gap for binary in binaries for gap in binary["gaps"])
+    return not all(file_name(gap["provider"] or "").startswith(CXX_RUNTIME) for gap in gaps)
+
+
 def _source(facts: Inventory, package: str) -> str | None:
     """Return what to give the installer to build a package again, or None if it came ready-made."""
     wheel = facts["wheels"][package]
@@ -43,7 +54,7 @@ def _source(facts: Inventory, package: str) -> str | None:
         # A version such as 2.1.2+pt24cu121 marks a wheel from its maker's own index.
         is_built = installation.get("has_local_tag") and "+" not in wheel["version"] and not wheel.get("conda")
         return f"{package}=={wheel['version']}" if is_built else None
-    if urlsplit(url).path.endswith(".whl"):
+    if urlsplit(url).path.endswith(".whl") or not urlsplit(url).scheme:  # the kit does not keep addresses
         return None
     if folder := _folder(facts, installation):
         return folder

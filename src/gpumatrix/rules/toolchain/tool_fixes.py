@@ -222,7 +222,8 @@ def _use_compiler(tasks: Sequence[Task], compiler: Compiler | None) -> Iterator[
 
 def _runtime_headers(facts: Inventory, package: str) -> Change:
     """Return the fix that installs the headers which CuPy gives to NVRTC."""
-    cuda = cuda_in_use(facts) or major(facts["gpu_code"].get(package, {}).get("cuda") or "12")
+    build = facts["gpu_code"].get(package)
+    cuda = major((build["cuda"] if build else None) or cuda_in_use(facts) or "12")
     return install_package(wheel_for(f"libcudart.so.{cuda}", int(cuda))[0])
 
 

@@ -1,10 +1,12 @@
 """Reads one package that the user names on the command line: a requirement, a project's folder or a git address."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
 
 from gpumatrix.conformance.common.names import normalised
 from gpumatrix.conformance.common.toolchain_facts import Compilation
@@ -35,8 +37,8 @@ def parse_request(text: str, where: str) -> Requirement | Path | str:
         return text
     # As for pip, a bare name is a package even if a folder has that name.
     if text.isprintable() and " @" not in text and "@git+" not in text and re.search(r"^[.~]|[/\\]", text):
-        folder = Path(text).expanduser()
-        if not any((folder / name).is_file() for name in _PROJECT_FILES):
+        folder = Path(os.path.expanduser(text))  # noqa: PTH111 - Path's method raises for an unknown user
+        if not any(os.access(folder / name, os.R_OK) for name in _PROJECT_FILES):
             raise InputError(
                 f"{redact(text)[:200]!r} is not a folder with setup.py or pyproject.toml", _FORMS, where=where
             )
@@ -66,7 +68,8 @@ def read_request(asked: Requirement | Path | str, resolver: Resolver, where: str
 
 def _from_index(asked: Requirement, resolver: Resolver, where: str) -> Request:
     name = normalised(asked.name)
-    if not (version := resolver.with_sdists([name]).version_of(f"{name}{asked.specifier}")):
+    newest = (each.version_of(f"{name}{asked.specifier}") for each in (resolver, resolver.with_sdists([name])))
+    if not (version := max(filter(None, newest), key=Version, default=None)):
         advice = "Check its name and version. For a project's folder, start with `./`."
         raise InputError(f"the package index has no {asked} for {resolver.python_title}", advice, where=where)
     file = resolver.locate({name: version})[0]
