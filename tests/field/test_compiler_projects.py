@@ -50,6 +50,7 @@ def shared(tmp_path_factory):
 @pytest.fixture
 def project(workshop, shared):
     workshop.variables["GPUMATRIX_CACHE"] = os.environ.get("GPUMATRIX_CACHE") or str(shared / "cache")
+    del workshop.variables["UV_EXCLUDE_NEWER"]  # `check` would take it as a sign that uv is the installer
     return workshop
 
 
