@@ -164,7 +164,7 @@ class Predictor:
 
     def _lock(self, row: Row) -> Lock:
         """Return the row's committed lock file. If there is none, resolve the row and cache that lock for the day."""
-        make = partial(lock_row, row, self.indexes, as_of=self._as_of, answers=self._answers)
+        make = partial(lock_row, row, self.indexes, as_of=self._as_of, answers=self._answers, solver=self.conda)
         lock = current_lock(self._matrix, row) or self.resolution_cache.get(Lock, row.resolver_input, make)
         return retry_conflict(row, lock, self.indexes, self._answers)
 

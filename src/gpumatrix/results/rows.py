@@ -16,6 +16,8 @@ from gpumatrix.system.secrets import redact, setting_to_publish
 def row_result(row: Row, lock: Lock | None, verdict: Verdict, **measured: Any) -> RowResult:
     if measured.get("base_image"):
         measured["base_image"] = redact(measured["base_image"])
+    if lock and lock.tools:
+        measured["installed"] = {**measured.get("installed", {}), **lock.tools}
     when = None if verdict == "untested" else now()
     return RowResult.model_validate(
         {

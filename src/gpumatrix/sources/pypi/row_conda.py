@@ -44,8 +44,8 @@ class RowSolver:
 
     as_of: date | None
     locked: Sequence[CondaPackage]
+    solver: CondaSolver
     tools: Sequence[str] = ()  # the match specs of the row's compilers
-    solver: CondaSolver = field(default_factory=CondaSolver)
 
     def solve(self, row: Row, choice: CudaChoice, constraints: Sequence[str] = ()) -> SolvedConda:
         """Return a row's conda packages. Raise Conflict if they clash, or InputError if one does not exist."""

@@ -13,6 +13,7 @@ from gpumatrix.model.lock import Lock
 from gpumatrix.model.row import NEVER, Row
 from gpumatrix.model.versions import major
 from gpumatrix.sources.conda.channels import ChannelUnavailable
+from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.cuda_choice import CudaChoice, choose_cuda
 from gpumatrix.sources.pypi.nvidia import check_recent_releases_exist
 from gpumatrix.sources.pypi.on_conda import fixed_at
@@ -37,13 +38,15 @@ class Resolution:
     project_conflict: Conflict | None = None  # why the project's requirements were left out
 
 
-def resolve_row(resolver: Resolver, row: Row, kept: Lock | None, tools: Sequence[str] = ()) -> Resolution:
+def resolve_row(
+    resolver: Resolver, row: Row, kept: Lock | None, conda: CondaSolver, tools: Sequence[str] = ()
+) -> Resolution:
     """Resolve a row, keeping the versions of `kept` where they fit. Raise Conflict if it cannot be installed.
 
     `tools` are the match specs of its compilers. If only the user's project conflicts with the row, resolve
     without the project and record why.
     """
-    solver = RowSolver(resolver.as_of, kept.conda if kept else (), tools)
+    solver = RowSolver(resolver.as_of, kept.conda if kept else (), conda, tools)
     prefer = {wheel.name: wheel.version for wheel in kept.wheels} if kept else {}
     return (_as_locked if row.as_locked else _resolve)(resolver, row, solver, prefer)
 

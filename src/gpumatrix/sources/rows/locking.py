@@ -9,6 +9,7 @@ from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.platforms import ROW_GLIBC
 from gpumatrix.model.row import Indexes, Row
+from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.locked_files import best_files, locate_wheels, locked_wheel
 from gpumatrix.sources.pypi.releases import Conflict
 from gpumatrix.sources.pypi.row_resolution import Resolution, resolve_row
@@ -25,6 +26,7 @@ def lock_row(
     as_of: date | None = None,
     previous: Lock | None = None,
     answers: Answers | None = None,
+    solver: CondaSolver | None = None,
 ) -> Lock:
     """Resolve a matrix row to its lock: the exact packages to install, or the conflict that prevents installing.
 
@@ -34,13 +36,14 @@ def lock_row(
     day, is_backdated = as_of or today, bool(as_of and as_of < today) or None
     resolver = Resolver(row.python, indexes, as_of, platform=row.platform, answers=answers or Answers())
     kept = previous if previous and _has_same_stack(row, previous) else None
+    solver = solver or CondaSolver()
     try:
-        found = resolve_row(resolver, row, kept)
+        found = resolve_row(resolver, row, kept, solver)
         files = _files_of(found)
         needs = needed_builds(row, files)
         # The compilers depend on the packages, and then conda's packages may move some of those.
-        if specs := tool_specs(row, found, needed_tools(row, files, needs)):
-            found = resolve_row(resolver, row, kept, specs)
+        if specs := tool_specs(row, found, needed_tools(row, files, needs), solver):
+            found = resolve_row(resolver, row, kept, solver, specs)
             files = _files_of(found)
             needs = needed_builds(row, files)
         builds = lock_builds(found, needs, kept.builds if kept else ())

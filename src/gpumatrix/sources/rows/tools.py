@@ -1,7 +1,8 @@
 """Chooses the compilers of a matrix row: those that it names, and those that its builds need."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal
+from datetime import date
+from functools import partial
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.toolchain.limits import is_within
@@ -15,6 +16,7 @@ from gpumatrix.model.result import ToolVersions
 from gpumatrix.model.row import Row
 from gpumatrix.model.versions import cuda_of_build, has_prefix, major, minor_release
 from gpumatrix.nvidia.compilers import conda_specs, gcc_releases, is_on_conda_forge, nvcc_release
+from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.own_cuda import own_cuda
 from gpumatrix.sources.pypi.row_resolution import Resolution
 from gpumatrix.sources.rows.build_needs import BuildNeeds
@@ -38,7 +40,7 @@ def needed_tools(row: Row, files: Sequence[Distribution], builds: Mapping[str, B
     return {"gcc"} if any(build.compiles for build in builds.values()) else set()
 
 
-def tool_specs(row: Row, found: Resolution, needed: Collection[str]) -> list[str]:
+def tool_specs(row: Row, found: Resolution, needed: Collection[str], solver: CondaSolver) -> list[str]:
     """Return the match specs of a row's compilers. `found` is the row resolved without them.
 
     `needed` has `nvcc` and `gcc` if the row's packages need them. Raise InputError for a release that does not exist.
@@ -51,14 +53,16 @@ def tool_specs(row: Row, found: Resolution, needed: Collection[str]) -> list[str
             "Remove the key, or exclude Windows from the grid. `gpumatrix doctor` examines a Windows machine's tools.",
             where=row.where(next(iter(row.tools))),
         )
+    as_of = found.resolver.as_of
+    releases_of = partial(tool_releases, platform=row.platform, solver=solver, as_of=as_of)
     present = conda_tools(found.conda.packages)
     cuda = row.nvcc or (present.nvcc or _cuda_of(row, found) if "nvcc" in needed else None)
-    nvcc = row.nvcc or (_nearest_nvcc(cuda, row, found) if cuda else None)
+    nvcc = row.nvcc or (_nearest_nvcc(cuda, releases_of("nvcc")) if cuda and is_on_conda_forge(cuda) else None)
     specs = conda_specs(nvcc, row.gcc or present.gcc or _gcc_for(nvcc or cuda), row.platform)
     if row.nvcc:
-        _require_release("nvcc", specs[0].partition("=")[2], row, found)
+        _require_release("nvcc", specs[0].partition("=")[2], releases_of("nvcc"), row, as_of)
     if row.gcc:
-        _require_release("gcc", row.gcc, row, found)
+        _require_release("gcc", row.gcc, releases_of("gcc"), row, as_of)
     libraries = [f"{package.name}-dev" for package in found.conda.packages if package.name in _WITH_HEADERS]
     return [*specs, *WITH_GCC, *((*WITH_NVCC, *libraries) if nvcc else ())]
 
@@ -81,9 +85,8 @@ def _cuda_of(row: Row, found: Resolution) -> str | None:
     return next(filter(None, (own_cuda(found.resolver, name, pin).cuda for name, pin in releases if name)), row.cuda)
 
 
-def _nearest_nvcc(cuda: str, row: Row, found: Resolution) -> str | None:
+def _nearest_nvcc(cuda: str, releases: Sequence[str]) -> str | None:
     """Return this release of CUDA if conda-forge has its nvcc, or else the nearest of the same major version."""
-    releases = tool_releases("nvcc", row.platform, as_of=found.resolver.as_of) if is_on_conda_forge(cuda) else []
     minors = [minor_release(release) for release in releases if major(release) == major(cuda)]
     # An older nvcc comes first, because its code needs nothing that the row's CUDA runtime lacks.
     older = [minor for minor in minors if numbers(minor) <= numbers(cuda)]
@@ -98,9 +101,7 @@ def _gcc_for(nvcc: str | None) -> str:
     return str(min(fitting, key=lambda gcc: abs(gcc - _USUAL_GCC), default=_USUAL_GCC))
 
 
-def _require_release(tool: Literal["nvcc", "gcc"], version: str, row: Row, found: Resolution) -> None:
-    as_of = found.resolver.as_of
-    releases = tool_releases(tool, row.platform, as_of=as_of)
+def _require_release(tool: str, version: str, releases: Sequence[str], row: Row, as_of: date | None) -> None:
     if any(has_prefix(release, version) for release in releases):
         return
     older = [release for release in releases if numbers(release) < numbers(version)]

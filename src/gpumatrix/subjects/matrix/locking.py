@@ -8,6 +8,7 @@ from pathlib import Path
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.row import Matrix, Row
+from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.uv import Answers
 from gpumatrix.sources.rows.locking import lock_row, retry_conflict
 from gpumatrix.subjects.matrix.lock_file import LockFile
@@ -42,7 +43,7 @@ def ensure_locks(
 ) -> dict[str, Lock | MachineError]:
     """Create or update the lock files of these matrix rows. Map each row's name to its lock, or to a MachineError."""
     require_lockable(matrix, rows, upgrade=upgrade)
-    answers = Answers()
+    answers, solver = Answers(), CondaSolver()
 
     def ensure(row: Row) -> Lock | MachineError:
         stopping.checkpoint()
@@ -52,7 +53,9 @@ def ensure_locks(
         if upgrade or lock is None or lock.row != row.resolver_input:
             say(f"{row.name}: locking")
             try:
-                fresh = lock_row(row, matrix.indexes, as_of=as_of, previous=None if upgrade else lock, answers=answers)
+                fresh = lock_row(
+                    row, matrix.indexes, as_of=as_of, previous=None if upgrade else lock, answers=answers, solver=solver
+                )
             except MachineError as error:
                 return error
             # An upgrade that finds nothing new leaves no change to commit.
