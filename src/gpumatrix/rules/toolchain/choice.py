@@ -110,7 +110,9 @@ def _toolkits(tasks: Sequence[Task]) -> Iterator[Nvcc | None]:
         return
     facts = users[0].facts
     wanted = wanted_cuda(facts)
-    first = numbers(conda_cuda(facts) or wanted or _WIDEST_CUDA)
+    in_conda = conda_cuda(facts)  # which may be only the wrong nvcc's own runtime
+    is_usable = in_conda and (not wanted or major(in_conda) == major(wanted))
+    first = numbers((in_conda if is_usable else wanted) or _WIDEST_CUDA)
 
     def nearest_first(toolkits: Sequence[Nvcc]) -> list[Nvcc]:
         def distance(nvcc: Nvcc) -> tuple[bool, bool, int, int]:
