@@ -35,7 +35,7 @@ class Builds:
         requires |= {package.name: list(package.requires) for package in contents.sources}
         in_sources = {package.name: package.at_run_time for package in contents.sources if package.at_run_time}
         compiles = settle({**in_wheels, **in_sources}, requires)
-        is_needed = any(found["need"] != "optional" for found in compiles.values())
+        is_needed = any(map(self._is_needed, compiles.values()))
         facts["toolchain"] = machine.toolchain(contents.compilers, machine.variables, may_borrow=is_needed)
         facts["sources"]["toolchain"] = "package"
         for package in contents.sources:
@@ -45,7 +45,7 @@ class Builds:
             if package.name in compiles:
                 compiles[package.name]["version"] = package.version
         facts["compiles"] = compiles
-        with_torch = [name for name, found in compiles.items() if found["need"] != "optional" and _uses_torch(found)]
+        with_torch = [name for name, found in compiles.items() if self._is_needed(found) and _uses_torch(found)]
         if with_torch or machine.named.nvcc:
             self._add_torch_rules(with_torch)
         used = {"nvcc" if tool == "nvcc" else "gcc" for found in compiles.values() for tool in found["tools"]}
@@ -58,8 +58,13 @@ class Builds:
     @property
     def uses_this_machine(self) -> bool:
         """Return whether this machine's compilers or variables could change the answer."""
-        has_switches = any(package.tree.sources for package in self.machine.contents.sources)
-        return has_switches or any(found["need"] != "optional" for found in self.facts["compiles"].values())
+        compiles = self.facts["compiles"].values()
+        has_sources = any(package.tree.sources for package in self.machine.contents.sources)
+        return has_sources or any(found["need"] != "optional" or "switch" in found for found in compiles)
+
+    def _is_needed(self, compilation: Compilation) -> bool:
+        name, _, value = compilation.get("switch", "").partition("=")
+        return compilation["need"] != "optional" or self.machine.variables.get(name) == value
 
     def _at_install(self, package: SourcePackage) -> Compilation | None:
         from gpumatrix.dependencies.builds.plan import plan_build  # slow to import
@@ -128,7 +133,7 @@ def remarks_on(package: SourcePackage, plan: BuildPlan) -> tuple[list[str], list
     if doubt:
         message = f"{title} is built from source, and {doubt}."
         gaps.append(Gap(code="source-build", package=package.name, message=message, fix=_INSTALL_IT))
-    elif plan.has_cuda:
+    elif plan.has_cuda or (plan.compilation and plan.compilation.get("imports")):
         message = f"{title} was not built: its compilers and settings were checked, but not its own code."
         gaps.append(Gap(code="source-build", package=package.name, message=message, fix="", is_decisive=False))
     if plan.cuda_switch and not package.at_run_time:

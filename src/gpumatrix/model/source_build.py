@@ -14,6 +14,7 @@ MATCHES_ENVIRONMENT = " (as installed)"  # after a build requirement that uv pin
 _STEERS = re.compile(
     r"CUDA|NVCC|GPU|BUILD|COMPILE|CMAKE|ARCH|FORCE|JOBS|_EXT|_OPS|FLAGS$|^(CC|CXX|CPATH|LIBRARY_PATH)$"
 )
+_SWITCH_VALUES = ("0", "1", "true", "false", "on", "off")
 _PRIVATE = re.compile(r"TOKEN|KEY|SECRET|PASS|AUTH|URL|^(PIP|UV)_")
 
 
@@ -83,4 +84,8 @@ class BuildSettings:
 
 def build_variables(variables: Mapping[str, str]) -> dict[str, str]:
     """Return the environment variables that may steer a build. Others may be secrets, and no script is shown them."""
-    return {name: value for name, value in variables.items() if _STEERS.search(name) and not _PRIVATE.search(name)}
+    return {
+        name: value
+        for name, value in variables.items()
+        if (_STEERS.search(name) or value.lower() in _SWITCH_VALUES) and not _PRIVATE.search(name)
+    }

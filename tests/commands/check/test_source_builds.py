@@ -1,7 +1,7 @@
 """`check` on packages that compile, when they are installed or when they run."""
 
 import pytest
-from kit.dependencies import Checkout, faults, gap_codes, pyproject, write
+from kit.dependencies import faults, gap_codes, pyproject, write
 from kit.field import NUMPY_2
 from kit.index import Index
 from kit.wheels import make_sdist, make_wheel, metadata_of
@@ -54,12 +54,10 @@ def index(tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path, index, shared_cache):
-    unset = dict.fromkeys(["PIP_FIND_LINKS", "TORCH_CUDA_ARCH_LIST", "FORCE_CUDA", "CUDA_HOME"])
-    checkout = Checkout(tmp_path / "checkout", UV_DEFAULT_INDEX=index.url, GPUMATRIX_CACHE=shared_cache, **unset)
+def project(checkout, index):
+    checkout.env |= {"UV_DEFAULT_INDEX": index.url, "TORCH_CUDA_ARCH_LIST": None, "FORCE_CUDA": None}
     checkout.put({"requirements.txt": BOTH})
-    yield checkout
-    checkout.close()
+    return checkout
 
 
 def only_fix(row):
@@ -113,6 +111,23 @@ def test_uv_gets_an_edit(project):
     project.put({"pyproject.toml": pyproject("torch==2.8.0", "ops==1.0", more="[tool.uv]\npackage = false\n")})
     project.check_and_fix(*FITTING)
     assert 'no-build-isolation-package = ["ops"]' in project.text("pyproject.toml")
+
+
+@pytest.mark.long
+def test_pixi_gets_an_edit(project):
+    workspace = """
+        [workspace]
+        channels = ["conda-forge"]
+        platforms = ["linux-64"]
+        [dependencies]
+        python = "3.11.*"
+        [pypi-dependencies]
+        torch = "==2.8.0"
+        ops = "==1.0"
+    """
+    project.put({"pixi.toml": workspace})
+    project.check_and_fix("pixi.toml", *FITTING)
+    assert '[pypi-options]\nno-build-isolation = ["ops"]' in project.text("pixi.toml")
 
 
 @pytest.mark.long

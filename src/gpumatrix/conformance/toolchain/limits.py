@@ -26,7 +26,9 @@ HEADERS = {
 # Named as on Linux, on every system.
 LIBRARIES = ("libcudart.so", "libcudart_static.a", "libcudadevrt.a")
 # torch's headers that include those of CUDA's libraries.
-_INCLUDES_LIBRARIES = re.compile(r"ATen/cuda/(CUDAContext|CUDAContextLight|CUDABlas|Exceptions)\.h")
+_INCLUDES_LIBRARIES = re.compile(
+    r"ATen/cuda/(CUDA(Context|Blas|Device|Event|Sparse|Utils|ApplyUtils|GraphsUtils)|Exceptions|cub\.)"
+)
 
 _VERSION_MACROS: dict[Family, str] = {"gcc": "__GNUC__", "clang": "__clang_major__", "msvc": "_MSC_VER"}
 # The errors for other compilers, such as "unsupported HOS clang version", test the same macros.

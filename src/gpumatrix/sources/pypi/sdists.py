@@ -90,14 +90,15 @@ def _contents(address: str) -> tuple[list[str], dict[str, str]]:
     texts: dict[str, str] = {}
     with tempfile.TemporaryDirectory(prefix="gpumatrix-") as folder:
         download(address, archive := Path(folder, "sdist"), count)
-        size = 0
+        size = kept = 0
         try:
             for path, member_size, member in sdist_members(archive):
                 count(member_size)
                 paths.append(path)
                 if len(paths) > limits.SDIST_FILES:
                     raise _TooLarge
-                if is_needed(path):
+                if is_needed(path) and (kept < limits.TEXT_BYTES or path.count("/") < 2):
+                    kept += member_size
                     texts[path] = member.read(limits.SETUP_SCRIPT_BYTES).decode(errors="replace")
         except DAMAGED:
             return [], {}
