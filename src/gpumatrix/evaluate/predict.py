@@ -123,6 +123,9 @@ class Predictor:
         gaps += predicted.gaps
         gaps += toolchain_remarks.gaps(facts, expected, target)
         gaps += _without_known_gpus(builds)
+        if isinstance(subject, RowSubject):  # `check` lists a project's minor gaps itself
+            not_examined = [*not_examined, *(gap.message for gap in gaps if not gap.is_decisive)]
+            gaps = [gap for gap in gaps if gap.is_decisive]
         result = row_result(
             row,
             lock,
