@@ -123,7 +123,9 @@ def test_a_helper_module_is_followed_and_headers_are_collected():
             def found():
                 return [cpp_extension.CUDAExtension(path, [path]) for path in glob.glob("csrc/*.cu")]
         """,
-        "csrc/ops.cu": "#include <ATen/cuda/CUDAContext.h>",
+        "csrc/ops.cu": '#include "common.h"',
+        "csrc/common.h": "#include <ATen/cuda/CUDAContext.h>",
+        "unbuilt/other.cu": "#include <cufft.h>",
         "third_party/fft/fft.cu": "#include <cufft.h>",
     }
     plan = plan_of(files)

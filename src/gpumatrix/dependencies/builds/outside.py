@@ -213,26 +213,26 @@ class Outside:
         return UNKNOWN
 
     def _text(self, path: Any) -> Any:
-        return self.tree.texts.get(_in_tree(path), UNKNOWN)
+        return self.tree.texts.get(path_in_tree(path), UNKNOWN)
 
     def _exists(self, path: Any) -> Any:
         if not (is_known(path) and path):
             return UNKNOWN
         if re.fullmatch(rf"({_TOOLKIT}|/usr/local/cuda)(/bin(/nvcc)?|/include)?/?", str(path)):
             return bool(self.conditions.nvcc)
-        inside = _in_tree(path)
+        inside = path_in_tree(path)
         return inside in self.tree.sources if COMPILED_SOURCE.search(inside) else inside in self.tree.texts or UNKNOWN
 
     def _glob(self, pattern: str) -> Any:
         """Return the sources that match a pattern. Files of other kinds are not known."""
-        if not COMPILED_SOURCE.search(inside := _in_tree(pattern)):
+        if not COMPILED_SOURCE.search(inside := path_in_tree(pattern)):
             return unknown_from(pattern)
         found = fnmatch.filter(self.tree.sources, inside.replace("**/", "*"))
         found = [path for path in found if "**" in inside or path.count("/") == inside.count("/")]
-        return [f"{ROOT}/{path}" if pattern.startswith("/") else path for path in found[:50]]
+        return [f"{ROOT}/{path}" if pattern.startswith("/") else path for path in found[:200]]
 
 
-def _in_tree(path: Any) -> str:
+def path_in_tree(path: Any) -> str:
     return posixpath.normpath(str(path)).removeprefix(f"{ROOT}/") if is_known(path) else ""
 
 

@@ -36,7 +36,7 @@ def plan_build(tree: SourceTree, conditions: BuildConditions) -> BuildPlan:
         compilation["build_requires"] = requires
         if plan.has_cuda:
             of_builder = needed_files("cpp_extension" if compilation["builder"] == "torch" else "")
-            compilation["files"] = list(dict.fromkeys([*of_builder, *tree.headers]))
+            compilation["files"] = list(dict.fromkeys([*of_builder, *compilation.get("files", tree.headers())]))
     elif builds_gpu_code(" ".join(requires)) and not plan.cuda_switch:
         plan = replace(plan, doubt=plan.doubt or "it is built with CUDA")
     undeclared = [module for module in plan.undeclared_imports if canonicalize_name(module) not in declared]
@@ -84,6 +84,7 @@ def _add_cuda(compilation: Compilation, script: SetupScript, actual: SetupScript
         compilation["need"] = "if-found"
     if compilation["need"] != "always" and (switch := script.under(nvcc=None, has_gpu=False).cuda_switch()):
         compilation["switch"] = switch
+    compilation["files"] = script.tree.headers(script.source_files())
     if minimum := script.minimum_cuda():
         compilation["minimum_cuda"] = minimum
     if _DOWNLOADS.search(script.commands) and ".whl" in script.tree.texts["setup.py"]:

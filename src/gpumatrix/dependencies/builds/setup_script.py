@@ -10,6 +10,7 @@ from typing import Any
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.common.toolchain_facts import Compilation, ToolName
 from gpumatrix.conformance.toolchain.limits import sorted_architectures
+from gpumatrix.dependencies.builds.outside import path_in_tree
 from gpumatrix.dependencies.builds.script import Evaluation, evaluate
 from gpumatrix.dependencies.builds.tree import SourceTree
 from gpumatrix.dependencies.builds.values import (
@@ -84,6 +85,12 @@ class SetupScript:
         commands = (self.run.arguments or {}).get("cmdclass")
         classes = commands.values() if isinstance(commands, dict) else ()
         return "\n".join(ast.unparse(command.node) for command in classes if isinstance(command, Class))
+
+    def source_files(self) -> list[str] | None:
+        """Return the paths of the extensions' sources in the tree, or None if some are not known."""
+        if self.has_unknown_extensions:
+            return None
+        return [path_in_tree(source) for extension in self.extensions for source in _sources(extension)]
 
     def strings(self, argument: str) -> list[str] | None:
         """Return a list of strings that `setup()` gets, such as `install_requires`, or None if it is not known."""

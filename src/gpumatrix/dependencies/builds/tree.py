@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from gpumatrix.conformance.common.toolchain_facts import Compilation
-from gpumatrix.conformance.toolchain.limits import needed_files
+from gpumatrix.dependencies.builds.includes import headers_by_source
 from gpumatrix.dependencies.gpu_hints import BUILD_SCRIPTS, GPU_SOURCE
 from gpumatrix.dependencies.pyproject import DEFAULT_BUILD
 from gpumatrix.dependencies.texts import Texts
@@ -31,9 +31,9 @@ _MODULE = re.compile(r"([^/]+/){0,2}[^/]+\.py")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]{1,2000}|.+)", re.M)
 _NOT_SOURCES = {"build", "dist", "node_modules", "site-packages", "__pycache__"}
 _OWN_CUDA_SOURCE = re.compile(
-    r"(?!(.*/)?(third.?party|3rdparty|vendor|cutlass|tests?|examples?)/).*\.(cuh?|cpp|cc|h|hpp)"
+    r"(?!(.*/)?(third.?party|3rdparty|vendor|cutlass|composable_kernel|tests?|examples?)/).*\.(cuh?|cpp|cc|h|hpp)"
 )
-_MOST_MODULES, _MOST_SOURCES = 60, 500
+_MOST_MODULES, _MOST_SOURCES = 60, 3000
 _MOST_FILES_IN_FOLDER = 20_000
 
 
@@ -41,7 +41,7 @@ class SourceTree(BaseModel):
     """A project's build scripts and the names of its sources. Paths are relative, with forward slashes."""
 
     sources: list[str] = []  # the files that a compiler would take
-    headers: list[str] = []  # those of CUDA's headers that its own sources include
+    includes: dict[str, list[str]] = {}  # the headers of CUDA's libraries that each of its own sources needs
     packages: list[str] = []  # its own packages and modules
     texts: dict[str, str] = {}  # settings, requirements, build scripts, and the modules that setup.py imports
 
@@ -59,8 +59,8 @@ class SourceTree(BaseModel):
         sources = [path for path in paths if COMPILED_SOURCE.search(path) or GPU_SOURCE.search(path)]
         packages = {path.removeprefix("src/").partition("/")[0].removesuffix(".py") for path in modules}
         own = list(filter(_OWN_CUDA_SOURCE.fullmatch, paths)) if any(map(GPU_SOURCE.search, sources)) else []
-        headers = {header for path in own[:_MOST_SOURCES] for header in needed_files(read(path))}
-        return cls(sources=sources, headers=sorted(headers), packages=sorted(packages), texts=texts)
+        includes = headers_by_source(own[:_MOST_SOURCES], read)
+        return cls(sources=sources, includes=includes, packages=sorted(packages), texts=texts)
 
     @property
     def gpu_source(self) -> str | None:
@@ -77,6 +77,12 @@ class SourceTree(BaseModel):
         with suppress(ValueError, LookupError, TypeError):
             found = reduce(operator.getitem, key, parse_toml(self.texts.get("pyproject.toml", "")))
         return found if isinstance(found, dict) else {}
+
+    def headers(self, sources: Iterable[str] | None = None) -> list[str]:
+        """Return the headers of CUDA's libraries that some sources need. By default, those that any source needs."""
+        return sorted(
+            {name for path in (self.includes if sources is None else sources) for name in self.includes.get(path, ())}
+        )
 
     def module_file(self, name: str) -> str | None:
         """Return the file in the tree that `import NAME` in setup.py would load."""
