@@ -46,9 +46,9 @@ def test_a_cuda_sdist_is_locked_with_its_frameworks_nvcc_and_what_its_build_need
     locked = lock(packages=["fast"])
     (build,) = locked.builds
     assert locked.tools == {"nvcc": "12.4.131", "gcc": "13.4.0"}
-    assert requires(build) == {"cython": "1", "ninja": "1", "pip": "1", "setuptools": "80.0", "wheel": "1"}
+    assert requires(build) == {"cython": "1", "pip": "1", "setuptools": "80.0", "wheel": "1"}
     assert (build.has_cuda, build.env) == (True, {"FAST_FORCE_BUILD": "TRUE"})
-    assert locked.distributions.keys() & {"einops", "cython"} == {"einops"}
+    assert locked.distributions.keys() & {"einops", "ninja", "cython"} == {"einops", "ninja"}
     assert locked.for_building(build).distributions["torch"] == "2.5"
     assert not (tmp_path / "ran").exists()
     assert Lock.model_validate_json(locked.model_dump_json()) == locked

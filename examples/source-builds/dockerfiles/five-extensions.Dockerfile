@@ -130,7 +130,6 @@ ARG TORCH_CUDA_ARCH_LIST="8.0+PTX"
 RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     export UV_NO_CACHE=1 UV_PYTHON=/opt/venv ${INDEX_URL:+"UV_DEFAULT_INDEX=$INDEX_URL"} \
  && printf '%s\n' \
-    'ninja==1.13.2 --hash=sha256:65a24341b5ac09fcadcc37082660be40a94174e51a937fabf6e2cae26225fa2c' \
     'pip==26.3.1 --hash=sha256:5a08f47025d7d2502ca1434017098ba9ad26ab253cbfde8065aa4accc0d22afb' \
     'setuptools==80.10.2 --hash=sha256:95b30ddfb717250edb492926c92b5221f7ef3fbcc2b07579bcd4a27da21d0173' \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
@@ -142,7 +141,6 @@ RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
 RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     export UV_NO_CACHE=1 UV_PYTHON=/opt/venv ${INDEX_URL:+"UV_DEFAULT_INDEX=$INDEX_URL"} \
  && printf '%s\n' \
-    'ninja==1.13.2 --hash=sha256:65a24341b5ac09fcadcc37082660be40a94174e51a937fabf6e2cae26225fa2c' \
     'pip==26.3.1 --hash=sha256:5a08f47025d7d2502ca1434017098ba9ad26ab253cbfde8065aa4accc0d22afb' \
     'setuptools==80.10.2 --hash=sha256:95b30ddfb717250edb492926c92b5221f7ef3fbcc2b07579bcd4a27da21d0173' \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
@@ -154,7 +152,6 @@ RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
 RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     export UV_NO_CACHE=1 UV_PYTHON=/opt/venv ${INDEX_URL:+"UV_DEFAULT_INDEX=$INDEX_URL"} \
  && printf '%s\n' \
-    'ninja==1.13.2 --hash=sha256:65a24341b5ac09fcadcc37082660be40a94174e51a937fabf6e2cae26225fa2c' \
     'pip==26.3.1 --hash=sha256:5a08f47025d7d2502ca1434017098ba9ad26ab253cbfde8065aa4accc0d22afb' \
     'setuptools==80.10.2 --hash=sha256:95b30ddfb717250edb492926c92b5221f7ef3fbcc2b07579bcd4a27da21d0173' \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
@@ -166,7 +163,6 @@ RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
 RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     export UV_NO_CACHE=1 UV_PYTHON=/opt/venv ${INDEX_URL:+"UV_DEFAULT_INDEX=$INDEX_URL"} \
  && printf '%s\n' \
-    'ninja==1.13.2 --hash=sha256:65a24341b5ac09fcadcc37082660be40a94174e51a937fabf6e2cae26225fa2c' \
     'pip==26.3.1 --hash=sha256:5a08f47025d7d2502ca1434017098ba9ad26ab253cbfde8065aa4accc0d22afb' \
     'setuptools==80.10.2 --hash=sha256:95b30ddfb717250edb492926c92b5221f7ef3fbcc2b07579bcd4a27da21d0173' \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
@@ -178,7 +174,6 @@ RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
 RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     export UV_NO_CACHE=1 UV_PYTHON=/opt/venv ${INDEX_URL:+"UV_DEFAULT_INDEX=$INDEX_URL"} \
  && printf '%s\n' \
-    'ninja==1.13.2 --hash=sha256:65a24341b5ac09fcadcc37082660be40a94174e51a937fabf6e2cae26225fa2c' \
     'pip==26.3.1 --hash=sha256:5a08f47025d7d2502ca1434017098ba9ad26ab253cbfde8065aa4accc0d22afb' \
     'setuptools==80.10.2 --hash=sha256:95b30ddfb717250edb492926c92b5221f7ef3fbcc2b07579bcd4a27da21d0173' \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
@@ -207,9 +202,9 @@ LABEL org.opencontainers.image.base.name="${BASE_IMAGE}" \
       org.opencontainers.image.title="five-extensions" \
       org.opencontainers.image.description="gpumatrix row: python 3.11, torch 2.8.0, nvcc 12.8, gcc 13" \
       org.opencontainers.image.version="2026-12-31" \
-      gpumatrix.lock-digest="sha256:4642a58e8a20750f2790dd7a6bb432e5dfa9b05787b625e62466790e09ba5f5a"
+      gpumatrix.lock-digest="sha256:dcb8937e2e8fc6e02c072e708714122e108281d413e755355637829eecfef2fb"
 USER 10001:10001
 WORKDIR /tmp
 ENTRYPOINT ["/opt/venv/bin/activate-and-run"]
 CMD ["python"]
-# gpumatrix checksum: 05d6102394c61d1a
+# gpumatrix checksum: ffa6990d06606d33

@@ -37,6 +37,11 @@ class Resolution:
     conda: SolvedConda = field(default_factory=SolvedConda)
     project_conflict: Conflict | None = None  # why the project's requirements were left out
 
+    @property
+    def versions(self) -> Pins:
+        """Return the version of every Python distribution, from a wheel or from conda."""
+        return {**{name: provided.version for name, provided in self.conda.provided.items()}, **self.pins}
+
 
 def resolve_row(
     resolver: Resolver, row: Row, kept: Lock | None, conda: CondaSolver, tools: Sequence[str] = ()

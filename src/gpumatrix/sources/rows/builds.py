@@ -60,10 +60,9 @@ def lock_builds(
 
 def _solve(found: Resolution, name: str, requirements: Sequence[str], prefer: Pins) -> Pins:
     provided = {package: installed.version for package, installed in found.conda.provided.items()}
-    versions = {**provided, **found.pins}
     overrides = [f"{package}; {NEVER}" for package in found.pins if provided_by(package)]
     # Later releases lack pkg_resources, which many scripts import.
-    older_setuptools = ["setuptools<81", *setuptools_for_torch(versions.get("torch", ""))]
+    older_setuptools = ["setuptools<81", *setuptools_for_torch(found.versions.get("torch", ""))]
     with fixed_at(provided) as fixed:
         for constraints in ([*fixed, *older_setuptools], fixed):
             try:

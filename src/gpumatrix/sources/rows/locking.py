@@ -15,7 +15,7 @@ from gpumatrix.sources.pypi.releases import Conflict
 from gpumatrix.sources.pypi.row_resolution import Resolution, resolve_row
 from gpumatrix.sources.pypi.uv import Answers, Resolver
 from gpumatrix.sources.rows.builds import lock_builds, needed_builds
-from gpumatrix.sources.rows.tools import installed_tools, needed_tools, tool_specs
+from gpumatrix.sources.rows.tools import installed_tools, needed_tools, tool_specs, with_builders
 from gpumatrix.system.uv import is_offline
 
 
@@ -42,8 +42,9 @@ def lock_row(
         files = _files_of(found)
         needs = needed_builds(row, files)
         # The compilers depend on the packages, and then conda's packages may move some of those.
-        if specs := tool_specs(row, found, needed_tools(row, files, needs), solver):
-            found = resolve_row(resolver, row, kept, solver, specs)
+        needed = needed_tools(row, files, needs)
+        if specs := tool_specs(row, found, needed, solver):
+            found = resolve_row(resolver, with_builders(row, found, needed), kept, solver, specs)
             files = _files_of(found)
             needs = needed_builds(row, files)
         builds = lock_builds(found, needs, kept.builds if kept else ())

@@ -1,6 +1,7 @@
 """Chooses the compilers of a matrix row: those that it names, and those that its builds need."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import partial
 
@@ -19,7 +20,7 @@ from gpumatrix.nvidia.compilers import conda_specs, gcc_releases, is_on_conda_fo
 from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.own_cuda import own_cuda
 from gpumatrix.sources.pypi.row_resolution import Resolution
-from gpumatrix.sources.rows.build_needs import BuildNeeds
+from gpumatrix.sources.rows.build_needs import BuildNeeds, setuptools_for_torch
 from gpumatrix.sources.rows.run_time import needs_nvcc_at_run_time
 from gpumatrix.sources.toolchains.facts import conda_tools
 from gpumatrix.sources.toolchains.releases import tool_releases
@@ -65,6 +66,14 @@ def tool_specs(row: Row, found: Resolution, needed: Collection[str], solver: Con
         _require_release("gcc", row.gcc, releases_of("gcc"), row, as_of)
     libraries = [f"{package.name}-dev" for package in found.conda.packages if package.name in _WITH_HEADERS]
     return [*specs, *WITH_GCC, *((*WITH_NVCC, *libraries) if nvcc else ())]
+
+
+def with_builders(row: Row, found: Resolution, needed: Collection[str]) -> Row:
+    """Add the packages without which torch cannot use a row's nvcc at run time."""
+    if not ((row.nvcc or "nvcc" in needed) and (torch := found.versions.get("torch"))):
+        return row
+    limits = () if row.as_locked else setuptools_for_torch(torch)  # the project's own pin must stay
+    return replace(row, packages=(*row.packages, "ninja", "setuptools", *limits))
 
 
 def installed_tools(found: Resolution) -> ToolVersions:
