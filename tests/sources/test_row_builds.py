@@ -77,7 +77,7 @@ def test_each_sdist_gets_only_the_compilers_that_it_needs(lock, index):
 
 def test_a_wheel_that_compiles_cuda_when_it_runs_gets_nvcc(lock, index):
     loader = "from torch.utils.cpp_extension import load\nkernels = load(name='kernels', sources=['kernels.cu'])\n"
-    index.add("splat", "1", ["torch"], {"splat/__init__.py": loader, "splat/kernels.cu": ""})
+    index.add("splat", "1", ["torch", "ninja"], {"splat/__init__.py": loader, "splat/kernels.cu": ""})
     locked = lock(packages=["splat"])
     assert (locked.tools["nvcc"], locked.builds) == ("12.4.131", ())
 

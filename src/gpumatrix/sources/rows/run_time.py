@@ -19,11 +19,13 @@ from gpumatrix.sources.wheels.repacking import is_sdist
 def needs_nvcc_at_run_time(row: Row, files: Sequence[Distribution]) -> bool:
     """Return whether one of a row's files compiles CUDA code once it is installed, and cannot do without.
 
-    Only the packages that the row or its project names are read, and those whose names suggest GPU software.
+    To keep locking cheap, few are read: those whose names suggest GPU software and, if something requires ninja, those
+    that the row or its project names. Any other gets the finding `toolchain-missing`, whose fix is the key `nvcc`.
     """
     if not row.may_build or row.torch_build == "cpu":
         return False
-    named = set(map(requirement_name, (*row.packages, *row.project_packages)))
+    has_ninja = any(file.name == "ninja" for file in files)
+    named = set(map(requirement_name, (*row.packages, *row.project_packages) if has_ninja else ()))
     found = {
         file.name: compilation
         for file in files
