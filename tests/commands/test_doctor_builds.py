@@ -6,13 +6,13 @@ import pytest
 from diagnose.planted import Planted
 from kit import toolkits
 from kit.sources import CUDA_SETUP, source_files
-from kit.wheels import make_sdist
+from kit.wheels import make_sdist, make_wheel
 
 from gpumatrix.errors import InputError
-from gpumatrix.model.platforms import LINUX
+from gpumatrix.model.platforms import LINUX, Python
 from gpumatrix.model.row import Indexes
 from gpumatrix.report.commands import preview
-from gpumatrix.sources.pypi.requested import parse_request, read_request
+from gpumatrix.sources.pypi.requested import parse_request, prebuilt_for, read_request
 from gpumatrix.sources.pypi.uv import Resolver
 
 BUILDER = """
@@ -63,6 +63,15 @@ def test_the_release_that_the_installer_would_take_is_read(index, monkeypatch, t
     assert (older.requirement, older.is_wheel) == ("ops==1.0", True)
     with pytest.raises(InputError, match="has no ops>2"):
         read("ops>2")
+
+
+def test_a_wheel_that_fits_on_the_users_own_index_comes_first(monkeypatch, tmp_path):
+    monkeypatch.setattr("os.environ", {"UV_FIND_LINKS": str(tmp_path), "UV_OFFLINE": "1", "HOME": str(tmp_path)})
+    for version in ("1.0+cu12torch2.8", "1.0+cu12torch2.9", "2.0+cu12torch2.8"):
+        make_wheel(tmp_path, "ops", version)
+    asked = parse_request("ops==1.0", "--build")
+    assert prebuilt_for(asked, Python("3.11"), "2.8.0", "12.8").requirement == "ops==1.0+cu12torch2.8"
+    assert prebuilt_for(asked, Python("3.11"), "2.7.0", "12.8") is None
 
 
 @pytest.mark.parametrize(

@@ -167,6 +167,12 @@ def test_a_pasted_error_finds_its_cells(visit, atlas_site, line, code, hit):
             "Segmentation fault\nLoaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.3.0.",
             ["cudnn-too-old", "import-crash"],
         ),
+        (
+            "nvcc fatal   : Unsupported gpu architecture 'compute_120'\nninja: build stopped: subcommand failed.",
+            ["toolchain-mismatch", "build-failed"],
+        ),
+        ("g++: error: unrecognized command-line option \u2018-std=c++20\u2019", ["toolchain-mismatch"]),
+        ("OSError: CUDA_HOME environment variable is not set. Please set it", ["toolchain-missing"]),
         ("torch.cuda.is_available() returns False", ["cpu-only-build"]),
         (TRACEBACK + "KeyError: 'labels'", []),
         ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", []),

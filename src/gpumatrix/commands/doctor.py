@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -30,6 +30,7 @@ from gpumatrix.nvidia.machine import Machine
 from gpumatrix.repair.in_place import repair_in_place
 from gpumatrix.results.atlas import known_releases
 from gpumatrix.rules.examination import Examination
+from gpumatrix.rules.fixes import install_package
 from gpumatrix.rules.toolchain.fixes import install_as_it_is
 from gpumatrix.rules.toolchain.tasks import tasks_of
 from gpumatrix.subjects.activation import activated
@@ -82,7 +83,7 @@ def diagnose(
     shell = shell_for(found, is_local=image is None)
     fields = result_fields(found if assumptions is None else _with_assumptions(found, assumptions), shell.command)
     if assumptions:
-        fields["notes"] += tuple(_build_commands(found, assumptions.names, shell))
+        fields["notes"] += tuple(_build_commands(found, assumptions.requirements, shell))
     if image is None:
         fields["notes"] += tuple(_shadowing_files(found))
     return RowResult(
@@ -102,7 +103,7 @@ def _with_assumptions(found: Examination, assumptions: "Assumptions") -> Examina
     gaps = (*found.gaps, *(gap for gap in assumptions.gaps if gap.is_decisive))
     codes = [fault.code for fault in found.faults]
     is_assumed = all(
-        fault.code in TOOLCHAIN_CODES or {*fault.packages} & {*assumptions.names} for fault in found.faults
+        fault.code in TOOLCHAIN_CODES or {*fault.packages} & {*assumptions.requirements} for fault in found.faults
     )
     return replace(
         found,
@@ -116,12 +117,16 @@ def _with_assumptions(found: Examination, assumptions: "Assumptions") -> Examina
     )
 
 
-def _build_commands(found: Examination, packages: Sequence[str], shell: Shell) -> Iterator[str]:
+def _build_commands(found: Examination, requirements: Mapping[str, str], shell: Shell) -> Iterator[str]:
     """Yield the command that installs each of these packages. One with a fault has that command in its fix."""
-    faulty = {fault.packages[0] for fault in found.faults if fault.packages}
-    for task in tasks_of(found.facts, found.expected, found.machine):
-        if task.package in packages and task.package not in faulty:
-            yield f"To install {task.title}: {shell.command(install_as_it_is(task))}"
+    tasks = {task.package: task for task in tasks_of(found.facts, found.expected, found.machine)}
+    for package, requirement in requirements.items():
+        if any(package in fault.packages for fault in found.faults):
+            continue
+        if package in tasks:
+            yield f"To install {tasks[package].title}: {shell.command(install_as_it_is(tasks[package]))}"
+        else:
+            yield f"No compiler is needed to install {package}: {shell.command(install_package(requirement))}"
 
 
 def _shadowing_files(found: Examination) -> Iterator[str]:

@@ -23,7 +23,7 @@ from gpumatrix.model.row import Indexes
 from gpumatrix.model.source_build import BuildConditions, Compilers, build_variables
 from gpumatrix.model.versions import minor_release
 from gpumatrix.rules.fault import named
-from gpumatrix.sources.pypi.requested import Request, read_request
+from gpumatrix.sources.pypi.requested import Request, prebuilt_for, read_request
 from gpumatrix.sources.pypi.uv import Resolver
 
 _USUAL_IMPORTS = ("numpy", "packaging", "wheel")
@@ -36,7 +36,7 @@ class Assumptions:
     compilers: Compilers
     packages: Sequence[Requirement | Path | str]
     variables: Mapping[str, str]  # the shell's, of which the probe reports only the best known
-    names: list[str] = field(default_factory=list)
+    requirements: dict[str, str] = field(default_factory=dict)  # by package, what to give the installer
     notes: list[str] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
@@ -46,14 +46,22 @@ class Assumptions:
         python = Python(minor_release(facts["python"]["version"]), platform_of(facts))
         resolver = Resolver(python.version, Indexes(), platform=python.platform)
         for asked in self.packages:
-            request = read_request(asked, resolver, "--build")
+            request = self._prebuilt(facts, asked, python) or read_request(asked, resolver, "--build")
             package = request.package
-            self.names.append(package.name)
+            self.requirements[package.name] = request.requirement
             if compilation := self._compilation(facts, request, python, has_gpu):
                 compilation.update({"requirement": request.requirement, "version": package.version})
                 facts["compiles"][package.name] = compilation
             self._remark_on(facts, request, python)
         return facts
+
+    def _prebuilt(self, facts: Inventory, asked: Requirement | Path | str, python: Python) -> Request | None:
+        torch = facts["frameworks"].get(WITH_BUILDS)
+        if not (isinstance(asked, Requirement) and not asked.url and torch and torch["version"] and torch["cuda"]):
+            return None
+        if request := prebuilt_for(asked, python, torch["version"], torch["cuda"]):
+            self.notes.append(f"Your package index has {request.requirement}, a wheel that is labelled for this torch.")
+        return request
 
     def _toolchain(self, measured: Toolchain) -> Toolchain:
         """Return the toolchain with the named compilers in place of the machine's own."""
@@ -103,8 +111,6 @@ class Assumptions:
             message = f"{package.name} requires {need}, so installing it would replace {named(facts, need.name)}."
             fix = f"Choose another release of it, or install {need} first."
             self.gaps.append(Gap(code="source-build", package=package.name, message=message, fix=fix))
-        if package.name not in facts["compiles"]:
-            self.notes.append(f"{package.name} needs no compiler.")
         if any(need.name not in facts["wheels"] for need in needs):
             message = f"the packages that {package.name} requires; `gpumatrix check` reads those too"
             self.gaps.append(Gap(code="source-build", package=package.name, message=message, fix="", is_decisive=False))

@@ -29,6 +29,7 @@ class UserAddress(NamedTuple):
     name: str
     address: str
     origin: str  # the variable or the setting that holds it
+    is_flat: bool = False  # it is one list of files, as with --find-links
 
 
 class _Channel(NamedTuple):
@@ -152,10 +153,12 @@ def project_addresses() -> list[str]:
 def user_addresses() -> Iterator[UserAddress]:
     """Yield the package indexes that the user has set in environment variables or in pip's or uv's settings."""
     for index in _uv_indexes():
-        yield UserAddress(index.get("name", ""), index.get("url", ""), "an index in uv's settings")
-    pip = [setting for key, setting in pip_settings().items() if key in ("index-url", "extra-index-url", "find-links")]
-    for value, origin in (*pip, *((os.environ.get(name, ""), name) for name in _INDEX_VARIABLES)):
-        yield from _addresses_in(value, origin)
+        is_flat = index.get("format") == "flat"
+        yield UserAddress(index.get("name", ""), index.get("url", ""), "an index in uv's settings", is_flat)
+    pip = [item for item in pip_settings().items() if item[0] in ("index-url", "extra-index-url", "find-links")]
+    for key, (value, origin) in (*pip, *((name, (os.environ.get(name, ""), name)) for name in _INDEX_VARIABLES)):
+        is_flat = key in ("find-links", "PIP_FIND_LINKS", "UV_FIND_LINKS")
+        yield from (found._replace(is_flat=is_flat) for found in _addresses_in(value, origin))
 
 
 def _addresses_in(value: str, origin: str) -> Iterator[UserAddress]:
@@ -182,8 +185,8 @@ def _uv_indexes() -> Iterator[dict[str, Any]]:
             yield from section.get("index", [])
             if "index-url" in section:
                 yield {"url": section["index-url"], "default": True}
-            for key in ("extra-index-url", "find-links"):
-                yield from ({"url": address} for address in section.get(key, []))
+            yield from ({"url": address} for address in section.get("extra-index-url", []))
+            yield from ({"url": address, "format": "flat"} for address in section.get("find-links", []))
         yield from settings.get("proxy-index", [])
 
 

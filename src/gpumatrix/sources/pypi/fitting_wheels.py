@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import unquote, urljoin
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -15,7 +16,7 @@ from gpumatrix.dependencies.manifest import Index
 from gpumatrix.model.platforms import Python
 from gpumatrix.model.tags import best_wheel
 from gpumatrix.system.download import read_page
-from gpumatrix.system.index_settings import without_login
+from gpumatrix.system.index_settings import UserAddress, without_login
 
 _FIRST_WITH_NEW_ABI = (2, 7)  # from this release on, every Linux wheel of torch uses the C++11 ABI
 
@@ -26,7 +27,9 @@ class FittingWheel:
     address: str  # without credentials
 
 
-def fitting_wheels(name: str, indexes: Sequence[Index], python: Python, torch: str, cuda: str) -> list[FittingWheel]:
+def fitting_wheels(
+    name: str, indexes: Sequence[Index | UserAddress], python: Python, torch: str, cuda: str
+) -> list[FittingWheel]:
     """List a package's wheels that are labelled for this torch and CUDA, such as 2.8.3+cu12torch2.8, newest first."""
     found = []
     for address in (address for index in indexes for address in _wheels_on(index, name)):
@@ -51,10 +54,11 @@ def label_fits(label: str, torch: str, cuda: str) -> bool:
     return int(for_torch[1]) == release[0] and for_torch[2] in minors and int(for_cuda[1]) == toolkit[0]
 
 
-def _wheels_on(index: Index, name: str) -> Iterator[str]:
+def _wheels_on(index: Index | UserAddress, name: str) -> Iterator[str]:
     address = index.address if index.is_flat else f"{index.address.rstrip('/')}/{name}/"
+    address = address if "://" in address else Path(address).absolute().as_uri()
     page = read_page(address) or ""
-    if "://" in address and not address.startswith("file:"):
+    if not address.startswith("file:"):
         yield from (
             urljoin(address, html.unescape(link))
             for link in re.findall(r"""(?:href=|"url": ?)["']([^"']+\.whl[^"']*)""", page)

@@ -13,11 +13,14 @@ from gpumatrix.conformance.common.toolchain_facts import Compilation
 from gpumatrix.dependencies.builds.tree import SourcePackage, SourceTree, tree_in_folder
 from gpumatrix.dependencies.texts import Texts
 from gpumatrix.errors import InputError
+from gpumatrix.model.platforms import Python
+from gpumatrix.sources.pypi.fitting_wheels import fitting_wheels
 from gpumatrix.sources.pypi.locked_files import locked_wheel
 from gpumatrix.sources.pypi.repositories import read_repository
 from gpumatrix.sources.pypi.sdists import Sdist, read_sdist
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.wheels.reader import WheelReader
+from gpumatrix.system.index_settings import user_addresses
 from gpumatrix.system.secrets import redact
 
 _FORMS = "Give a requirement such as flash-attn==2.8.3, a project's folder such as ./ops, or a git+https:// address."
@@ -64,6 +67,16 @@ def read_request(asked: Requirement | Path | str, resolver: Resolver, where: str
         return Request(source.as_package(name, ""), redact(str(asked)))
     assert isinstance(asked, Requirement)
     return _from_index(asked, resolver, where)
+
+
+def prebuilt_for(asked: Requirement, python: Python, torch: str, cuda: str) -> Request | None:
+    """Return a wheel on one of the user's own indexes that is labelled for this torch, or None."""
+    name, indexes = normalised(asked.name), [index for index in user_addresses() if index.address]
+    for wheel in fitting_wheels(name, list(dict.fromkeys(indexes)), python, torch, cuda):
+        if asked.specifier.contains(wheel.version, prereleases=True):
+            package = SourcePackage(name, str(wheel.version), SourceTree())
+            return Request(package, f"{name}=={wheel.version}", is_wheel=True)
+    return None
 
 
 def _from_index(asked: Requirement, resolver: Resolver, where: str) -> Request:
