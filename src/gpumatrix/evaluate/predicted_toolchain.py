@@ -86,7 +86,8 @@ class BuildMachine:
     def _conda_packages(self) -> dict[str, DeclaredConda]:
         declared = [package for package in self.contents.declared if isinstance(package, DeclaredConda)]
         solved = self.contents.lock.conda if self.contents.lock else ()
-        return {package.name: DeclaredConda(package.name, package.version) for package in (*declared, *solved)}
+        declared += [DeclaredConda(package.name, package.version) for package in solved]
+        return {package.name: package for package in declared}
 
     @cached_property
     def _own(self) -> Compilers:

@@ -172,7 +172,7 @@ class Outside:
         if name in ("list", "set", "sorted", "reversed", "tuple"):
             return tuple(items_of(first)) if name == "tuple" else items_of(first)
         if name == "dict" and (isinstance(first, dict) or not arguments):
-            return {**(first or {}), **keywords}
+            return dict(first) | keywords
         if name == "dict.fromkeys" and arguments:
             return {key if isinstance(key, str) else UNKNOWN: [*arguments, None][1] for key in lists[0]}
         if name in ("bool", "any", "all"):

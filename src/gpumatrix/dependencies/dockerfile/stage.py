@@ -151,7 +151,8 @@ class Stage:
             compilers = replace(compilers, has_python_h=None)
         if not self.unread:
             return compilers
-        return Compilers(*(None if version == ABSENT else version for version in (compilers.nvcc, compilers.gcc)))
+        nvcc, gcc = (None if version == ABSENT else version for version in (compilers.nvcc, compilers.gcc))
+        return Compilers(nvcc, gcc)
 
     def has_folder(self, path: str) -> bool:
         """Return whether a path is known to be a folder."""

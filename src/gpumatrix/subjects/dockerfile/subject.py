@@ -74,12 +74,9 @@ class DockerfileSubject(ProjectSubject):
 
     def sources(self) -> list[SourcePackage]:
         """List the packages that the image's commands build, each with the tools that its command has."""
-        project, found = self.project, {}
-        earlier = (
-            {package.name for package in project.environment.installed.packages}
-            if project.environment.installed
-            else set()
-        )
+        project, in_image = self.project, self.project.environment.installed
+        earlier = {package.name for package in in_image.packages} if in_image else set()
+        found: dict[str, SourcePackage] = {}
         for step, install in zip(project.install_steps, project.parts, strict=False):
             own = install.manifest.builds
             settings = replace(
