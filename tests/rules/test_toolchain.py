@@ -284,6 +284,14 @@ def test_files_that_exist_elsewhere_are_put_on_the_path():
     ]
 
 
+def test_a_header_that_only_nvcc_finds_is_enough_for_cuda_sources():
+    for cxx_files, count in (([], 0), (["cuda_runtime.h"], 1)):
+        facts = environment(EXTENSION | {"cxx_files": cxx_files}, nvcc("12.8"))
+        missing = [{"name": "cuda_runtime.h", "tool": "c++", "copy": "/a/cuda_runtime.h"}]
+        facts["toolchain"]["builders"]["torch"]["missing_files"] = missing
+        assert len(found(facts)) == count
+
+
 def test_triton_needs_a_c_compiler_and_pythons_headers():
     [missing] = found(environment(TRITON, None, None, python_h=None))
     installs = [step.specs[0] for step in missing.fix.steps if isinstance(step, CondaInstallApart)]

@@ -126,6 +126,7 @@ class _OptionalCompilation(TypedDict, total=False):
     architecture_variable: str  # the variable that chooses others, such as TORCH_CUDA_ARCH_LIST
     asks_gpu: bool  # without that variable it builds for the GPUs that it sees, and fails if there are none
     files: list[str]  # those of `limits.HEADERS` and `limits.LIBRARIES` that it needs
+    cxx_files: list[str]  # those of `files` that its C++ sources include, which nvcc does not compile
     minimum_cuda: str
     refusal: str  # the error with which its own script would stop, given this nvcc, this torch and the GPU's presence
     checks_cuda_major: bool  # at run time, it refuses an nvcc of another major version than torch's

@@ -84,7 +84,10 @@ def _add_cuda(compilation: Compilation, script: SetupScript, actual: SetupScript
         compilation["need"] = "if-found"
     if compilation["need"] != "always" and (switch := script.under(nvcc=None, has_gpu=False).cuda_switch()):
         compilation["switch"] = switch
-    compilation["files"] = script.tree.headers(script.source_files())
+    sources = script.source_files()
+    compilation["files"] = script.tree.headers(sources)
+    listed = script.tree.includes if sources is None else sources
+    compilation["cxx_files"] = script.tree.headers(path for path in listed if not path.endswith(".cu"))
     if minimum := script.minimum_cuda():
         compilation["minimum_cuda"] = minimum
     if _DOWNLOADS.search(script.commands) and ".whl" in script.tree.texts["setup.py"]:

@@ -66,10 +66,10 @@ def joined(clauses: Sequence[str]) -> str:
 
 def missing_files(task: Task) -> list[MissingFile]:
     """Return the toolkit's files that the task needs, and that one of its tools would not find."""
-    tools = ("nvcc", "nvrtc", "linker", *(["c++"] if "cxx" in task.compiler_roles else []))
-    return [
-        file for file in task.tools.get("missing_files", ()) if file["name"] in task.files and file["tool"] in tools
-    ]
+    # Other builders, such as CMake, tell the C++ compiler where the toolkit's headers are.
+    of_cxx = task.compilation.get("cxx_files", task.files) if task.compilation["builder"] == "torch" else []
+    missing = task.tools.get("missing_files", ())
+    return [file for file in missing if file["name"] in (of_cxx if file["tool"] == "c++" else task.files)]
 
 
 def imported_frameworks(task: Task) -> list[str]:
