@@ -225,7 +225,6 @@ def test_an_exception_of_ours_is_not_a_rows_fault(project):
         ("run --backend venv --base-image other", "--base-image"),
     ],
 )
-@pytest.mark.long
 def test_no_option_is_ignored_without_a_word(project, line, options):
     project.write(stand_in_row("a"))
     write_results(project.folder / "in.json", result("cpu-verified"))

@@ -133,7 +133,6 @@ def test_nccl_in_a_container_does_not_ask_for_numa_unless_the_row_says_so(projec
 
 
 @pytest.mark.parametrize(("version", "status"), [("582.28", 0), ("581.15", 0), ("591.44", 1)])
-@pytest.mark.long
 def test_windows_driver_numbers_belong_to_their_branch(project, version, status):
     done = project.run("recommend", "--gpu", "GTX 1080", "--driver", version, "--torch", "latest", status=status)
     assert ("no longer supports" in done.stdout) == bool(status)

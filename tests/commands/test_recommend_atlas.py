@@ -59,7 +59,6 @@ def test_an_older_atlas_and_one_without_the_platform_are_skipped_with_a_message(
     assert ("older" in said[0], "nothing for Windows" in said[1]) == (True, True)
 
 
-@pytest.mark.long
 def test_a_place_that_holds_no_atlas_is_named(tmp_path, site):
     with pytest.raises(MachineError, match="404"):
         atlas_sources([LINUX], site, print)

@@ -71,7 +71,6 @@ def test_the_frameworks_own_words_are_traced_too(tmp_path):
     assert said == [["libomp140.x86_64.dll"], ["msvcp140.dll", "msvcp140_1.dll"], []]
 
 
-@pytest.mark.long
 @given(st.integers(0, 1023), st.binary(max_size=8), st.integers(0, 1024))
 def test_a_damaged_dll_is_read_as_far_as_it_goes(tmp_path_factory, at, noise, size):
     data = dll({"a.dll": ["f"]}, {"g": 0})
