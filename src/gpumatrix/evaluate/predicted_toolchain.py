@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from gpumatrix.conformance.common.names import CONDA_FAMILIES
+from gpumatrix.conformance.common.names import CONDA_FAMILIES, wheel_family
 from gpumatrix.conformance.common.toolchain_facts import MissingFile, Toolchain, Tools
 from gpumatrix.conformance.toolchain.builders import BUILDERS
 from gpumatrix.conformance.toolchain.discovery import find_toolchain
@@ -69,6 +69,8 @@ class BuildMachine:
             tools["missing_files"] = self._missing_from_conda(variables)
         for found in toolchain["builders"].values():
             found.update(tools)
+        if self._has_runtime_headers:  # CuPy finds them by itself
+            toolchain["builders"]["cupy"].pop("missing_files", None)
         if compilers.has_python_h is False:
             toolchain["python_h"] = None
         toolchain["variables"] = dict(variables)
@@ -81,6 +83,12 @@ class BuildMachine:
     @property
     def _is_this_machine(self) -> bool:
         return self._may_borrow and not self.target.is_known and self.named == Compilers()
+
+    @property
+    def _has_runtime_headers(self) -> bool:
+        wheels = self.contents.lock.wheels if self.contents.lock else ()
+        in_conda = any(name.startswith(("cuda-cudart-dev", "cudatoolkit")) for name in self._conda_packages)
+        return in_conda or any(wheel_family(wheel.name) == "cuda-runtime" for wheel in wheels)
 
     @cached_property
     def _conda_packages(self) -> dict[str, DeclaredConda]:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Collection
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.platforms import LINUX, Platform
 from gpumatrix.model.result import FORMAT_VERSION, Gpu, KnownRelease, Results, RowResult
 from gpumatrix.results import vendor
-from gpumatrix.results.compile_samples import CompilerAtlas
 from gpumatrix.results.draws import Draw, Draws
 from gpumatrix.results.encoding import decoded
 from gpumatrix.results.old_results import dated_pins
@@ -20,6 +20,9 @@ from gpumatrix.results.precedence import Measurements
 from gpumatrix.results.rows import frameworks_of, version_of
 from gpumatrix.results.store import read_results, stored_results
 from gpumatrix.results.verdicts import WORKING
+
+if TYPE_CHECKING:
+    from gpumatrix.results.compile_samples import CompilerAtlas
 
 PREDICTIONS, REPAIRS, MEASURED = (
     Path(__file__).with_name(f"{name}.json") for name in ("predictions", "repairs", "measured")
@@ -58,7 +61,9 @@ def draws() -> tuple[Draw, ...]:
     return Draws.model_validate_json(DRAWS.read_bytes()).draws
 
 
-def compilers() -> CompilerAtlas:
+def compilers() -> "CompilerAtlas":
+    from gpumatrix.results.compile_samples import CompilerAtlas  # slow to import
+
     return CompilerAtlas.model_validate_json(COMPILERS.read_bytes())
 
 
