@@ -54,6 +54,7 @@ def only_if(condition):
         (only_if("CUDA_HOME is not None"), "if-found", None),
         (only_if("torch.cuda.is_available() or os.getenv('FORCE_CUDA') == '1'"), "if-gpu", "FORCE_CUDA=1"),
         (only_if("torch.cuda.is_available() and CUDA_HOME or 'WITH_GPU' in os.environ"), "if-found", "WITH_GPU=1"),
+        (only_if("'cu' in torch.__version__ and CUDA_HOME"), "if-found", None),
         ("try:\n    subprocess.call(['nvcc'])\nexcept OSError:\n    kind = CppExtension", "if-found", None),
     ],
 )
@@ -92,6 +93,29 @@ def test_architectures_follow_the_scripts_guards_and_its_variable(conditions, ar
 def test_without_flags_of_its_own_a_build_follows_torchs_variable():
     assert (compiled("")["architecture_variable"], compiled("")["asks_gpu"]) == ("TORCH_CUDA_ARCH_LIST", True)
     assert compiled("os.environ.setdefault('TORCH_CUDA_ARCH_LIST', '7.0;8.6')")["architectures"] == ["70", "86"]
+
+
+def test_a_script_that_asks_the_gpu_or_else_its_own_variable():
+    body = """
+        arch = os.getenv("OPS_ARCHS") or "%d%d" % torch.cuda.get_device_capability()
+        flags.append(f"-gencode=arch=compute_{arch},code=sm_{arch}")
+    """
+    found = compiled(body, has_gpu=False)
+    assert (found["asks_gpu"], found["architecture_variable"]) == (True, "OPS_ARCHS")
+    assert found.keys().isdisjoint({"refusal", "architectures"})
+
+
+def test_an_extension_whose_errors_are_ignored_is_optional():
+    script = START + dedent("""
+        class Lenient(torch.utils.cpp_extension.BuildExtension):
+            def build_extensions(self):
+                try:
+                    super().build_extensions()
+                except Exception:
+                    self.extensions = []
+        setup(ext_modules=[kind("ops", ["ops.cu"])], cmdclass={"build_ext": Lenient.with_options()})
+    """)
+    assert plan_of({"setup.py": script}).compilation["need"] == "optional"
 
 
 def test_the_scripts_own_refusal_is_reported_with_its_line():

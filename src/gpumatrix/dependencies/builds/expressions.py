@@ -244,6 +244,8 @@ class Expressions:
         if not isinstance(callee, Method):
             self.outside.unknown_calls += 1
             return UNKNOWN
+        if isinstance(callee.owner, Class) and callee.name == "with_options":  # of torch's BuildExtension
+            return callee.owner
         if (
             isinstance(callee.owner, PurePosixPath)
             and (found := self.outside.call_on_path(callee, arguments)) is not None

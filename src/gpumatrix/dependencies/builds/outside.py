@@ -28,8 +28,10 @@ from gpumatrix.dependencies.builds.values import (
     unknown_from,
 )
 from gpumatrix.model.source_build import BuildConditions
+from gpumatrix.model.versions import build_of_cuda
 
 ROOT, _TOOLKIT = "/source", "/cuda"  # where the script is told that the tree and nvcc are
+_ANY_CAPABILITY = (8, 0)  # a script that asks for it builds for whichever GPU it finds
 _WITH_SETUPTOOLS = {"setuptools", "distutils", "pkg_resources", "wheel", "__future__"}
 _RUNS_PROGRAM = re.compile(r"subprocess\.(check_output|check_call|call|run|getoutput|Popen)|os\.(system|popen)")
 _OTHER_ACCELERATOR = re.compile(r"torch\.(backends\.)?(xpu|mps|mlu|npu|musa|hpu)\.is_available")
@@ -85,7 +87,7 @@ class Outside:
             "sys.version_info.major": version[0],
             "sys.version_info.minor": version[1],
             "sys.version": python.full_version,
-            "torch.__version__": conditions.torch or UNKNOWN,
+            "torch.__version__": _torch_version(conditions),
             "torch.version.cuda": conditions.torch_cuda if conditions.torch else UNKNOWN,
             "torch.utils.cpp_extension.CUDA_HOME": _TOOLKIT if conditions.nvcc else None,
         }
@@ -150,6 +152,8 @@ class Outside:
             if not self.conditions.has_gpu:
                 raise ScriptError("RuntimeError", "Found no NVIDIA driver on your system")
             self.asks_gpu = True
+            if last == "get_device_capability":
+                return _ANY_CAPABILITY
         elif _RUNS_PROGRAM.fullmatch(name) or name in ("shutil.which", "distutils.spawn.find_executable"):
             program = first[0] if isinstance(first, list | tuple) and first else first
             return self._run(last, unknown_from(apply(str, program)).text)
@@ -230,6 +234,14 @@ class Outside:
         found = fnmatch.filter(self.tree.sources, inside.replace("**/", "*"))
         found = [path for path in found if "**" in inside or path.count("/") == inside.count("/")]
         return [f"{ROOT}/{path}" if pattern.startswith("/") else path for path in found[:200]]
+
+
+def _torch_version(conditions: BuildConditions) -> Any:
+    """Return `torch.__version__`, which names the CUDA release even where the wheel's own version does not."""
+    if not conditions.torch:
+        return UNKNOWN
+    has_label = "+" in conditions.torch or not conditions.torch_cuda
+    return conditions.torch if has_label else f"{conditions.torch}+{build_of_cuda(conditions.torch_cuda or '')}"
 
 
 def path_in_tree(path: Any) -> str:

@@ -71,20 +71,18 @@ def _of_setup_script(tree: SourceTree, conditions: BuildConditions) -> BuildPlan
         compilation["builder"], compilation["tools"] = "path", ["nvcc", *compilation["tools"]]
         plan = replace(plan, doubt="its setup.py looks for CUDA in a way that gpumatrix cannot follow")
     else:
-        plan = replace(plan, cuda_switch=script.cuda_switch() if tree.gpu_source else "", doubt=_doubt_about(script))
+        switch, doubt = script.cuda_switch() if tree.gpu_source else "", _doubt_about(script)
+        if tree.gpu_source and not switch and "CUDAExtension" in tree.texts["setup.py"]:
+            doubt = doubt or "its setup.py has a CUDA extension that it would leave out here"
+        plan = replace(plan, cuda_switch=switch, doubt=doubt)
     return _with_imports(plan, script)
 
 
 def _add_cuda(compilation: Compilation, script: SetupScript, actual: SetupScript, conditions: BuildConditions) -> str:
     """Add when and for which GPUs a script builds CUDA code. Return what could not be told."""
-    without_nvcc, without_gpu = script.under(nvcc=None), script.under(has_gpu=False)
-    skips_without_gpu = not (without_gpu.has_cuda or without_gpu.run.error)
-    compilation["need"] = "if-gpu" if skips_without_gpu else "always"
-    if not (without_nvcc.has_cuda or without_nvcc.run.error) and (conditions.has_gpu or not skips_without_gpu):
-        compilation["need"] = "if-found"
-    if compilation["need"] != "always" and (switch := script.under(nvcc=None, has_gpu=False).cuda_switch()):
-        compilation["switch"] = switch
-    sources = script.source_files()
+    without_gpu, sources = script.under(has_gpu=False), script.source_files()
+    if compilation["need"] != "optional":
+        _add_need(compilation, script, has_gpu=conditions.has_gpu)
     compilation["files"] = script.tree.headers(sources)
     listed = script.tree.includes if sources is None else sources
     compilation["cxx_files"] = script.tree.headers(path for path in listed if not path.endswith(".cu"))
@@ -92,13 +90,15 @@ def _add_cuda(compilation: Compilation, script: SetupScript, actual: SetupScript
         compilation["minimum_cuda"] = minimum
     if _DOWNLOADS.search(script.commands) and ".whl" in script.tree.texts["setup.py"]:
         compilation["downloads_wheel"] = True
-    # A script that only lacks the variable is judged by `asks_gpu`.
-    is_settled = not without_gpu.with_variable(ARCH_LIST, "8.0").run.error
-    if error := actual.run.error or (None if conditions.has_gpu or is_settled else without_gpu.run.error):
+    # A script that only lacks one of these variables is judged by `asks_gpu`.
+    variable = script.architecture_variable()
+    settings = {ARCH_LIST: "8.0"} | ({variable: "80"} if variable and variable != ARCH_LIST else {})
+    enough = next((name for name in settings if not without_gpu.with_variable(name, settings[name]).run.error), None)
+    if error := actual.run.error or (None if conditions.has_gpu or enough else without_gpu.run.error):
         compilation["refusal"] = f"{error.place}: {' '.join(error.message.split()) or error.kind}"
 
     built = script if conditions.has_gpu or not without_gpu.has_cuda else without_gpu
-    architectures, variable = built.architectures(), script.architecture_variable()
+    architectures = built.architectures()
     if built.run.outside.asks_gpu:
         architectures = []
     own_list = built.run.outside.variables.get(ARCH_LIST) if ARCH_LIST not in conditions.variables else None
@@ -107,10 +107,22 @@ def _add_cuda(compilation: Compilation, script: SetupScript, actual: SetupScript
     if architectures:
         compilation["architectures"] = architectures
     elif architectures == [] and compilation["builder"] == "torch":
-        variable, compilation["asks_gpu"] = ARCH_LIST, True
+        variable, compilation["asks_gpu"] = enough or ARCH_LIST, True
     if variable:
         compilation["architecture_variable"] = variable
     return "its setup.py computes the GPUs that it builds for" if architectures is None else ""
+
+
+def _add_need(compilation: Compilation, script: SetupScript, *, has_gpu: bool) -> None:
+    """Add whether a script silently leaves out its CUDA code if it finds no GPU or no nvcc, and what stops that."""
+    without_nvcc, without_gpu = script.under(nvcc=None), script.under(has_gpu=False)
+    needs_nvcc, needs_gpu = (not (other.has_cuda or other.run.error) for other in (without_nvcc, without_gpu))
+    if needs_nvcc and (has_gpu or not needs_gpu):
+        compilation["need"] = "if-found"
+    elif needs_gpu:
+        compilation["need"] = "if-gpu"
+    if (needs_gpu or needs_nvcc) and (switch := (without_gpu if needs_gpu else without_nvcc).cuda_switch()):
+        compilation["switch"] = switch
 
 
 def _does_without_torch(script: SetupScript) -> bool:

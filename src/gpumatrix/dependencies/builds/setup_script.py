@@ -171,7 +171,8 @@ class SetupScript:
         if all(truth(extension.arguments.get("optional")) for extension in self.extensions):
             return True
         has_second_try = any(not arguments.get("ext_modules") for arguments, _ in self.run.outside.setup_calls)
-        return has_second_try or bool(re.search(r"def (run|build_extensions?)\(.*\n +try:", self.commands))
+        catches = re.search(r"def (run|build_extensions?)\(.*\n +try:", self.commands)
+        return has_second_try or bool(catches and not re.search(r"\braise\b|exit\(", self.commands))
 
     def _scripts(self) -> Iterator[str]:
         return (text for path, text in self.tree.texts.items() if path.endswith(".py"))
