@@ -199,6 +199,32 @@ def test_an_engine_that_refuses_every_archive_is_an_error_with_its_reason(projec
     assert "the Docker engine could not load" in project.rows("build", status=3)["a"]["error"]
 
 
+def build_rows_dockerfile(project, base_image):
+    project.run("lock")
+    dockerfile = (project.folder / "dockerfiles/a.Dockerfile").read_text()
+    dockerfile = re.sub(r"ARG BASE_IMAGE=.*", f"ARG BASE_IMAGE={base_image}", dockerfile)
+    dockerfile = dockerfile.replace("ARG INDEX_URL", f"ARG INDEX_URL={default_index(None) or ''}")
+    context = {"environments/a": project.folder / "environments/a"}
+    if bundle := ca_bundle():
+        context["environments/a/bundle.crt"] = Path(bundle).resolve()
+    build_dockerfile(connect(), dockerfile, context, "gpumatrix:_from-dockerfile")
+
+
+@pytest.mark.long
+def test_the_dockerfile_builds_a_source_distribution(project, base_image):
+    del project.env["UV_DEFAULT_INDEX"]
+    project.write({"name": "a", "torch": "1.0"})
+    lock = lock_row(Row("a", packages=("netifaces==0.11.0",)), Indexes())  # in C, with no wheel for Python 3.11
+    row = Row("a", frameworks={"torch": "1.0"})
+    LockFile(project.folder, row).write_lock(lock.model_copy(update={"row": row.resolver_input}))
+    build_rows_dockerfile(project, base_image)
+    try:
+        listed = inside("gpumatrix:_from-dockerfile", "python", "-c", "import netifaces; print(netifaces.interfaces())")
+    finally:
+        ImageStore(connect()).remove("gpumatrix:_from-dockerfile")
+    assert "'lo'" in listed
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("conda", [(), ("tqdm", "zlib")], ids=["wheels", "conda"])
 def test_the_dockerfile_installs_the_same_files(project, base_image, conda):
@@ -222,14 +248,7 @@ def test_the_dockerfile_installs_the_same_files(project, base_image, conda):
 
     images = set(connect().api.images(quiet=True))
     assembled = contents(project.rows("build")["a"]["image"])
-    project.run("lock")
-    dockerfile = (project.folder / "dockerfiles/a.Dockerfile").read_text()
-    dockerfile = re.sub(r"ARG BASE_IMAGE=.*", f"ARG BASE_IMAGE={base_image}", dockerfile)
-    dockerfile = dockerfile.replace("ARG INDEX_URL", f"ARG INDEX_URL={default_index(None) or ''}")
-    context = {"environments/a": project.folder / "environments/a"}
-    if bundle := ca_bundle():
-        context["environments/a/bundle.crt"] = Path(bundle).resolve()
-    build_dockerfile(connect(), dockerfile, context, "gpumatrix:_from-dockerfile")
+    build_rows_dockerfile(project, base_image)
     assert contents("gpumatrix:_from-dockerfile") == assembled
     assert len(assembled[0]) > 2000
     assert set(connect().api.images(quiet=True)) == images
