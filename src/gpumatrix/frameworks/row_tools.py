@@ -53,7 +53,7 @@ def _for_cuda(architectures: str, own_variable: str | None) -> dict[str, str]:
 
 def tool_variables(row: Row, lock: Locked) -> dict[str, str]:
     """Return the variables that lead builders to the compilers in a row's lock, with folders as placeholders."""
-    variables = {}
+    variables: dict[str, str] = {}
     if "gcc" in lock.tools:
         variables |= {"CC": f"{CONDA_PREFIX}/bin/gcc", "CXX": f"{CONDA_PREFIX}/bin/g++"}
     if nvcc := lock.tools.get("nvcc"):

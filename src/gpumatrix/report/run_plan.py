@@ -43,7 +43,8 @@ def _show_rows(plan: Plan, builder: Builder, progress: Progress) -> None:
         packages.update((package.sha256, package) for package in missing)
         parts.update(row_parts)
         sizes = [format_size(size) if size else "" for size in (download, disk)]
-        steps = [*(f"compile {wheel.name}" for wheel in unbuilt), *(["build"] if row_parts else []), "check"]
+        sources = unbuilt[0].name if len(unbuilt) == 1 else f"{len(unbuilt)} packages"
+        steps = [*([f"compile {sources}"] if unbuilt else []), *(["build"] if row_parts else []), "check"]
         lines.append([row.name, ", ".join(steps), *sizes])
     print_table(progress.console, ("Row", "To do", "Download", "Disk"), lines)
     if parts:

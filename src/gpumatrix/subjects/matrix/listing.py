@@ -103,7 +103,7 @@ def list_releases(resolver: Resolver, axis: str, version_range: VersionRange) ->
     """List the newest release of each minor version in a range, oldest first. For gcc, list the major versions."""
     if axis == "nvcc" or axis == "gcc":
         series = minor_release if axis == "nvcc" else major
-        known = tool_releases(axis, resolver.platform, as_of=resolver.as_of)
+        known = tool_releases("nvcc" if axis == "nvcc" else "gcc", resolver.platform, as_of=resolver.as_of)
         fitting = list(dict.fromkeys(series(release) for release in known if version_range.holds(release)))
         return fitting if version_range.limits else fitting[-1:]
     if axis == "cudnn":
