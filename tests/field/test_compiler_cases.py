@@ -161,6 +161,17 @@ def test_cuda_13_comes_from_wheels_and_an_extension_for_another_gpu_is_built_aga
     fix(project, other, f"{DOCTOR} --gpu A100")
 
 
+def test_a_conda_environment_keeps_its_toolkit(project):
+    made = project.shell(
+        f"micromamba create -qy -p ./venv -c conda-forge python=3.11\nuv pip install --python venv {' '.join(TORCH)}"
+    )
+    assert made.returncode == 0, made.stderr
+    row = diagnose(project, "--build ./twice --gpu T4")
+    assert row["findings"][0]["fix"].startswith("micromamba install")
+    fix(project, row, "venv/bin/python -c 'import torch, twice'")
+    assert codes(diagnose(project, "--build ./twice --gpu T4")) == []  # in a new shell
+
+
 def test_deepspeed_with_no_toolkit(workshop):
     workshop.install([*TORCH, "setuptools", "deepspeed==0.15.1"])
     row = diagnose(workshop)

@@ -1,5 +1,6 @@
 """Writes the steps that install the chosen compilers with no root, and that point the builds at them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -81,11 +82,16 @@ def _install(tasks: Sequence[Task], choice: Choice) -> tuple[Change, Nvcc | None
         change = replace(change, steps=(*change.steps, CondaInstall(specs)))
     else:
         name = "-".join(f"{tool}-{version}" for tool, version in (("nvcc", cuda), ("gcc", gcc)) if version)
-        prefix = folder_beside(facts, name)
+        prefix = _new_prefix(facts, name)
         change = replace(change, steps=(*change.steps, CondaInstallApart(prefix, specs)))
     if gcc:
         compiler = {"family": "gcc", "path": f"{prefix}/bin/g++"}
     return change, _in_prefix(facts, prefix, cuda) if cuda else nvcc, compiler
+
+
+def _new_prefix(facts: Inventory, name: str) -> str:
+    """Return the folder for a tool. conda replaces what is there, and a user may well have a `~/gcc-12` already."""
+    return re.sub("^~/", "~/gpumatrix-", folder_beside(facts, name))
 
 
 def _may_link_driver(tasks: Sequence[Task]) -> bool:
@@ -230,7 +236,7 @@ def _runtime_headers(facts: Inventory, package: str) -> Change:
 def _python_headers(facts: Inventory) -> Change:
     """Return the fix that borrows Python.h from conda-forge's build of the same Python."""
     python = minor_release(facts["python"]["version"])
-    prefix = folder_beside(facts, f"python-{python}-headers")
+    prefix = _new_prefix(facts, f"python-{python}-headers")
     steps = (
         CondaInstallApart(prefix, (f"python={python}",)),
         PrependSearchPath("CPATH", (f"{prefix}/include/python{python}",)),
