@@ -35,8 +35,11 @@ def read_code(paths: Iterable[str], read: Callable[[str], bytes], of_interest: I
     backends = [
         path for name in names for path in [p for p in sources if f"/{name.decode()}/" in p][:_MOST_FILES_PER_BACKEND]
     ]
-    text = b"\n".join([b"", *map(read, sorted({*sources[:MOST_FILES], *backends}))])
-    found = {(bool(indent), name.decode()) for indent, name in _IMPORT.findall(text) if name in names}
+    files = [b"\n" + read(path) for path in sorted({*sources[:MOST_FILES], *backends})]
+    # Most files name no framework, and a plain search for the names is much quicker than the regular expression.
+    imports = (match for file in files if any(name in file for name in names) for match in _IMPORT.findall(file))
+    found = {(bool(indent), name.decode()) for indent, name in imports if name in names}
+    text = b"".join(files)
     return Code(
         imports=sorted(name for is_indented, name in found if not is_indented),
         may_import=sorted(name for is_indented, name in found if is_indented),
