@@ -15,6 +15,9 @@ import yaml
 from installer.sources import WheelFile
 from kit.github import GitHub
 from kit.project import Project, stand_in_row
+from kit.results import result, write_results
+
+from gpumatrix.system.code_version import code_version, folder_version
 
 ROOT = Path(__file__).parents[2]
 TOOLS = Path(sys.executable).parent
@@ -236,7 +239,10 @@ def test_the_install_step_gives_a_gpumatrix_that_works_outside_the_checkout(writ
     written.run("ci", "github", "--force")
     shutil.copytree(written.folder / ".gpumatrix", tmp_path / ".gpumatrix")
     workflow = yaml.safe_load((written.folder / WORKFLOW).read_text())
-    script = workflow["jobs"]["plan"]["steps"][1]["run"] + '\n"$(cat "$GITHUB_PATH")/gpumatrix" report --atlas'
+    write_results(tmp_path / "results.json", result("cpu-verified"))
+    script = workflow["jobs"]["plan"]["steps"][1]["run"] + '\n"$(cat "$GITHUB_PATH")/gpumatrix" report results.json'
     given = {"RUNNER_TEMP": str(tmp_path), "GITHUB_PATH": str(tmp_path / "path"), **workflow["env"]}
-    assert Runner(written, tmp_path).shell(script, tmp_path, **given) == 0
+    assert Runner(written, tmp_path).shell(script, tmp_path, PIP_COMPILE="false", **given) == 0
     assert (tmp_path / "gpumatrix-site/site.js").exists()
+    [installed] = tmp_path.glob("gpumatrix/lib/*/site-packages/gpumatrix")
+    assert folder_version(str(installed)) == code_version()  # the atlas too

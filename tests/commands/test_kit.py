@@ -1,6 +1,7 @@
 """The one-file kit, on miniature frameworks. Any GPU here is a fake, or an edit to a stored file."""
 
 import json
+import lzma
 import os
 import shutil
 import signal
@@ -20,6 +21,10 @@ import gpumatrix
 from gpumatrix.backends.interpreters import find_interpreter
 from gpumatrix.commands.kit import write_kit
 from gpumatrix.conformance.kit.privacy import private_texts, scrubber
+from gpumatrix.model.result import Results
+from gpumatrix.results import atlas
+from gpumatrix.results.rows import version_of
+from gpumatrix.results.store import results_json
 
 # Real torch 2.16.0, on a machine with no GPU.
 STORED = Path(__file__).parents[1] / "results/kit-format-1.json"
@@ -208,9 +213,18 @@ def contribute(tmp_path):
     return add
 
 
+def keep_only_torch(release, folder):
+    """Remove the other rows from a copy of the atlas, so that its site is quick to build."""
+    for file in (atlas.PREDICTIONS, atlas.REPAIRS, atlas.MEASURED, atlas.SWEEPS, atlas.SWEEPS_MEASURED):
+        rows = [row for row in atlas.shipped(file)[0].rows if version_of(row, "torch") == release]
+        data = results_json(Results(rows=rows)).encode()
+        (folder / file.name).write_bytes(lzma.compress(data, preset=0) if file.suffix == ".xz" else data)
+
+
 @pytest.mark.slow
 def test_a_contributed_file_turns_its_cell_and_says_where_it_ran(contribute, tmp_path):
     project = contribute(as_if_on_a_gpu())
+    keep_only_torch("2.16.0", tmp_path / "copy/gpumatrix/results/atlas")
     project.run("report", "--atlas", "--out", "site")
     assert json.loads((tmp_path / "site/badges/gpu-verified.json").read_text())["message"].startswith("1 of")
     assert "Made-up GPU, driver 580.95 (the kit; Nowhere, " in (tmp_path / "site/index.html").read_text("utf-8")
