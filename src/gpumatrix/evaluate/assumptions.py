@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from gpumatrix.conformance.common.facts import Inventory
 from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation, Toolchain
-from gpumatrix.conformance.toolchain.run_time import settle
+from gpumatrix.conformance.toolchain.run_time import mark_optional
 from gpumatrix.dependencies.builds.plan import plan_build
 from gpumatrix.evaluate.predicted_builds import nvcc_in, remarks_on, weight
 from gpumatrix.evaluate.predicted_toolchain import tools_of
@@ -78,7 +78,7 @@ class Assumptions:
         """Return the more demanding of what a package compiles when it is installed, and when it runs."""
         package, torch = request.package, facts["frameworks"].get(WITH_BUILDS)
         requires = {name: wheel["requires"] for name, wheel in facts["wheels"].items()}
-        at_run_time = package.at_run_time and settle({package.name: package.at_run_time}, requires)[package.name]
+        at_run_time = package.at_run_time and mark_optional({package.name: package.at_run_time}, requires)[package.name]
         if request.is_wheel:
             return at_run_time
         cuda = minor_release(torch["cuda"]) if torch and torch["cuda"] else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from gpumatrix.conformance.common.facts import Inventory
 from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation, Toolchain, TorchRules
-from gpumatrix.conformance.toolchain.run_time import settle
+from gpumatrix.conformance.toolchain.run_time import mark_optional
 from gpumatrix.dependencies.builds.tree import SourcePackage
 from gpumatrix.evaluate.predicted_toolchain import BuildMachine
 from gpumatrix.frameworks import WITH_BUILDS
@@ -34,7 +34,7 @@ class Builds:
         requires = {name: wheel["requires"] for name, wheel in facts["wheels"].items()}
         requires |= {package.name: list(package.requires) for package in contents.sources}
         in_sources = {package.name: package.at_run_time for package in contents.sources if package.at_run_time}
-        compiles = settle({**in_wheels, **in_sources}, requires)
+        compiles = mark_optional({**in_wheels, **in_sources}, requires)
         is_needed = any(map(self._is_needed, compiles.values()))
         facts["toolchain"] = machine.toolchain(contents.compilers, machine.variables, may_borrow=is_needed)
         facts["sources"]["toolchain"] = "package"

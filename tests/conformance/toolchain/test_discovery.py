@@ -108,7 +108,12 @@ def test_the_last_ccbin_wins(find, tmp_path):
         return [int(versions[builder].split(".")[0]) for builder in ("torch", "cmake", "cuda-home")]
 
     assert hosts(CUDA_PATH=old, NVCC_CCBIN=gcc[9]) == [12, 12, 12]
-    assert hosts(CUDA_PATH=new, NVCC_CCBIN=gcc[9], CC=f"ccache {gcc[10]} -pthread") == [10, 9, 9]
+    assert hosts(CUDA_PATH=new, NVCC_CCBIN=gcc[9], CC=gcc[10]) == [10, 9, 9]
+    wrapped = find(CUDA_PATH=new, CC=f"ccache {gcc[10]} -pthread")["builders"]
+    assert ("single program" in wrapped["torch"]["host"]["error"], wrapped["triton"]["cc"]["version"]) == (
+        True,
+        "10.2.0",
+    )
     assert hosts(CUDA_PATH=new, NVCC_PREPEND_FLAGS=f"-ccbin={gcc[11].parent}", CUDAHOSTCXX=gcc[13]) == [11, 13, 11]
     assert hosts(CUDA_PATH=new, CC=gcc[10], NVCC_APPEND_FLAGS=f"-O3 --compiler-bindir '{gcc[14]}'") == [14, 14, 14]
 
@@ -234,3 +239,4 @@ def test_a_local_build_records_its_source_without_credentials(tmp_path, tag, dir
     common = {"installer": "uv", "has_local_tag": True, "is_editable": False}
     assert read_installation(tmp_path, ["ops/_C.so"]) == (None if expected is None else common | expected)
     assert read_installation(tmp_path, ["ops/__init__.py"]) is None
+    assert not (read_installation(tmp_path, ["torch/lib/libgomp-a34b3233.so.1"]) or {}).get("has_local_tag")

@@ -44,7 +44,11 @@ def test_it_builds_for_the_nearest_architecture_that_both_nvcc_and_torch_know(bu
         ("9.0", {"version": "13.0.88"}, "same major version"),
         ("9.0", {"gcc": "8.5.0"}, "gcc 9 or later"),
         ("7.0", {}, "compute capability 7.0"),
-        ("9.0", {"error": FAILED, "plain": "echo 'error: unsupported GNU version' >&2; exit 1"}, "unsupported GNU"),
+        (
+            "9.0",
+            {"error": FAILED, "plain": "echo 'host_config.h:143:2: error: unsupported GNU version' >&2; exit 1"},
+            "unsupported GNU",
+        ),
         ("9.0", {"error": ImportError("version `GLIBCXX_3.4.32' not found")}, "GLIBCXX_3.4.32"),
     ],
 )

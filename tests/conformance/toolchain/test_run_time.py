@@ -5,7 +5,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from gpumatrix.conformance.toolchain.compiler_calls import find_call
-from gpumatrix.conformance.toolchain.run_time import MOST_FILES, read_compilation, settle
+from gpumatrix.conformance.toolchain.run_time import MOST_FILES, mark_optional, read_compilation
 
 IMPORT = "from torch.utils.cpp_extension import load\n"
 AT_IMPORT = f"{IMPORT}ops = load('ops', ['ops.cu'])\n"
@@ -63,9 +63,9 @@ def test_each_kind_of_wheel(files, expected):
     assert summary(files) == expected
 
 
-def test_inline_and_cpu_sources_are_sought_in_a_package_for_torch():
+def test_inline_and_cpu_sources_are_sought_in_a_small_package():
     inline = "import torch.utils.cpp_extension as ce\nce.load_inline('x', cpp, cuda_sources=source)"
-    assert summary({"p.py": inline}, ["torch>=2"]) == f"import always {TORCH}"
+    assert summary({"p.py": inline}) == f"import always {TORCH}"
     assert summary({"p.py": AT_IMPORT.replace(".cu", ".cpp")}, ["torch"]) == "import always torch c++,Python.h,ninja"
 
 
@@ -77,6 +77,10 @@ def test_inline_and_cpu_sources_are_sought_in_a_package_for_torch():
         ("if not os.getenv('NO_JIT'):\n    load()", "always", None),
         ("if os.getenv('NO_JIT', '0') == '0':\n    load()", "always", None),
         ("if os.getenv('JIT', '1') == '1':\n    load()", "always", None),
+        ("if torch.version.hip:\n    load()", "optional", None),
+        ("if not torch.cuda.is_available():\n    load()", "optional", None),
+        ("if torch.cuda.is_available():\n    pass\nelse:\n    load()", "optional", None),
+        ("def get():\n    return load()\n_C = get()", "always", None),
         ("if torch.cuda.is_available():\n    load()", "if-gpu", None),
         ("try:\n    load()\nexcept Exception:\n    ops = None", "optional", None),
         ("try:\n    load()\nexcept Exception:\n    raise ImportError", "always", None),
@@ -98,19 +102,30 @@ def test_a_package_tells_its_headers_and_its_own_rule_on_versions():
 
 def test_prebuilt_kernels_spare_the_compilation():
     found = {"p": read({"p/jit/cpp_ext.py": OWN_NVCC, "p/jit/env.py": "import p_jit_cache, p_cubin", **KERNEL})}
-    assert settle(found, {"p": [], "p-cubin": []})["p"]["need"] == "if-gpu"
-    assert settle(found, {"p": [], "p-jit-cache": []})["p"]["need"] == "optional"
+    assert mark_optional(found, {"p": [], "p-cubin": []})["p"]["need"] == "if-gpu"
+    assert mark_optional(found, {"p": [], "p-jit-cache": []})["p"]["need"] == "optional"
+
+
+def test_a_build_in_place_of_another_wheel_is_needed_only_without_that_wheel():
+    source = f"{IMPORT}try:\n    import p_cuda\nexcept ImportError:\n    p_cuda = load()\n"
+    found = {"p": read({"p/__init__.py": source, **KERNEL})}
+    needs = [mark_optional(found, dict.fromkeys(names, ()))["p"]["need"] for names in (["p"], ["p", "p-cuda"])]
+    assert needs == ["always", "optional"]
+
+
+def test_a_condition_that_is_not_understood_is_not_taken_to_hold():
+    assert read({"p/__init__.py": f"{IMPORT}if wanted():\n    load()", **KERNEL, **modules(9)})["need"] == "optional"
 
 
 def test_triton_matters_to_a_package_of_kernels_but_not_to_torch():
     requires = {"torch": ["triton==3.4.0; platform_system == 'Linux'"], "triton": [], "kernels": ["triton"]}
     found = {"triton": read(CASES["launcher"][0]), "kernels": read(modules(30, "@triton.jit", "p/ops"), ["triton"])}
-    assert {name: each["need"] for name, each in settle(found, requires).items()} == {
+    assert {name: each["need"] for name, each in mark_optional(found, requires).items()} == {
         "triton": "optional",
         "kernels": "if-gpu",
     }
-    assert settle(found, {"triton": [], "torch": []})["triton"]["need"] == "optional"
-    assert settle(found, {"triton": []})["triton"]["need"] == "if-gpu"
+    assert mark_optional(found, {"triton": [], "torch": []})["triton"]["need"] == "optional"
+    assert mark_optional(found, {"triton": []})["triton"]["need"] == "if-gpu"
     assert read({**modules(11), "p/triton_ops.py": "@triton.jit"}, ["triton"]) is None
 
 

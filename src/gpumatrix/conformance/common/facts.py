@@ -17,7 +17,7 @@ class Installation(TypedDict, total=False):
     """How a package was installed that may have been built on this machine. It tells how to build the package again."""
 
     installer: str  # such as pip or uv
-    has_local_tag: bool  # its platform is `linux_x86_64` or the like, which PyPI does not accept
+    has_local_tag: bool  # a hint of a local build: its tag is like `linux_x86_64`, and it bundles no library
     url: str  # from direct_url.json, without credentials
     vcs: str  # such as git
     commit: str

@@ -12,6 +12,8 @@ from ..common.facts import Installation
 from ..common.names import is_dll, is_shared_object
 from ..common.reading import LONGEST_SOURCE, read_start
 
+_BUNDLED = re.compile(r"-[0-9a-f]{8}\.so")
+
 
 def read_installation(info: Path, paths: Iterable[str]) -> Installation | None:
     """Return how the package with this dist-info folder was installed, or None for an ordinary wheel from an index."""
@@ -19,9 +21,12 @@ def read_installation(info: Path, paths: Iterable[str]) -> Installation | None:
     with contextlib.suppress(ValueError, RecursionError):
         direct = json.loads(read_start(info / "direct_url.json", LONGEST_SOURCE))
     is_editable = _field(direct, "dir_info", "editable") is True  # such a package lists none of its binaries
-    if not (is_editable or any(is_shared_object(path) or is_dll(path) for path in paths)):
+    binaries = [path for path in paths if is_shared_object(path) or is_dll(path)]
+    if not (is_editable or binaries):
         return None
     has_local_tag = bool(re.search(rb"(?m)^Tag: \S+-linux_\w+", read_start(info / "WHEEL", LONGEST_SOURCE)))
+    # PyTorch's own wheels had that tag too. Only a tool that prepares a wheel for an index bundles libraries like this.
+    has_local_tag = has_local_tag and not any(_BUNDLED.search(path) for path in binaries)
     if not (has_local_tag or direct):
         return None
     installation: Installation = {"has_local_tag": has_local_tag, "is_editable": is_editable}

@@ -12,7 +12,7 @@ from ..common.reading import LONGEST_SOURCE, read_start
 from ..common.toolchain_facts import Compilation, Toolchain
 from ..frameworks import origin_of
 from ..toolchain.discovery import find_toolchain, python_header
-from ..toolchain.run_time import read_compilation, settle
+from ..toolchain.run_time import mark_optional, read_compilation
 from ..toolchain.torch_rules import read_torch_rules
 from .wheels import Installed
 
@@ -35,7 +35,7 @@ def find_compilations(installed: Installed) -> dict[str, Compilation]:
         name: read_compilation(paths, partial(_read, Path(site)), requires[name])
         for name, (site, paths) in installed.listed.items()
     }
-    return settle({name: compilation for name, compilation in found.items() if compilation}, requires)
+    return mark_optional({name: compilation for name, compilation in found.items() if compilation}, requires)
 
 
 def _read(site: Path, path: str) -> bytes:

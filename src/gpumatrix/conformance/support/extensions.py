@@ -21,16 +21,16 @@ from ..common.reading import read_start
 from ..common.toolchain_facts import Tools, TorchRules
 from ..common.writing import temporary_folder
 from ..marks import not_run
-from ..toolchain.discovery import activated
+from ..toolchain.build_log import first_error
+from ..toolchain.discovery import with_prefix_on_path
 from ..toolchain.needs import tools_of
-from ..toolchain.programs import ask, program_in
+from ..toolchain.programs import run_program
 from ..toolchain.torch_rules import read_torch_rules
 from .refusals import not_run_on
 
 _SOURCE = Path(__file__).with_name("extension.cu")
 _PLAIN_SOURCE = "#include <cuda_fp16.h>\n#include <functional>\n#include <string>\n__global__ void kernel() {}\n"
 _CANNOT_LOAD = re.compile(r"version `(GLIBC|GLIBCXX|CXXABI)_[\d.]+' not found|failed to map segment")
-_FIRST_ERROR = re.compile(r"(?im)^.*(\berror\b[ :]|\bfatal\b|cannot find|No such file).*$")
 _WITHOUT_GPU = "7.5"  # the capability to build for. Every CUDA since 10.0 has it.
 
 
@@ -46,7 +46,7 @@ def built_extension(torch: Any, capabilities: tuple[str, ...]) -> Any:
     known = [name for name in rules["architectures"] if name.isdigit() and name in nvcc.get("architectures", [name])]
     targets = sorted({_target(capability, known) for capability in capabilities or [_WITHOUT_GPU]})
     with pytest.MonkeyPatch.context() as patch, temporary_folder("extension-") as folder:
-        patch.setenv("PATH", activated(os.environ, sys.prefix)["PATH"])
+        patch.setenv("PATH", with_prefix_on_path(os.environ, sys.prefix)["PATH"])
         patch.setenv("TORCH_CUDA_ARCH_LIST", ";".join(f"{target[:-1]}.{target[-1]}+PTX" for target in targets))
         builder = importlib.import_module("torch.utils.cpp_extension")
         patch.setattr(builder, "CUDA_HOME", nvcc["root"])  # an earlier check may have imported it, with another PATH
@@ -55,7 +55,7 @@ def built_extension(torch: Any, capabilities: tuple[str, ...]) -> Any:
                 return builder.load("conformance_extension", [str(_SOURCE)], build_directory=folder)
         except RuntimeError as error:
             _require_plain_build(nvcc["path"], targets[0], rules["standard"], Path(folder))
-            raise AssertionError(f"torch.utils.cpp_extension.load failed: {_first_error(str(error))}") from None
+            raise AssertionError(f"torch.utils.cpp_extension.load failed: {first_error(str(error)).line}") from None
 
 
 def _require_fit(tools: Tools, rules: TorchRules) -> None:
@@ -81,13 +81,8 @@ def _require_plain_build(nvcc: str, target: str, standard: int, folder: Path) ->
     """End the check as `not-run` if these tools cannot compile a CUDA file that has nothing of torch's in it."""
     source = folder / "plain.cu"
     source.write_text(_PLAIN_SOURCE, encoding="ascii")
-    host = ["-ccbin", program_in(os.environ["CC"])] if os.environ.get("CC") else []
+    host = ["-ccbin", os.environ["CC"]] if os.environ.get("CC") else []
     options = [*host, f"-std=c++{standard}", f"-arch=sm_{target}", "-o", str(folder / "plain.o")]
-    answer = ask([nvcc, *options, "-c", str(source)], os.environ, timeout=300)
-    if answer.failure:
-        not_run(f"needs an nvcc and a C++ compiler that work together ({_first_error(answer.errors + answer.output)})")
-
-
-def _first_error(output: str) -> str:
-    lines = (match[0].strip() for match in _FIRST_ERROR.finditer(output))
-    return next((line for line in lines if not line.startswith("Error building")), output.strip()[-300:])[:300]
+    ran = run_program([nvcc, *options, "-c", str(source)], os.environ, timeout=300)
+    if ran.failure:
+        not_run(f"needs an nvcc and a C++ compiler that work together ({first_error(ran.errors).line})")

@@ -18,6 +18,10 @@ _READS_VARIABLE = re.compile(r"""\b(?:environ(?:\.get)?|getenv)[(\[]\s*["'](\w+)
 _STRING_OR_COMMENT = re.compile(
     r'''("""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|#.*)|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*\''''
 )
+_HAS_GPU = re.compile(r"(el)?if (?!not\b).*\bcuda\.is_available\(\)")
+_OTHER_DEVICE = re.compile(
+    r"(?i)(el)?if (not .*cuda\.is_available\(\)|(?!not\b|.* is None)\S*(?<![a-z])(hip|rocm|xpu|mps)\b)"
+)
 _MOST_CALLS = 20
 
 
@@ -30,7 +34,8 @@ class CompilerCall(NamedTuple):
     runs_at_import: bool = False
     switch: str | None = None  # the setting without which it does not run, such as USE_CUDA=1
     needs_gpu: bool = False  # it runs only if torch sees a GPU
-    has_fallback: bool = False  # a failure is caught, and the program goes on
+    is_optional: bool = False  # a failure is caught, or it runs only without an NVIDIA GPU
+    instead_of: tuple[str, ...] = ()  # it runs only if one of these top-level modules fails to import
     seeks_toolkit: bool = False  # the file looks for a CUDA toolkit itself
 
 
@@ -45,7 +50,7 @@ def find_call(source: str) -> CompilerCall | None:
     seeks_toolkit = bool(_FINDS_TOOLKIT.search(code))
     loads = list(_loads(code))
     if loads:
-        call = min(loads, key=lambda call: (bool(call.switch), call.has_fallback, not call.runs_at_import))
+        call = min(loads, key=lambda call: (bool(call.switch), call.is_optional, not call.runs_at_import))
         return call._replace(seeks_toolkit=seeks_toolkit)
     if not _STARTS_PROGRAM.search(code):
         return None
@@ -81,18 +86,41 @@ def _loads(code: str) -> Iterator[CompilerCall]:
     call = re.compile(rf"(?<!def )(?:{'|'.join(names)}) *[(\\]")
     lines = code.split("\n")
     for number in [number for number, line in enumerate(lines) if call.search(line)][:_MOST_CALLS]:
-        headers = list(_enclosing(lines, number))
-        texts = [lines[header].strip() for header in headers]
-        conditions = [text for text in texts if text.startswith(("if ", "elif "))]
-        yield CompilerCall(
-            "torch",
-            ["nvcc", "c++", "Python.h", "ninja"],
-            number + 1,
-            runs_at_import=not any(text.startswith(("def ", "async def ", "if __name__")) for text in texts),
-            switch=next(filter(None, (_switch_in(condition, code) for condition in conditions)), None),
-            needs_gpu=any("cuda.is_available()" in condition for condition in conditions),
-            has_fallback=any(text == "try:" and _is_handled(lines, at, call) for at, text in zip(headers, texts)),
-        )
+        found = CompilerCall("torch", ["nvcc", "c++", "Python.h", "ninja"], number + 1, runs_at_import=True)
+        for header in _enclosing(lines, number):
+            found = _inside(found, lines, header, call)
+        yield found
+
+
+def _inside(found: CompilerCall, lines: list[str], header: int, call: re.Pattern[str]) -> CompilerCall:
+    """Return a call with the conditions that one block around it adds. The block starts at line `header`."""
+    text = lines[header].strip()
+    function = re.match(r"(?:async )?def (\w+)", text)
+    if function:
+        is_called = any(re.match(rf"([\w.]+ = )?{function[1]}\(", line) for line in lines)
+        return found._replace(runs_at_import=found.runs_at_import and is_called)
+    if text == "try:":
+        return found._replace(is_optional=found.is_optional or _is_handled(lines, header, call))
+    if text.startswith("except"):
+        tried = "\n".join(lines[_statement_start(lines, header) : header])
+        return found._replace(instead_of=(*found.instead_of, *re.findall(r"(?m)^\s*(?:from|import) (\w+)", tried)))
+    if text.startswith("else"):
+        is_elsewhere = bool(_HAS_GPU.match(lines[_statement_start(lines, header)].strip()))
+        return found._replace(runs_at_import=False, is_optional=found.is_optional or is_elsewhere)
+    if not text.startswith(("if ", "elif ")):
+        return found
+    if _HAS_GPU.match(text):
+        return found._replace(needs_gpu=True)
+    switch = _switch_in(text, "\n".join(lines))
+    if switch or _READS_VARIABLE.search(text):  # a variable that is no switch only turns it off
+        return found._replace(switch=found.switch or switch)
+    return found._replace(runs_at_import=False, is_optional=found.is_optional or bool(_OTHER_DEVICE.match(text)))
+
+
+def _statement_start(lines: list[str], clause: int) -> int:
+    """Return the line of the `if` or `try` that an `else` or `except` belongs to."""
+    starts = (at for at in range(clause, -1, -1) if _indent(lines[at]) == _indent(lines[clause]))
+    return next((at for at in starts if re.match(r"\s*(if|try|for|while)\b", lines[at])), clause)
 
 
 def _indent(line: str) -> int:

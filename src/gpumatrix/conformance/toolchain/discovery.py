@@ -14,7 +14,7 @@ from ..common.toolchain_facts import Builder, Compiler, MissingFile, Nvcc, Origi
 from . import resources
 from .builders import NAMES_PROGRAM, ORDERS, VARIABLES, named_host
 from .host_compilers import Description, describe_compiler, installed_msvc
-from .programs import identity, matching, program_in, which
+from .programs import glob_in, program_in, real_program, which
 from .search_paths import missing_files, named_folders
 from .toolkits import describe_nvcc, find_files, program_folder, reads_variable, runtime_major, toolkit_folders
 
@@ -34,10 +34,11 @@ def find_toolchain(
     """Return the tools that a build with these environment variables would find, without `python_h` and `torch`.
 
     `sites` and `prefix` are an environment's folders. Its programs come first on PATH, as they do once it is activated.
-    `owner` returns the package that installed a file.
+    `owner` returns the package that installed a file. The programs that `variables` lead to are run, so these must be
+    the user's own variables, and never ones from a project's files.
     """
     toolchain: Toolchain = {"variables": {name: variables[name] for name in VARIABLES if variables.get(name)}}
-    finder = _Finder(activated(variables, prefix, platform), sites, prefix, owner, platform == "win32")
+    finder = _Finder(with_prefix_on_path(variables, prefix, platform), sites, prefix, owner, platform == "win32")
     if platform == "darwin":  # it has no CUDA, and starting a compiler there may open an installer's window
         toolchain["builders"] = {builder: {"nvcc": None} for builder in ORDERS}
     else:
@@ -50,7 +51,9 @@ def find_toolchain(
     return toolchain
 
 
-def activated(variables: Mapping[str, str], prefix: str | None, platform: str = sys.platform) -> dict[str, str]:
+def with_prefix_on_path(
+    variables: Mapping[str, str], prefix: str | None, platform: str = sys.platform
+) -> dict[str, str]:
     """Return `variables` with the programs of the environment at `prefix` on PATH."""
     path = variables.get("PATH", "").split(os.pathsep)
     folders = ("Scripts", "Library/bin") if platform == "win32" else ("bin",)
@@ -77,7 +80,7 @@ class _Finder:
     ) -> None:
         self.variables, self._owner, self._on_windows = variables, owner, on_windows
         self._nvcc_name = "nvcc.exe" if on_windows else "nvcc"
-        self._wheel_roots = [root for site in sites for root in matching(site, "nvidia/*")]
+        self._wheel_roots = [root for site in sites for root in glob_in(site, "nvidia/*")]
         prefixes = filter(None, (prefix, variables.get("CONDA_PREFIX")))
         self._prefixes = [Path(folder, "Library" if on_windows else "") for folder in prefixes]
         self._msvc = installed_msvc(variables) if on_windows else []
@@ -102,18 +105,18 @@ class _Finder:
 
     def toolkits(self) -> list[Nvcc]:
         """Return every nvcc in the environment, on PATH and in the usual folders."""
-        usual = [root for parent, pattern in _OTHER_TOOLKITS for root in matching(parent, pattern)]
+        usual = [root for parent, pattern in _OTHER_TOOLKITS for root in glob_in(parent, pattern)]
         roots = [*self._prefixes, *self._wheel_roots, *map(Path, self._default_roots()), *usual[-_MOST_OTHERS:]]
         for folder in (*self._path(), *(root / "bin" for root in roots)):
             if os.access(folder / self._nvcc_name, os.X_OK):
                 self._nvcc(slashed(folder / self._nvcc_name))
         usable = [nvcc for nvcc in self._toolkits.values() if "error" not in nvcc]
-        return list({identity(nvcc["path"]): nvcc for nvcc in reversed(usable)}.values())[::-1]
+        return list({real_program(nvcc["path"]): nvcc for nvcc in reversed(usable)}.values())[::-1]
 
     def compilers(self) -> list[Compiler]:
         """Return every C++ compiler on PATH, including those with a version or conda's prefix in their names."""
-        paths = [path for folder in self._path() for path in matching(folder, "*++*") if _CXX_NAME.fullmatch(path.name)]
-        distinct = {identity(path): path for path in reversed([*map(slashed, paths), *self._msvc])}
+        paths = [path for folder in self._path() for path in glob_in(folder, "*++*") if _CXX_NAME.fullmatch(path.name)]
+        distinct = {real_program(path): path for path in reversed([*map(slashed, paths), *self._msvc])}
         found = map(self._compiler, list(distinct.values())[::-1][:_MOST_OTHERS])
         return [compiler for compiler in found if "error" not in compiler and compiler.get("compiles_cxx", True)]
 
@@ -127,7 +130,7 @@ class _Finder:
         if not self._on_windows:
             return [DEFAULT_TOOLKIT]
         programs = Path(self.variables.get("PROGRAMFILES", "C:/Program Files"))
-        return list(map(slashed, matching(programs, "NVIDIA GPU Computing Toolkit/CUDA/v*.*")))
+        return list(map(slashed, glob_in(programs, "NVIDIA GPU Computing Toolkit/CUDA/v*.*")))
 
     def _first_nvcc(self, order: Sequence[str]) -> Nvcc | None:
         for place in order:
@@ -178,6 +181,9 @@ class _Finder:
             return self._cl()
         variable, value = named_host(builder, self.variables) or ("", "")
         if value and (variable != "NVCC_CCBIN" or not nvcc or reads_variable(nvcc["path"], variable)):
+            if variable == "CC" and program_in(value) != value:  # torch passes the whole value to -ccbin
+                error = "is not the only word in that variable, and nvcc takes a single program"
+                return {"path": slashed(program_in(value)), "chosen_by": variable, "error": error}
             return self._named_compiler(variable, f"{value}/gcc" if os.access(f"{value}/.", os.F_OK) else value)
         path = which("gcc", self.variables, [str(program_folder(nvcc["path"]))] if nvcc else [])
         return self._compiler(path, "PATH") if path else None
@@ -189,7 +195,7 @@ class _Finder:
         return {"path": slashed(program_in(value)), "chosen_by": variable, "error": "does not exist"}
 
     def _compiler(self, path: str, chosen_by: str | None = None) -> Compiler:
-        key = identity(path)
+        key = real_program(path)
         if key not in self._compilers:
             self._compilers[key] = describe_compiler(path, self.variables)
         compiler = self._compilers[key].compiler.copy()
@@ -209,7 +215,7 @@ class _Finder:
             program["owner"] = owner
 
     def _missing_files(self, nvcc: Nvcc, compiler: Compiler | None) -> list[MissingFile]:
-        described = self._compilers.get(identity(compiler["path"])) if compiler else None
+        described = self._compilers.get(real_program(compiler["path"])) if compiler else None
         built_in = described.folders if described else []
         named = [folder for folders in named_folders(self.variables).values() for folder in folders]
         major = next(iter(numbers(nvcc.get("version", ""))), None)

@@ -10,7 +10,7 @@ from typing import Mapping, NamedTuple
 from ..common.names import numbers, slashed
 from ..common.reading import read_start
 from ..common.toolchain_facts import Compiler
-from .programs import ask, matching
+from .programs import glob_in, run_program
 
 # A toolset's folder is named 14.38.33130 where its cl.exe is version 19.38.33130.
 _TOOLSET = re.compile(r"(?i)/VC/Tools/MSVC/14(\.\d+\.\d+)/")
@@ -36,13 +36,13 @@ def describe_compiler(path: str, variables: Mapping[str, str]) -> Description:
     compiler: Compiler = {}
     for language in ("c++", "c"):
         # The header defines the C library's version, and shows whether the library's headers are installed.
-        answer = ask([path, "-v", "-dM", "-E", "-x", language, "-"], variables, "#include <stdlib.h>\n")
-        if not answer.failure or not answer.errors:
+        ran = run_program([path, "-v", "-dM", "-E", "-x", language, "-"], variables, "#include <stdlib.h>\n")
+        if not ran.failure or not ran.errors:
             break
-    if answer.failure:
-        lacks_headers = re.search(r"stdlib\.h.*(No such file|not found)", answer.errors)
-        return Description({"error": "has no headers for the C library" if lacks_headers else answer.failure}, [])
-    defined = dict(re.findall(r"(?m)^#define (\w+) (\d+)$", answer.output))
+    if ran.failure:
+        lacks_headers = re.search(r"stdlib\.h.*(No such file|not found)", ran.errors)
+        return Description({"error": "has no headers for the C library" if lacks_headers else ran.failure}, [])
+    defined = dict(re.findall(r"(?m)^#define (\w+) (\d+)$", ran.output))
     versions = {name: ".".join(defined.get(macro, "0") for macro in macros) for name, macros in _MACROS.items()}
     if defined.keys().isdisjoint(_IMITATORS):
         if "__clang_major__" in defined:
@@ -52,8 +52,8 @@ def describe_compiler(path: str, variables: Mapping[str, str]) -> Description:
     if "__GLIBC__" in defined:
         compiler["glibc"] = versions["glibc"]
     compiler["compiles_cxx"] = language == "c++"
-    headers = answer.errors.partition("#include <...> search starts here:")[2].partition("End of search list")[0]
-    libraries = ":".join(re.findall(r"(?m)^LIBRARY_PATH=(.*)$", answer.errors)).split(":")
+    headers = ran.errors.partition("#include <...> search starts here:")[2].partition("End of search list")[0]
+    libraries = ":".join(re.findall(r"(?m)^LIBRARY_PATH=(.*)$", ran.errors)).split(":")
     folders = [posixpath.normpath(folder.strip()) for folder in (*headers.split("\n"), *libraries) if folder.strip()]
     return Description(compiler, folders)
 
@@ -65,9 +65,9 @@ def installed_msvc(variables: Mapping[str, str]) -> list[str]:
     """
     roots = {value for name, value in variables.items() if name.upper() in ("PROGRAMFILES", "PROGRAMFILES(X86)")}
     found = []
-    for studio in (folder for root in roots for folder in matching(root, "Microsoft Visual Studio/*/*/VC")):
+    for studio in (folder for root in roots for folder in glob_in(root, "Microsoft Visual Studio/*/*/VC")):
         default = read_start(studio / "Auxiliary/Build/Microsoft.VCToolsVersion.default.txt", 100).decode("latin-1")
-        for program in matching(studio, "Tools/MSVC/*/bin/Host[xX]64/x64/cl.exe"):
+        for program in glob_in(studio, "Tools/MSVC/*/bin/Host[xX]64/x64/cl.exe"):
             toolset = program.parents[3].name
             found.append((toolset == default.strip(), numbers(toolset), slashed(program)))
     return [path for _, _, path in sorted(found, reverse=True)]

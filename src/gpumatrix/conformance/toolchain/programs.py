@@ -15,7 +15,7 @@ from ..common.names import slashed
 _LAUNCHERS = ("ccache", "sccache", "distcc")
 
 
-class Answer(NamedTuple):
+class ProgramOutput(NamedTuple):
     output: str
     errors: str
     failure: str | None  # completes a sentence about the program
@@ -27,7 +27,7 @@ def which(name: str, variables: Mapping[str, str], first: Iterable[str] = ()) ->
     return slashed(Path(found).absolute()) if found else None
 
 
-def matching(folder: Path | str, pattern: str) -> list[Path]:
+def glob_in(folder: Path | str, pattern: str) -> list[Path]:
     """Return the paths under a folder that match a pattern, in order. A folder that may not be entered has none."""
     return sorted(map(Path, glob.glob(f"{glob.escape(str(folder))}/{pattern}")))  # noqa: PTH207 - Path.glob would raise
 
@@ -43,18 +43,18 @@ def program_in(command: str) -> str:
     return next((word for word in words if Path(word).stem not in _LAUNCHERS), command)
 
 
-def identity(path: str) -> str:
+def real_program(path: str) -> str:
     """Return the file that a program's path leads to, unless that is a launcher, which goes by the link's name."""
     real = os.path.realpath(path)
     return path if Path(real).stem in _LAUNCHERS else slashed(real)
 
 
-def ask(command: list[str], variables: Mapping[str, str], given: str = "", timeout: int = 20) -> Answer:
-    """Run a program with `given` as its input, and return what it printed, in English."""
+def run_program(command: list[str], variables: Mapping[str, str], stdin: str = "", timeout: int = 20) -> ProgramOutput:
+    """Run a program with `stdin` as its input, and return what it printed, in English."""
     try:
         done = subprocess.run(
             command,
-            input=given,
+            input=stdin,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -63,7 +63,7 @@ def ask(command: list[str], variables: Mapping[str, str], given: str = "", timeo
             check=False,
         )
     except OSError as error:
-        return Answer("", "", f"cannot be started ({error.strerror})")
+        return ProgramOutput("", "", f"cannot be started ({error.strerror})")
     except subprocess.TimeoutExpired:
-        return Answer("", "", f"does not respond within {timeout} seconds")
-    return Answer(done.stdout, done.stderr, f"exits with status {done.returncode}" if done.returncode else None)
+        return ProgramOutput("", "", f"does not respond within {timeout} seconds")
+    return ProgramOutput(done.stdout, done.stderr, f"exits with status {done.returncode}" if done.returncode else None)

@@ -55,23 +55,25 @@ def read_compilation(paths: Iterable[str], read: Read, requires: Collection[str]
     if BUILDER_FILE in used:  # torch compiles only on behalf of others
         return None
     contents, required = _classified(used), _required(requires)
-    is_small_extension = "torch" in required and (contents.cpp or len(contents.python) <= MOST_FILES)
+    is_small = len(contents.python) <= MOST_FILES and not contents.has_binaries
+    is_extension = (is_small or bool(contents.cpp)) if "torch" in required else (is_small and bool(contents.cpp))
     has_compiler = any(_GPU_COMPILER.search(path) or _GPU_LAUNCHER.search(path) for path in used)
     found: list[Compilation] = []
-    if contents.cuda or is_small_extension or has_compiler:
-        for path in _likely_builders(contents):
-            source = read(path).decode(errors="replace").replace("\r\n", "\n")
-            call = find_call(source)
-            if call:
-                found.append(_compilation(call, path, source, contents, read))
-                if found[-1]["need"] != "optional":
-                    return found[-1]
+    # Many small extensions do not declare torch, and keep their CUDA code in a string.
+    entry_points = [path for path in contents.python if is_small and re.fullmatch(r"\w+(/__init__)?\.py", path)][:1]
+    for path in _likely_builders(contents) if contents.cuda or is_extension or has_compiler else entry_points:
+        source = read(path).decode(errors="replace").replace("\r\n", "\n")
+        call = find_call(source)
+        if call:
+            found.append(_compilation(call, path, source, contents, read))
+            if found[-1]["need"] != "optional":
+                return found[-1]
     may_use_triton = "triton" in map(requirement_name, requires) or "torch" in required
     kernels = _triton_kernels(contents, read, "triton" in required) if may_use_triton else None
     return kernels or next(iter(found), None)
 
 
-def settle(found: Mapping[str, Compilation], requires: Mapping[str, Iterable[str]]) -> dict[str, Compilation]:
+def mark_optional(found: Mapping[str, Compilation], requires: Mapping[str, Iterable[str]]) -> dict[str, Compilation]:
     """Return `found`, with the compilations made optional that this environment does not depend on.
 
     `requires` has the requirements of every installed package.
@@ -136,7 +138,10 @@ def _compilation(call: CompilerCall, path: str, source: str, contents: _Contents
         found["files"] = ["cuda_runtime.h"]
     if call.builder == "torch":
         found["imports"] = ["torch"]
-    if call.switch or call.has_fallback:
+    others = {normalised(module) for module in call.instead_of if module not in ("torch", path.partition("/")[0])}
+    if others:
+        found["prebuilt"] = sorted(others)
+    if call.switch or call.is_optional:
         return found
     is_central = contents.cuda_share >= _LEAST_CUDA_SHARE
     if call.builder in ("triton", "cupy"):
@@ -167,7 +172,7 @@ def _add_demands(found: Compilation, path: str, source: str, contents: _Contents
         source + (read(settings).decode(errors="replace") if settings in contents.python else "")
     )
     if prebuilt:
-        found["prebuilt"] = sorted(set(map(normalised, prebuilt)))
+        found["prebuilt"] = sorted({*found.get("prebuilt", ()), *map(normalised, prebuilt)})
 
 
 def _is_imported_with_package(path: str, read: Read) -> bool:

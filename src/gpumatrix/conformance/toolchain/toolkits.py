@@ -11,7 +11,7 @@ from ..common.names import slashed
 from ..common.reading import LONGEST_SOURCE, read_start
 from ..common.toolchain_facts import Nvcc
 from .limits import HEADERS, HOST_CONFIG, LIBRARIES, MATH_FUNCTIONS, read_nvcc
-from .programs import ask, matching, which
+from .programs import glob_in, run_program, which
 
 _LONGEST_PROGRAM = 256 << 20
 _ON_WINDOWS = {
@@ -28,7 +28,7 @@ def describe_nvcc(path: str, variables: Mapping[str, str]) -> Nvcc:
     if not os.access(path, os.F_OK):
         nvcc["error"] = "does not exist"
         return nvcc
-    version = ask([path, "--version"], variables)
+    version = run_program([path, "--version"], variables)
     if version.failure:
         nvcc["error"] = version.failure
         return nvcc
@@ -38,7 +38,7 @@ def describe_nvcc(path: str, variables: Mapping[str, str]) -> Nvcc:
     if files or os.access(here / "nvcc.profile", os.F_OK):
         nvcc["files"] = files
     texts = (_text(files.get(HOST_CONFIG), header) for header in (HOST_CONFIG, MATH_FUNCTIONS))
-    nvcc.update(read_nvcc((version.output + ask([path, "--help"], variables).output).encode(), *texts))
+    nvcc.update(read_nvcc((version.output + run_program([path, "--help"], variables).output).encode(), *texts))
     error = _incompleteness(path, here, variables)
     if error:
         nvcc["error"] = error
@@ -62,7 +62,7 @@ def reads_variable(path: str, variable: str) -> bool:
 def toolkit_folders(*roots: Path) -> list[str]:
     """Return the folders in which toolkits at these roots may keep their headers and libraries."""
     inside = ("include", "include/cccl", "lib64", "lib", "lib/x64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu")
-    tops = [top for root in roots for top in (root, *matching(root, "targets/*-linux"))]
+    tops = [top for root in roots for top in (root, *glob_in(root, "targets/*-linux"))]
     return list(dict.fromkeys(slashed(top / folder) for top in tops for folder in inside))
 
 

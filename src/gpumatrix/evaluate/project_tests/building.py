@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpumatrix.backends.protocol import BUILD_RECIPE, Backend, Job
+from gpumatrix.conformance.toolchain.build_log import first_error
 from gpumatrix.digests import digest_of
 from gpumatrix.evaluate.project_tests.snapshot import Snapshot
-from gpumatrix.evaluate.source_builds.build_log import first_error
 from gpumatrix.evaluate.source_builds.compiling import compile_wheel
 from gpumatrix.evaluate.source_builds.sdists import built_key
 from gpumatrix.frameworks.row_tools import build_variables

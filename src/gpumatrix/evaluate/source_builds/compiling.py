@@ -12,8 +12,8 @@ from gpumatrix.backends.image.dockerfile import CUDA_HOME_SCRIPT
 from gpumatrix.conformance.catalogue import SUITE_FOLDER
 from gpumatrix.conformance.common.exhaustion import describe_exit, was_killed
 from gpumatrix.conformance.probe.imports import NO_GPUS
+from gpumatrix.conformance.toolchain.build_log import exhaustion
 from gpumatrix.errors import MachineError
-from gpumatrix.evaluate.source_builds.build_log import exhaustion
 from gpumatrix.frameworks.row_tools import ARCHITECTURE_LIST
 from gpumatrix.rules.toolchain.fixes import max_jobs
 from gpumatrix.system.environment import Environment

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpumatrix.backends.protocol import Job
+from gpumatrix.conformance.toolchain.build_log import first_error
 from gpumatrix.errors import ExitStatus, GpumatrixError
-from gpumatrix.evaluate.source_builds.build_log import first_error
 from gpumatrix.model.finding import Finding
 from gpumatrix.model.lock import Wheel
 from gpumatrix.system.secrets import redact

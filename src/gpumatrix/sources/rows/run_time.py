@@ -5,7 +5,7 @@ from typing import cast
 
 from gpumatrix.conformance.common.names import holds_cuda_library, requirement_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation
-from gpumatrix.conformance.toolchain.run_time import settle
+from gpumatrix.conformance.toolchain.run_time import mark_optional
 from gpumatrix.dependencies.gpu_hints import names_gpu_software
 from gpumatrix.frameworks import provided_by
 from gpumatrix.model.distribution import Distribution
@@ -32,7 +32,7 @@ def needs_nvcc_at_run_time(row: Row, files: Sequence[Distribution]) -> bool:
         if (file.name in named or names_gpu_software(file.name)) and not _comes_with_framework(file.name)
         if (compilation := _compilation(file))
     }
-    settled = settle(found, dict.fromkeys((file.name for file in files), ()))
+    settled = mark_optional(found, dict.fromkeys((file.name for file in files), ()))
     return any("nvcc" in compiled["tools"] and compiled["need"] != "optional" for compiled in settled.values())
 
 

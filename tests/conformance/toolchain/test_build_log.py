@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpumatrix.evaluate.source_builds.build_log import exhaustion, first_error
+from gpumatrix.conformance.toolchain.build_log import exhaustion, first_error
 
 SOURCE = "/tmp/gpumatrix-work/build/tmp/pip-req-build-a1b2"
 NOISE = [

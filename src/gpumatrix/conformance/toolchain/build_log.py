@@ -1,10 +1,11 @@
 """Finds the cause of a failed build in its output, which ends with the messages of ninja, setuptools and pip."""
 
-import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from __future__ import annotations
 
-from gpumatrix.conformance.common.exhaustion import EXHAUSTED
+import re
+from typing import NamedTuple, Sequence
+
+from ..common.exhaustion import EXHAUSTED
 
 _LONGEST_LINE = 400
 _PIP_TAKES_OVER = re.compile(r"error: (subprocess-exited-with-error|metadata-generation-failed)")
@@ -48,7 +49,8 @@ def first_error(output: str) -> FirstError:
         return _with_context(lines, raised)
     failed_step = next((at for at, line in enumerate(lines) if line.startswith("FAILED: ")), 0)
     compiled = next((at for at in range(failed_step, len(lines)) if _COMPILER_ERROR.match(lines[at])), None)
-    if (at := raised if compiled is None else compiled) is not None:
+    at = raised if compiled is None else compiled
+    if at is not None:
         return _with_context(lines, at)
     return FirstError(next(filter(None, reversed(lines)), "the build printed nothing"))
 
