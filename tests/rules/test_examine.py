@@ -133,6 +133,6 @@ def test_real_frameworks_answer_every_question(real):
 def test_real_frameworks_cannot_compile_for_a_b300_at_run_time(real):
     found = judge(real.facts, DriverReport(), Requested(), known_releases, None, Machine((parse_gpu("B300"),)))
     messages = " ".join(fault.message for fault in found.faults)
-    assert found.verdict == "broken"
+    assert found.verdict == "predicted-broken"
     assert "NVRTC 12.8, which does not support B300" in messages
     assert "TensorFlow 2.20.0 does not work on B300" in messages
