@@ -108,6 +108,7 @@ def test_the_projects_own_extension_is_built_in_the_same_way(project):
     command = "shell", "a", "--backend", "venv", "--", "python", "-c", "import mine; print(mine.SEEN)"
     seen = ast.literal_eval(project.run(*command).stdout)
     assert (seen["nvcc"], seen["TORCH_CUDA_ARCH_LIST"]) == ("12.4.131", "8.0+PTX")
+    assert not (seen["interfaces"] and can_leave_the_network())
     assert built(project) == ["mine-1.0-py3-none-any.whl"]
     (project.folder / "mine/fails").write_text(NINJA_LOG)
     assert "the build failed: kernels.cu(7)" in project.run(*command[:5], "true").stderr

@@ -11,11 +11,16 @@ from gpumatrix.backends.protocol import Job
 from gpumatrix.errors import InputError
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.result import Gpu
-from gpumatrix.model.row import Indexes
+from gpumatrix.model.row import Indexes, Row
+from gpumatrix.nvidia.architectures import architectures_for
+from gpumatrix.nvidia.compilers import gcc_releases, nvcc_releases
 from gpumatrix.report.commands import install_command
 from gpumatrix.report.formats.files import NotInstallable, result_file
 from gpumatrix.results.rows import row_result
+from gpumatrix.rules.toolchain.fit import mismatches
 from gpumatrix.sources.rows.locking import lock_row
+from gpumatrix.sources.rows.tools import gcc_for
+from gpumatrix.sources.toolchains.facts import gcc_facts
 from gpumatrix.subjects.matrix.listing import open_matrix
 
 
@@ -58,6 +63,7 @@ def test_a_cuda_sdist_is_locked_with_its_frameworks_nvcc_and_what_its_build_need
     job = Job(lock.row, locked)
     a100, h100 = (job.for_gpus([Gpu(name="", compute_capability=number)]) for number in ("8.0", "9.0"))
     assert len({job.digest, a100.digest, h100.digest}) == 3
+    assert job.for_gpus([Gpu(name="", compute_capability="12.0")]).architectures == "9.0+PTX"
 
     result = row_result(lock.row, locked, "predicted-ok")
     first, *_, last = install_command(result).splitlines()
@@ -91,7 +97,32 @@ def test_only_a_row_with_triton_and_no_gcc_gets_a_base_image_with_one(lock, inde
 
 
 def test_a_named_nvcc_gets_a_gcc_that_it_accepts(lock):
-    assert lock(nvcc="12.1").tools == {"nvcc": "12.1.105", "gcc": "12.4.0"}
+    assert lock(nvcc="12.1").tools == {"nvcc": "12.1.105", "gcc": "11.4.0"}
+
+
+@pytest.mark.parametrize("release", nvcc_releases(), ids=lambda release: release.minor)
+def test_the_rules_find_no_fault_with_the_default_gcc(release):
+    gcc = gcc_facts(next(gcc for gcc in gcc_releases() if gcc.startswith(f"{gcc_for(release.minor)}.")))
+    torch = {"cuda": release.minor, "bounds": {}, "minimum": {"gcc": "9"}, "standard": 17, "has_old_pybind11": True}
+    torch |= {"other_major": "refuses", "other_minor": "warns", "architectures": []}
+    assert mismatches({"nvcc": release.facts, "host": gcc, "cxx": gcc}, torch) == []
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "accepted", "built"),
+    [
+        ([], "75 80 86", "8.0+PTX"),
+        ([], "70 75", "7.5+PTX"),
+        (["8.9", "8.6", "7.5"], "75 80 86", "7.5;8.6"),
+        (["12.1"], "90 100 120", "12.0"),
+        (["9.0"], "75 80 86", "8.6+PTX"),
+        (["7.0"], "75 80", "7.0"),
+        (["8.9"], "", "8.9"),
+    ],
+)
+def test_a_build_is_for_the_nearest_architecture_that_the_tools_accept(capabilities, accepted, built):
+    gpus = [Gpu(name="", compute_capability=capability) for capability in capabilities]
+    assert architectures_for(Row("a"), gpus, accepted.split()) == built
 
 
 @pytest.mark.parametrize(

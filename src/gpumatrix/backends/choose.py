@@ -48,7 +48,7 @@ def choose_backend(name: str, options: DockerOptions, jobs: Sequence[Job], say: 
             say(f"Using the venv backend, because {' '.join(error.cause.split())}.")
     if options.base_image or any(job.row.base_image for job in jobs):
         say("warning: --base-image and a row's base_image have no effect with the venv backend.")
-    return _on_this_machine(VenvBackend(say), options, jobs, say)
+    return _on_this_machine(VenvBackend(say, is_chosen=name == "venv"), options, jobs, say)
 
 
 def _on_this_machine(

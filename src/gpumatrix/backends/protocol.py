@@ -10,12 +10,13 @@ from typing import Protocol
 from gpumatrix.backends.hardware import Hardware
 from gpumatrix.digests import digest_of
 from gpumatrix.frameworks.from_conda import row_variables
-from gpumatrix.frameworks.row_tools import DEFAULT_ARCHITECTURES, architectures_for, needs_c_compiler
+from gpumatrix.frameworks.row_tools import needs_c_compiler
 from gpumatrix.model.conda import CondaPackage
 from gpumatrix.model.lock import Lock, LockedBuild, Package, Wheel, WheelPath
 from gpumatrix.model.platforms import Platform
 from gpumatrix.model.result import Gpu
 from gpumatrix.model.row import DEFAULT_PYTHON, Row
+from gpumatrix.nvidia.architectures import architectures_for
 from gpumatrix.system.environment import Environment
 from gpumatrix.system.leases import Lease
 from gpumatrix.system.processes import Say
@@ -31,11 +32,15 @@ class Job:
 
     row: Row
     lock: Lock
-    architectures: str = DEFAULT_ARCHITECTURES  # for which CUDA code is built, as in TORCH_CUDA_ARCH_LIST
+    gpus: tuple[Gpu, ...] = ()  # for which CUDA code is built
 
     def for_gpus(self, gpus: Sequence[Gpu]) -> "Job":
-        """Return a copy of the job that builds CUDA code for these GPUs, unless the row names its architectures."""
-        return replace(self, architectures=architectures_for(self.row, gpus))
+        return replace(self, gpus=tuple(gpus))
+
+    @property
+    def architectures(self) -> str:
+        """Return what CUDA code is built for, as in TORCH_CUDA_ARCH_LIST."""
+        return architectures_for(self.row, self.gpus, self.lock.architectures)
 
     def for_building(self, build: LockedBuild) -> "Job":
         """Return the job whose environment builds one of this job's source distributions."""
@@ -64,7 +69,7 @@ class Job:
 
     @property
     def needs_c_compiler(self) -> bool:
-        is_project_compiled = self.row.project_builds and "gcc" not in self.lock.tools
+        is_project_compiled = self.row.project_build and "gcc" not in self.lock.tools
         return bool(is_project_compiled) or needs_c_compiler(self.lock.distributions, self.lock.tools)
 
     def _as_built(self, sdist: Wheel, build: LockedBuild) -> Wheel:

@@ -51,7 +51,9 @@ _CUDA_LIBRARIES = ("libcudart.so*", "libcudnn.so*", "libcublas.so*", "libnccl.so
 class VenvBackend:
     name = "venv"
 
-    def __init__(self, say: Say) -> None:
+    def __init__(self, say: Say, *, is_chosen: bool) -> None:
+        """`is_chosen` says that the user asked for this backend, and did not get it for lack of another."""
+        self._is_chosen = is_chosen
         self.platform = this_machine()
         cache_root().mkdir(parents=True, exist_ok=True)
         if sys.platform == "linux" and os.statvfs(cache_root()).f_flag & os.ST_NOEXEC:
@@ -145,6 +147,11 @@ class VenvBackend:
         program = shutil.which("unshare")
         if program and run_process([program, *_NO_NETWORK, "true"], timeout=30).exit_code == 0:
             return (program, *_NO_NETWORK)
+        if not self._is_chosen:
+            raise MachineError(
+                "a source build would run on this machine with network access, as it allows no network namespaces",
+                "Use Docker or Apptainer, or accept that by giving --backend venv.",
+            )
         self._say("This machine does not allow network namespaces, so source builds run with network access.")
         return ()
 

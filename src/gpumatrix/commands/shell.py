@@ -9,7 +9,7 @@ from gpumatrix.backends.hardware import Hardware, all_gpus
 from gpumatrix.backends.protocol import Job
 from gpumatrix.errors import InputError, MachineError
 from gpumatrix.evaluate.builder import Builder, require_buildable
-from gpumatrix.evaluate.project_tests.building import ProjectBuilder
+from gpumatrix.evaluate.project_tests.building import build_project
 from gpumatrix.evaluate.project_tests.snapshot import snapshot_of
 from gpumatrix.evaluate.project_tests.testing import ProjectTests, untestable_result
 from gpumatrix.evaluate.screening import predicted_build_failure
@@ -42,15 +42,18 @@ def open_shell(matrix: Matrix, name: str, command: Sequence[str], backend_name: 
         with progress.shown():
             job = _buildable(job.for_gpus(hardware.target.gpus), builder, matrix, hardware, progress)
             lease = stack.enter_context(builder.built(job, lambda _: None))
+        snapshot = stack.enter_context(snapshot_of(matrix))
+        untestable = untestable_result(snapshot.project, job) if snapshot else None
+        compiled = (
+            build_project(snapshot, job, backend, lambda _: None, progress.say) if snapshot and not untestable else None
+        )
         devices = stack.enter_context(all_gpus(hardware, progress.say))
         environment = stack.enter_context(backend.open(job, [device.uuid for device in devices], lease))
         is_windows = row.platform.is_windows
         argv = list(command or (["cmd", "/d", "/k", "prompt", f"[{row.name}]", "$P$G"] if is_windows else _SHELL))
-        if snapshot := stack.enter_context(snapshot_of(matrix)):
-            tests = ProjectTests(snapshot, ProjectBuilder(job, backend), environment, lambda _: None)
-            if (
-                installed := untestable_result(snapshot.project, job) or tests.install()
-            ) and installed.outcome != "pass":
+        if snapshot:
+            tests = ProjectTests(snapshot, compiled, environment, lambda _: None)
+            if (installed := untestable or tests.install()) and installed.outcome != "pass":
                 progress.say(f"The project was not installed: {installed.detail}")
             argv = ["python", tests.script, "shell", "0", *argv]
         if not command:

@@ -8,7 +8,6 @@ from functools import partial
 from typing import cast
 
 from gpumatrix.conformance.common.facts import Inventory
-from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.common.toolchain_facts import Compilation, TorchRules
 from gpumatrix.conformance.fact_checks.conditions import is_conda
 from gpumatrix.errors import MachineError
@@ -34,9 +33,8 @@ from gpumatrix.nvidia.machine import Machine
 from gpumatrix.sources.conda.prefix import PredictedPrefix
 from gpumatrix.sources.conda.reader import CondaReader
 from gpumatrix.sources.conda.solver import CondaSolver
-from gpumatrix.sources.pypi.locked_files import locked_wheel
+from gpumatrix.sources.pypi.torch_rules import torch_rules_of
 from gpumatrix.sources.pypi.uv import Resolver
-from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
 from gpumatrix.sources.wheels.reader import WheelReader
 from gpumatrix.subjects.subject import Contents
 
@@ -112,12 +110,11 @@ class ContentsReader:
     def _torch_rules(self, wheels: Mapping[Wheel, WheelFacts], row: Row, version: str) -> TorchRules | None:
         """Return what torch demands of compilers. For conda's or an image's, read the same release's wheel."""
         found = next((read for wheel, read in wheels.items() if wheel.name == WITH_BUILDS), None)
-        if not found:
-            with suppress(Unsatisfiable, MachineError):
-                release = ".".join(map(str, numbers(version)[:3]))
-                offered = self._resolver(row.interpreter).locate({WITH_BUILDS: release})[0]
-                found = self._wheels.facts(locked_wheel(offered), lambda _: offered.address or "")
-        return cast(TorchRules | None, found and found.contents.torch_rules)
+        if found:
+            return cast(TorchRules | None, found.contents.torch_rules)
+        with suppress(MachineError):
+            return torch_rules_of(version, self._resolver(row.interpreter), self._wheels)
+        return None
 
     def _conda_reading(self, contents: Contents, lock: Lock) -> CondaReading | None:
         declared = [package for package in contents.declared if isinstance(package, DeclaredConda)]

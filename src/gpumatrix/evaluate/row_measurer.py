@@ -18,9 +18,10 @@ from gpumatrix.evaluate.examine import examine
 from gpumatrix.evaluate.fix_text import row_change
 from gpumatrix.evaluate.hooks import RepairStep
 from gpumatrix.evaluate.options import MeasureOptions
-from gpumatrix.evaluate.project_tests.building import ProjectBuilder
+from gpumatrix.evaluate.project_tests.building import build_project
 from gpumatrix.evaluate.project_tests.snapshot import Snapshot
-from gpumatrix.evaluate.project_tests.testing import run_project_tests
+from gpumatrix.evaluate.project_tests.testing import run_project_tests, untestable_result
+from gpumatrix.evaluate.source_builds.compiling import Compiled
 from gpumatrix.evaluate.source_builds.failure import BuildFailed
 from gpumatrix.evaluate.source_builds.sdists import build_notes
 from gpumatrix.inventory.requested import Requested
@@ -97,6 +98,7 @@ class RowMeasurer:
             with self._building:
                 stopping.checkpoint()
                 lease = stack.enter_context(self._builder.built(job, log))
+            compiled = self._build_project(job, log)  # before the row takes any GPU
             self._progress.detail(job.row.name, "built, waiting to be checked")
             runtime = self._backend.runtime(job)
             with (
@@ -111,10 +113,15 @@ class RowMeasurer:
                     _remember(key, result)
                 if self._snapshot and result.verdict != "error":
                     self._progress.stage(job.row.name, "testing the project")
-                    tested = run_project_tests(self._snapshot, ProjectBuilder(job, self._backend), environment, log)
+                    tested = run_project_tests(self._snapshot, job, compiled, environment, log)
                     result = result.changed(project=tested, reused=False)
                     _remember(_project_key(key, self._snapshot), result)
         return result
+
+    def _build_project(self, job: Job, log: Say) -> Compiled | None:
+        if not self._snapshot or untestable_result(self._snapshot.project, job):
+            return None
+        return build_project(self._snapshot, job, self._backend, log, partial(self._progress.stage, job.row.name))
 
     def _check(
         self,

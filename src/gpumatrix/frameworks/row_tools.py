@@ -1,17 +1,14 @@
 """Describes the compilers in a row's environment: how builders find them, and which GPUs they build for."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from gpumatrix.conformance.common.names import numbers, wheel_family
 from gpumatrix.frameworks.nvidia import SHARED_BY_MAJORS
 from gpumatrix.model.platforms import LINUX
-from gpumatrix.model.result import Gpu, Locked, StoredBuild
+from gpumatrix.model.result import Locked, StoredBuild
 from gpumatrix.model.row import CONDA_PREFIX, SITE_PACKAGES, Row
 
-ARCHITECTURE_LIST = "TORCH_CUDA_ARCH_LIST"
-# Every nvcc on conda-forge accepts this, and through PTX it runs on Ampere and on every later GPU.
-DEFAULT_ARCHITECTURES = "8.0+PTX"
 # The libraries whose headers nvcc's own packages lack. A framework's wheels bring them.
 _WITH_HEADERS = ("cublas", "cuda-nvrtc", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "nvtx")
 _TRITONS = ("triton", "pytorch-triton")
@@ -29,20 +26,14 @@ def needs_c_compiler(distributions: Collection[str], tools: Collection[str]) -> 
     return "gcc" not in tools and any(name in distributions for name in _TRITONS)
 
 
-def architectures_for(row: Row, gpus: Sequence[Gpu]) -> str:
-    """Return what to build a row's CUDA code for: the row's own list, or else these GPUs, or else the default."""
-    capabilities = sorted({gpu.compute_capability for gpu in gpus if gpu.compute_capability}, key=numbers)
-    return dict(row.env).get(ARCHITECTURE_LIST) or ";".join(capabilities) or DEFAULT_ARCHITECTURES
-
-
-def build_variables(row: Row, build: StoredBuild, architectures: str) -> dict[str, str]:
+def variables_for_build(row: Row, build: StoredBuild, architectures: str) -> dict[str, str]:
     """Return the variables to add for a build, which sees no GPU. A value in the row's `env` comes first."""
     added = {**(_for_cuda(architectures, build.architecture_variable) if build.has_cuda else {}), **build.env}
     return added | {name: value for name, value in row.env if name in (*added, "MAX_JOBS")}
 
 
 def _for_cuda(architectures: str, own_variable: str | None) -> dict[str, str]:
-    variables = {ARCHITECTURE_LIST: architectures, "FORCE_CUDA": "1"}
+    variables = {"TORCH_CUDA_ARCH_LIST": architectures, "FORCE_CUDA": "1"}
     # Only torch knows names such as Ampere.
     if listed := [(major + minor, ptx) for major, minor, ptx in re.findall(r"(\d+)\.(\d[af]?)(\+PTX)?", architectures)]:
         variables["CUDAARCHS"] = ";".join(number if ptx else f"{number}-real" for number, ptx in listed)

@@ -13,7 +13,7 @@ from gpumatrix.digests import digest_of
 from gpumatrix.model.conda import CondaPackage
 from gpumatrix.model.finding import Finding
 from gpumatrix.model.platforms import LINUX, ROW_GLIBC
-from gpumatrix.model.result import BuildSwitches, Locked, StoredBuild, ToolVersions, VariableName
+from gpumatrix.model.result import Architecture, BuildSwitches, Locked, StoredBuild, ToolVersions, VariableName
 
 LOCK_FORMAT: Final = 1
 
@@ -81,6 +81,8 @@ class Lock(BaseModel):
     # The Python distributions that those conda packages install, with their versions.
     conda_provides: dict[str, str] = Field(default={}, exclude_if=not_)
     tools: ToolVersions = Field(default={}, exclude_if=not_)  # the compilers that gpumatrix added to `conda`
+    # Those that the row's nvcc and torch both accept, if it compiles CUDA code.
+    architectures: tuple[Architecture, ...] = Field(default=(), exclude_if=not_)
     builds: tuple[LockedBuild, ...] = Field(default=(), exclude_if=not_)  # for those of `wheels` that must be built
 
     @model_validator(mode="after")
@@ -142,5 +144,6 @@ class Lock(BaseModel):
             requirements=tuple(wheel.requirement for wheel in self.wheels),
             conda=self.conda,
             tools=self.tools,
+            architectures=self.architectures,
             builds={build.name: build.summary() for build in self.builds},
         )

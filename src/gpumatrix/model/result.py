@@ -118,6 +118,7 @@ class Locked(Stored):
     requirements: _Pins = ()
     conda: tuple[CondaPackage, ...] = Field(default=(), exclude_if=not_)  # installed before the requirements
     tools: ToolVersions = Field(default={}, exclude_if=not_)  # the compilers that gpumatrix added to `conda`
+    architectures: tuple[Architecture, ...] = Field(default=(), exclude_if=not_)  # that its nvcc and torch accept
     # The requirements that are built from source, by name.
     builds: dict[Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$")], StoredBuild] = Field(
         default={}, exclude_if=not_

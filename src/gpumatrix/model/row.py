@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING
 
 from gpumatrix.errors import InputError, suggest
 from gpumatrix.model.platforms import LINUX, Platform, Python
+
+if TYPE_CHECKING:
+    from gpumatrix.model.result import StoredBuild
 
 # With the frameworks, these are the versions that a row can name.
 BASE_AXES = ("python", "cuda", "cudnn")
@@ -56,7 +59,7 @@ class Row:
     platform: Platform = LINUX
     nvcc: str | None = None
     gcc: str | None = None
-    project_builds: Literal["native", "cuda"] | None = None  # what installing the user's project compiles
+    project_build: "StoredBuild | None" = None  # if installing the user's project compiles code
     # The file and line of each of the row's keys, and of the row itself under "".
     places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -112,11 +115,15 @@ class Row:
             "overrides": sorted(self.overrides),
             "project": list(self.project_packages),
             "project_constraints": list(self.project_constraints),
-            "project_builds": "cuda" if self.project_builds == "cuda" else None,  # a base image has what others need
+            "project_builds": "cuda" if self.project_has_cuda else None,  # a base image has what other builds need
             "as_locked": list(self.as_locked.requirements) if self.as_locked else None,
             "project_overrides": list(self.as_locked.overrides) if self.as_locked else None,
         }
         return {key: value for key, value in given.items() if value}
+
+    @property
+    def project_has_cuda(self) -> bool:
+        return bool(self.project_build and self.project_build.has_cuda)
 
     @property
     def may_build(self) -> bool:
@@ -128,7 +135,7 @@ class Row:
 
     @property
     def without_project(self) -> "Row":
-        return replace(self, project_packages=(), project_constraints=(), as_locked=None, project_builds=None)
+        return replace(self, project_packages=(), project_constraints=(), as_locked=None, project_build=None)
 
     def where(self, key: str = "") -> str | None:
         """Return the file and line at which this matrix row sets `key`, or else at which the row starts."""

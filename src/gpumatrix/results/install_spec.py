@@ -7,11 +7,12 @@ from gpumatrix.conformance.common.names import requirement_name, wheel_family
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.frameworks.builds import public_address
 from gpumatrix.frameworks.from_conda import row_variables, specs_to_recreate
-from gpumatrix.frameworks.row_tools import architectures_for, build_variables, needs_c_compiler
+from gpumatrix.frameworks.row_tools import needs_c_compiler, variables_for_build
 from gpumatrix.model.platforms import LINUX, Platform
 from gpumatrix.model.result import RowResult
 from gpumatrix.model.row import CONDA_PREFIX, DEFAULT_PYTHON
 from gpumatrix.model.versions import major
+from gpumatrix.nvidia.architectures import architectures_for
 from gpumatrix.results.old_results import dated_pins
 from gpumatrix.results.rows import frameworks_of, row_of, version_of
 from gpumatrix.results.vendor import is_vendor_listed
@@ -56,7 +57,8 @@ def stack_of(result: RowResult) -> Stack | None:
     env = row_variables(row_of(result), result.lock) if result.lock else result.env
     builds = result.lock.builds if result.lock else {}
     for build in builds.values():
-        env = {**build_variables(row_of(result), build, architectures_for(row_of(result), result.gpus)), **env}
+        architectures = architectures_for(row_of(result), result.gpus, result.lock.architectures if result.lock else ())
+        env = {**variables_for_build(row_of(result), build, architectures), **env}
     for_builds = {
         requirement_name(line): line.partition(" ")[0] for build in builds.values() for line in build.requirements
     }

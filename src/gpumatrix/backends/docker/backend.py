@@ -82,8 +82,7 @@ class DockerBackend:
 
     def key(self, job: Job) -> str:
         # The GPU architectures are left out, so that a machine with any GPU finds an image that was saved or pushed.
-        base = self._base_name(job) or (self._default(job).official if job.needs_c_compiler else None)
-        recipe = digest_of(LAYOUT, job.lock.digest, image_variables(job.row, job.lock.summary()), base)
+        recipe = digest_of(LAYOUT, job.lock.digest, image_variables(job.row, job.lock.summary()), self._base_name(job))
         return f"{ROWS}:{job.row.name}-{recipe[:12]}"
 
     def parts(self, job: Job) -> dict[str, int]:
@@ -151,6 +150,9 @@ class DockerBackend:
         is_locally_built_base = labels[BASE_NAME_LABEL] == f"{BASES}:{self._default(job).tag}"
         if self._options.images_from or is_locally_built_base:
             return image
+        is_without_gcc = job.needs_c_compiler and labels[BASE_NAME_LABEL] != self._default(job).official
+        if is_without_gcc and not self._base_name(job):
+            return image if labels[BASE_ID_LABEL] == self._base(job).id else None
         source = self._base_name(job) or labels[BASE_NAME_LABEL]
         if self.engine.image(source) is None:
             return image

@@ -12,14 +12,17 @@ from gpumatrix.backends.members import site_packages
 from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.frameworks.from_conda import row_variables
-from gpumatrix.frameworks.row_tools import ARCHITECTURE_LIST, architectures_for, needs_c_compiler
+from gpumatrix.frameworks.row_tools import needs_c_compiler
 from gpumatrix.model.platforms import LINUX, Platform
 from gpumatrix.model.result import Locked, StoredBuild
 from gpumatrix.model.row import DEFAULT_PYTHON, Row, with_folders
+from gpumatrix.nvidia.architectures import TORCH_VARIABLE, architectures_for
 
 VENV = "/opt/venv"  # a conda environment, if the row has conda packages
 ACTIVATE = f"{VENV}/bin/activate-and-run"  # in a conda environment: runs a command after activating it
 CUDA_HOME_SCRIPT = Path(__file__).with_name("cuda_home.py")
+# A shell word that turns `8.0+PTX 9.0` into `80;90`.
+_AS_NUMBERS = f'''"$(echo "${TORCH_VARIABLE}" | sed 's/+PTX//g; s/[.]//g; s/ /;/g')"'''
 USER = "10001:10001"
 BASE_NAME_LABEL = "org.opencontainers.image.base.name"
 BASE_ID_LABEL = "gpumatrix.base-image-id"
@@ -62,7 +65,7 @@ def image_labels(row: Row, lock: Locked, digest: str) -> dict[str, str]:
 def render_dockerfile(row: Row, lock: Locked, digest: str) -> str:
     default = DefaultBase(DEFAULT_PYTHON if lock.conda else row.python, needs_c_compiler(lock.pins, lock.tools))
     has_cuda_builds = any(build.has_cuda for build in lock.builds.values())
-    for_gpus = {ARCHITECTURE_LIST: architectures_for(row, ())}
+    for_gpus = {TORCH_VARIABLE: architectures_for(row, (), lock.architectures)}
     return _template().render(
         row=row,
         lock=lock,
@@ -91,6 +94,8 @@ def _builds_in_order(row: Row, lock: Locked) -> dict[str, StoredBuild]:
     def prepared(build: StoredBuild) -> StoredBuild:
         wheels = tuple(line for line in build.requirements if requirement_name(line) not in lock.builds)
         switches = {**({"FORCE_CUDA": "1"} if build.has_cuda else {}), **build.env}
+        lists = ("CUDAARCHS", build.architecture_variable) if build.has_cuda else ()
+        switches |= dict.fromkeys(filter(None, lists), _AS_NUMBERS)
         return build.changed(requirements=wheels, env={k: v for k, v in switches.items() if k not in dict(row.env)})
 
     required = {requirement_name(line) for build in lock.builds.values() for line in build.requirements}

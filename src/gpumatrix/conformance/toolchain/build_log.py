@@ -23,11 +23,10 @@ _COMPILER_ERROR = re.compile(
 _EXCEPTION = re.compile(
     r"([\w.]+\.)?\w*(Error|Exception|Exit|NotFound|Unavailable)(:|$)|error(:| in .* setup command:) "
 )
-# What a builder says when a program that it ran has failed. The program's own message comes earlier.
-_RELAYED = re.compile(
-    r"Error compiling objects|CalledProcessError|Cython\.Compiler|(Compile|Link|Exec)Error"
-    r"|[Cc]ommand\b.*\b(failed|returned)|CMake (configuration|build) failed"
-)
+# What a builder says when a program that it ran has failed.
+_RELAYED = re.compile(r"Error compiling objects|CalledProcessError|[Cc]ommand\b.*\b(failed|returned)")
+# A build may try out the compiler on a file of its own making, and carry on if that fails.
+_TRIAL = re.compile(r"CMakeTmp|TryCompile|conftest\.c|flagcheck|/tmp\w{8}[/.]|^\w*(test|probe|check)\w*\.c(pp)?:")
 _KILLED = re.compile(
     r"Killed$|FAILED: \[code=137\]|.*(Killed signal terminated program|died due to signal 9|<Signals\.SIGKILL)"
     r"|.*(internal compiler error: Killed|virtual memory exhausted|out of memory allocating)"
@@ -41,17 +40,18 @@ class FirstError(NamedTuple):
 
 
 def first_error(output: str) -> FirstError:
-    """Return the compiler's first error, or the exception that ended the build script."""
+    """Return the compiler's first error, or else the exception that ended the build script."""
     lines = _lines_of_build(output)
     raised = next((at for at in reversed(range(len(lines))) if _EXCEPTION.match(lines[at])), None)
-    # A build script may try out the compiler and carry on, so an error that it raises by itself outranks those.
-    if raised is not None and not _RELAYED.search(lines[raised]):
+    failed_step = next((at for at, line in enumerate(lines) if line.startswith("FAILED: ")), None)
+    errors = (at for at in range(failed_step or 0, len(lines)) if _COMPILER_ERROR.match(lines[at]))
+    compiled = next((at for at in errors if failed_step is not None or not _TRIAL.search(lines[at])), None)
+    if compiled is not None:
+        line, context = _with_context(lines, compiled)
+        is_own = raised is not None and raised > compiled + 1 and not _RELAYED.search(lines[raised])
+        return FirstError(line, (*context, lines[raised]) if raised and is_own else context)
+    if raised is not None:
         return _with_context(lines, raised)
-    failed_step = next((at for at, line in enumerate(lines) if line.startswith("FAILED: ")), 0)
-    compiled = next((at for at in range(failed_step, len(lines)) if _COMPILER_ERROR.match(lines[at])), None)
-    at = raised if compiled is None else compiled
-    if at is not None:
-        return _with_context(lines, at)
     return FirstError(next(filter(None, reversed(lines)), "the build printed nothing"))
 
 

@@ -14,9 +14,10 @@ from packaging.specifiers import SpecifierSet
 from gpumatrix.backends.protocol import Job
 from gpumatrix.conformance.common.exhaustion import was_killed
 from gpumatrix.conformance.common.names import normalised, requirement_name
+from gpumatrix.conformance.toolchain.build_log import first_error
 from gpumatrix.errors import MachineError
-from gpumatrix.evaluate.project_tests.building import ProjectBuilder
 from gpumatrix.evaluate.project_tests.snapshot import Snapshot
+from gpumatrix.evaluate.source_builds.compiling import Compiled
 from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS, provided_by
 from gpumatrix.model.markers import allows, applies, holds
 from gpumatrix.model.result import ProjectOutcome, ProjectResult, now
@@ -60,10 +61,11 @@ def untestable_result(project: Project, job: Job) -> ProjectResult | None:
     return None
 
 
-def run_project_tests(snapshot: Snapshot, builder: ProjectBuilder, environment: Environment, log: Say) -> ProjectResult:
+def run_project_tests(
+    snapshot: Snapshot, job: Job, compiled: Compiled | None, environment: Environment, log: Say
+) -> ProjectResult:
     """Install the project in the row's environment, run its tests, and return how they ended."""
-    job = builder.job
-    result = untestable_result(snapshot.project, job) or ProjectTests(snapshot, builder, environment, log).run(job)
+    result = untestable_result(snapshot.project, job) or ProjectTests(snapshot, compiled, environment, log).run(job)
     return result.changed(digest=snapshot.digest, measured_at=now())
 
 
@@ -92,23 +94,24 @@ def _unmet_requirements(requires: Sequence[str], project: Project, job: Job) -> 
 class ProjectTests:
     """Copies a project into an environment, and installs and tests it there."""
 
-    def __init__(self, snapshot: Snapshot, builder: ProjectBuilder, environment: Environment, log: Say) -> None:
+    def __init__(self, snapshot: Snapshot, compiled: Compiled | None, environment: Environment, log: Say) -> None:
         self.script = f"{environment.copy_in(snapshot.folder)}/in_row.py"
-        self._snapshot, self._project = snapshot, snapshot.project
-        self._builder = builder
+        self._project = snapshot.project
+        self._compiled = compiled  # how its build ended, if it has compiled code
         self._environment = environment
         self._log = log
 
     def install(self) -> ProjectResult | None:
         """Install the project and return the outcome, or None if the project is not an installable package."""
-        if not self._builder.job.row.project_builds:
+        if not (compiled := self._compiled):
             return self._step("install", "the installation", ".") if self._project.is_package else None
+        if not compiled.wheel:
+            error = first_error(compiled.output)
+            return ProjectResult(outcome="fail", detail="\n".join([f"the build failed: {error.line}", *error.context]))
         with tempfile.TemporaryDirectory(prefix="gpumatrix-") as scratch:
             (folder := Path(scratch, "project-wheel")).mkdir()
-            if failure := self._builder.wheel(self._snapshot, self._environment, folder, self._log):
-                return failure
-            wheel = f"{self._environment.copy_in(folder)}/{next(folder.iterdir()).name}"
-            return self._step("install", "the installation", wheel)
+            (folder / compiled.file).write_bytes(compiled.wheel)
+            return self._step("install", "the installation", f"{self._environment.copy_in(folder)}/{compiled.file}")
 
     def run(self, job: Job) -> ProjectResult:
         project, locked, installed = self._project, job.row.as_locked, self.install()

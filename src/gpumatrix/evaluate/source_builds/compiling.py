@@ -14,7 +14,7 @@ from gpumatrix.conformance.common.exhaustion import describe_exit, was_killed
 from gpumatrix.conformance.probe.imports import NO_GPUS
 from gpumatrix.conformance.toolchain.build_log import exhaustion
 from gpumatrix.errors import MachineError
-from gpumatrix.frameworks.row_tools import ARCHITECTURE_LIST
+from gpumatrix.nvidia.architectures import TORCH_VARIABLE
 from gpumatrix.rules.toolchain.fixes import max_jobs
 from gpumatrix.system.environment import Environment
 from gpumatrix.system.leases import exclusive
@@ -55,7 +55,7 @@ def compile_wheel(
             shutil.copy(script, inputs)
         (shutil.copytree if source.is_dir() else shutil.copy)(source, inputs / source.name)
         copied, work = environment.copy_in(inputs), f"{environment.scratch}/build"
-        jobs = variables.get("MAX_JOBS") or str(_jobs_for(environment, variables.get(ARCHITECTURE_LIST, "")))
+        jobs = variables.get("MAX_JOBS") or str(_jobs_for(environment, variables.get(TORCH_VARIABLE, "")))
         say(f"building {title} with MAX_JOBS={jobs}")
         env = {"MAX_JOBS": jobs, "CMAKE_BUILD_PARALLEL_LEVEL": jobs, **variables, "CUDA_VISIBLE_DEVICES": NO_GPUS}
         with_toolkit = [f"{copied}/{CUDA_HOME_SCRIPT.name}", f"{work}/cuda"]

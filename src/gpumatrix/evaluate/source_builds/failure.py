@@ -47,8 +47,8 @@ class Failure:
             return "this row's CUDA has no nvcc on conda-forge, so give it a `base_image` that has one"
         if missing := re.search(r"([\w./+-]+): No such file|cannot find (-l\S+)|(\S+): (?:command )?not found", error):
             return f"add the package that provides {missing[missing.lastindex or 0]} to the row's `conda`"
-        compilers = " or another `nvcc` or `gcc`" if self._has_cuda else " or another `gcc`" * bool(self.job.lock.tools)
-        return f"try another release of {self.sdist.name} or of the framework,{compilers}".rstrip(",")
+        others = ["the framework", *(f"`{tool}`" for tool in self.job.lock.tools)]
+        return f"try another release of {', '.join([self.sdist.name, *others[:-1]])} or {others[-1]}"
 
 
 class BuildFailed(GpumatrixError):

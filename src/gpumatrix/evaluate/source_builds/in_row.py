@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def main(source: str, folder: str) -> None:
-    """Build the archive or the project at `source`. Write pip's exit status and the wheel's path to `folder`."""
+    """Build the archive or the project at `source`. Write pip's exit status and the wheel's name to `folder`."""
     work = Path(folder)
     (work / "tmp").mkdir(parents=True)
     os.environ["TMPDIR"] = str(work / "tmp")

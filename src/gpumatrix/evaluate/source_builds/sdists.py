@@ -11,7 +11,7 @@ from gpumatrix.conformance.common.facts import Inventory
 from gpumatrix.digests import digest_of
 from gpumatrix.evaluate.source_builds.compiling import Compiled, compile_wheel
 from gpumatrix.evaluate.source_builds.failure import BuildFailed, Failure
-from gpumatrix.frameworks.row_tools import build_variables
+from gpumatrix.frameworks.row_tools import variables_for_build
 from gpumatrix.model.lock import Wheel
 from gpumatrix.sources.wheels.built import BuiltWheels
 from gpumatrix.system.leases import Lease, exclusive, new_lease
@@ -81,7 +81,7 @@ class SdistBuilder:
         title = f"{sdist.name} {sdist.version} from source" + (
             f" for {self.job.architectures}" if build.has_cuda else ""
         )
-        variables = build_variables(self.job.row, build.summary(), self.job.architectures)
+        variables = variables_for_build(self.job.row, build.summary(), self.job.architectures)
         job = self.job.for_building(build)
         with self.environment_of(job) as held, self.backend.open(job, (), held, offline=True) as environment:
             return compile_wheel(environment, source, title, variables, self.say)

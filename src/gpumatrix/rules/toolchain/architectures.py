@@ -1,15 +1,14 @@
 """Works out which GPU architectures a package would be compiled for, and which ones it should be."""
 
 import re
-from collections.abc import Sequence
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.toolchain.torch_rules import requested_architectures
 from gpumatrix.nvidia import hardware
+from gpumatrix.nvidia.architectures import TORCH_VARIABLE as TORCH_VARIABLE
+from gpumatrix.nvidia.architectures import WITHOUT_GPU, dotted
+from gpumatrix.nvidia.architectures import nearest as nearest
 from gpumatrix.rules.toolchain.tasks import Task
-
-TORCH_VARIABLE = "TORCH_CUDA_ARCH_LIST"
-_WITHOUT_GPU = "8.0"  # with its PTX, code for this compute capability runs on every GPU since the A100
 
 
 def of_capability(capability: str) -> str:
@@ -47,12 +46,6 @@ def may_have_ptx(task: Task) -> bool:
     return not (value and is_torchs) or bool(re.search("[A-Z]", value or ""))  # `+PTX`, or a name such as Ampere
 
 
-def nearest(available: Sequence[str], capability: str) -> str | None:
-    """Return the newest of these architectures whose code runs on a GPU without PTX, or None."""
-    running = [name for name in available if name.isdecimal() and hardware.route([name], [], capability)]
-    return max(running, key=numbers, default=None)
-
-
 def choose(task: Task, *, may_drop: bool) -> dict[str, str]:
     """Return the variable that makes the package compile for the task's GPUs, or nothing if there is none.
 
@@ -72,7 +65,7 @@ def choose(task: Task, *, may_drop: bool) -> dict[str, str]:
         chosen = [name for name in asked if name in available]
         suffix = "+PTX" if may_have_ptx(task) else ""
     elif setting(task) or (task.is_install and task.compilation.get("asks_gpu")):
-        chosen, suffix = [nearest(available, _WITHOUT_GPU) or nearest(available, "7.5")], "+PTX"
+        chosen, suffix = [nearest(available, WITHOUT_GPU) or nearest(available, "7.5")], "+PTX"
     else:
         return {}
     if not chosen or None in chosen:
@@ -80,7 +73,7 @@ def choose(task: Task, *, may_drop: bool) -> dict[str, str]:
     names = sorted({name for name in chosen if name}, key=numbers)
     if variable != TORCH_VARIABLE:
         return {variable: ";".join(names)}
-    return {variable: ";".join(re.sub(r"(\d[af]?)$", r".\1", name) for name in names) + suffix}
+    return {variable: ";".join(map(dotted, names)) + suffix}
 
 
 def _available(task: Task, variable: str) -> list[str]:

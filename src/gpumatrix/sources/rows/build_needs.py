@@ -8,10 +8,8 @@ from gpumatrix.dependencies.builds import cmake
 from gpumatrix.dependencies.builds.plan import plan_build
 from gpumatrix.dependencies.builds.tree import SourceTree
 from gpumatrix.frameworks import provided_by
-from gpumatrix.frameworks.row_tools import ARCHITECTURE_LIST
 from gpumatrix.model.row import Row
 from gpumatrix.model.source_build import BuildConditions
-from gpumatrix.model.versions import is_before
 from gpumatrix.sources.pypi.release_metadata import parse_requirements
 
 # Packages that are meant for `pip install --no-build-isolation` assume that these are installed, and do not say so.
@@ -26,6 +24,8 @@ _KNOWN_MODULES = {
     "yaml": "pyyaml",
     **{name: name for name in ("cffi", "jinja2", "packaging", "psutil", "pybind11", "requests", "tomli")},
 }
+# The spelling of any other variable for architectures is not known.
+_LISTS_NUMBERS = re.compile(r"[A-Z_]*(ARCHS|CUDA_ARCHITECTURES)")
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,6 @@ class BuildNeeds:
     requirements: tuple[str, ...]  # without the frameworks, because the build uses the row's own
     env: dict[str, str]
     architecture_variable: str | None = None
-
-
-def setuptools_for_torch(release: str) -> list[str]:
-    """Return the limit on setuptools that a release of torch needs. Before 2.2, it uses a part that was removed."""
-    return ["setuptools<70"] if is_before(release, "2.2") else []
 
 
 def build_needs(tree: SourceTree, row: Row, *, is_unread: bool = False) -> BuildNeeds:
@@ -68,5 +63,5 @@ def build_needs(tree: SourceTree, row: Row, *, is_unread: bool = False) -> Build
     if switch and has_cuda:
         env[switch[1]] = switch[2]
     variable = plan.compilation.get("architecture_variable", "") if plan.compilation else ""
-    own_variable = variable if variable.isidentifier() and variable != ARCHITECTURE_LIST else None
+    own_variable = variable if _LISTS_NUMBERS.fullmatch(variable) else None
     return BuildNeeds(compiles, has_cuda, tuple(dict.fromkeys(requirements)), env, own_variable)

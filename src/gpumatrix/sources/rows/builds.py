@@ -14,7 +14,8 @@ from gpumatrix.sources.pypi.sdists import read_sdist
 from gpumatrix.sources.pypi.uv import Pins
 from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
 from gpumatrix.sources.pypi.without_wheels import must_be_built, solve_allowing_sdists
-from gpumatrix.sources.rows.build_needs import BuildNeeds, build_needs, setuptools_for_torch
+from gpumatrix.sources.rows.build_needs import BuildNeeds, build_needs
+from gpumatrix.sources.rows.tools import setuptools_for_torch
 
 
 def needed_builds(row: Row, files: Sequence[Distribution]) -> dict[str, BuildNeeds]:
@@ -62,7 +63,7 @@ def _solve(found: Resolution, name: str, requirements: Sequence[str], prefer: Pi
     provided = {package: installed.version for package, installed in found.conda.provided.items()}
     overrides = [f"{package}; {NEVER}" for package in found.pins if provided_by(package)]
     # Later releases lack pkg_resources, which many scripts import.
-    older_setuptools = ["setuptools<81", *setuptools_for_torch(found.versions.get("torch", ""))]
+    older_setuptools = ["setuptools<81", *setuptools_for_torch(found)]
     with fixed_at(provided) as fixed:
         for constraints in ([*fixed, *older_setuptools], fixed):
             try:

@@ -15,7 +15,13 @@ from gpumatrix.sources.pypi.releases import Conflict
 from gpumatrix.sources.pypi.row_resolution import Resolution, resolve_row
 from gpumatrix.sources.pypi.uv import Answers, Resolver
 from gpumatrix.sources.rows.builds import lock_builds, needed_builds
-from gpumatrix.sources.rows.tools import installed_tools, needed_tools, tool_specs, with_builders
+from gpumatrix.sources.rows.tools import (
+    accepted_architectures,
+    installed_tools,
+    needed_tools,
+    tool_specs,
+    with_builders,
+)
 from gpumatrix.system.uv import is_offline
 
 
@@ -69,6 +75,7 @@ def lock_row(
         conda=found.conda.packages,
         conda_provides={name: provided.version for name, provided in sorted(found.conda.provided.items())},
         tools=installed_tools(found) if specs else {},
+        architectures=accepted_architectures(row, found) if "nvcc" in needed else (),
         builds=builds,
     )
 

@@ -6,6 +6,7 @@ from datetime import date
 from functools import partial
 
 from gpumatrix.conformance.common.names import numbers
+from gpumatrix.conformance.common.toolchain_facts import TorchRules
 from gpumatrix.conformance.toolchain.limits import is_within
 from gpumatrix.errors import InputError
 from gpumatrix.frameworks import provided_by
@@ -15,25 +16,30 @@ from gpumatrix.model.conda import CONDA_FORGE
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.result import ToolVersions
 from gpumatrix.model.row import Row
-from gpumatrix.model.versions import cuda_of_build, has_prefix, major, minor_release
+from gpumatrix.model.versions import cuda_of_build, has_prefix, is_before, major, minor_release
+from gpumatrix.nvidia import hardware
 from gpumatrix.nvidia.compilers import conda_specs, gcc_releases, is_on_conda_forge, nvcc_release
 from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.own_cuda import own_cuda
 from gpumatrix.sources.pypi.row_resolution import Resolution
-from gpumatrix.sources.rows.build_needs import BuildNeeds, setuptools_for_torch
+from gpumatrix.sources.pypi.torch_rules import torch_rules_of
+from gpumatrix.sources.rows.build_needs import BuildNeeds
 from gpumatrix.sources.rows.run_time import needs_nvcc_at_run_time
 from gpumatrix.sources.toolchains.facts import conda_tools
 from gpumatrix.sources.toolchains.releases import tool_releases
+from gpumatrix.sources.wheels.reader import WheelReader
 
 # The newest gcc that only warns of the implicit declarations and pointer conversions that older C code is full of.
 _USUAL_GCC = 13
+# Before 12.2, nvcc with a later gcc cannot compile the pybind11 that torch and many packages have copies of.
+_GCC_FOR_EARLY_NVCC = 11
 # conda keeps the headers of these in separate packages, where NVIDIA's wheels include them.
 _WITH_HEADERS = ("cuda-nvrtc", "libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse")
 
 
 def needed_tools(row: Row, files: Sequence[Distribution], builds: Mapping[str, BuildNeeds]) -> set[str]:
     """Return which of `nvcc` and `gcc` a row needs for its packages and for the user's project."""
-    if row.project_builds == "cuda" or any(build.has_cuda for build in builds.values()):
+    if row.project_has_cuda or any(build.has_cuda for build in builds.values()):
         return {"nvcc", "gcc"}
     # A base image of the user's choice may hold the nvcc that they want to test.
     if (row.tools or not row.base_image) and needs_nvcc_at_run_time(row, files):
@@ -59,7 +65,7 @@ def tool_specs(row: Row, found: Resolution, needed: Collection[str], solver: Con
     present = conda_tools(found.conda.packages)
     cuda = row.nvcc or (present.nvcc or _cuda_of(row, found) if "nvcc" in needed else None)
     nvcc = row.nvcc or (_nearest_nvcc(cuda, releases_of("nvcc")) if cuda and is_on_conda_forge(cuda) else None)
-    specs = conda_specs(nvcc, row.gcc or present.gcc or _gcc_for(nvcc or cuda), row.platform)
+    specs = conda_specs(nvcc, row.gcc or present.gcc or gcc_for(nvcc or cuda), row.platform)
     if row.nvcc:
         _require_release("nvcc", specs[0].partition("=")[2], releases_of("nvcc"), row, as_of)
     if row.gcc:
@@ -70,10 +76,34 @@ def tool_specs(row: Row, found: Resolution, needed: Collection[str], solver: Con
 
 def with_builders(row: Row, found: Resolution, needed: Collection[str]) -> Row:
     """Add the packages without which torch cannot use a row's nvcc at run time."""
-    if not ((row.nvcc or "nvcc" in needed) and (torch := found.versions.get("torch"))):
+    if not ((row.nvcc or "nvcc" in needed) and "torch" in found.versions):
         return row
-    limits = () if row.as_locked else setuptools_for_torch(torch)  # the project's own pin must stay
+    limits = () if row.as_locked else setuptools_for_torch(found)  # the project's own pin must stay
     return replace(row, packages=(*row.packages, "ninja", "setuptools", *limits))
+
+
+def setuptools_for_torch(found: Resolution) -> list[str]:
+    """Return the limit on setuptools without which the row's torch cannot build anything, if it has one."""
+    rules = _torch_rules(found)
+    return [f"setuptools<{rules['setuptools_below']}"] if rules and "setuptools_below" in rules else []
+
+
+def accepted_architectures(row: Row, found: Resolution) -> tuple[str, ...]:
+    """Return the architectures that a row's nvcc and torch both accept. Return none if its nvcc is unknown.
+
+    Where conda has no nvcc, that of the base image is taken to be for the framework's CUDA.
+    """
+    nvcc = conda_tools(found.conda.packages).nvcc or _cuda_of(row, found)
+    if not nvcc:
+        return ()
+    release, rules = nvcc_release(nvcc), _torch_rules(found)
+    known = release.facts.get("architectures", ()) if release else hardware.compiler_targets(nvcc)
+    return tuple(name for name in known if name.isdecimal() and (not rules or name in rules["architectures"]))
+
+
+def _torch_rules(found: Resolution) -> TorchRules | None:
+    version = found.versions.get("torch")
+    return torch_rules_of(version, found.resolver, WheelReader()) if version else None
 
 
 def installed_tools(found: Resolution) -> ToolVersions:
@@ -102,12 +132,13 @@ def _nearest_nvcc(cuda: str, releases: Sequence[str]) -> str | None:
     return next(iter(older[-1:] or minors), None)
 
 
-def _gcc_for(nvcc: str | None) -> str:
+def gcc_for(nvcc: str | None) -> str:
     """Return the major version of gcc that is nearest to the usual one, among those that this nvcc accepts."""
     release = nvcc_release(nvcc) if nvcc else None
     accepted = release.facts.get("hosts", {}).get("gcc") if release else None
     fitting = [int(major(gcc)) for gcc in gcc_releases() if not accepted or is_within(gcc, accepted)]
-    return str(min(fitting, key=lambda gcc: abs(gcc - _USUAL_GCC), default=_USUAL_GCC))
+    usual = _GCC_FOR_EARLY_NVCC if nvcc and is_before(nvcc, "12.2") else _USUAL_GCC
+    return str(min(fitting, key=lambda gcc: abs(gcc - usual), default=usual))
 
 
 def _require_release(tool: str, version: str, releases: Sequence[str], row: Row, as_of: date | None) -> None:

@@ -13,8 +13,9 @@ from gpumatrix.dependencies.manifest import Place, extra_name
 from gpumatrix.errors import suggest
 from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.model.distribution import Origin
+from gpumatrix.model.result import StoredBuild
 from gpumatrix.model.row import Project, Row
-from gpumatrix.sources.rows.build_needs import build_needs, setuptools_for_torch
+from gpumatrix.sources.rows.build_needs import build_needs
 from gpumatrix.subjects.matrix.declared import Declared
 from gpumatrix.subjects.matrix.keys import entries, listed, one_line
 from gpumatrix.subjects.matrix.tree import Node, Pairs, Text
@@ -104,10 +105,11 @@ def with_project(row: Row, project: Project, declared: Declared) -> Row:
     if not project.is_package or row.platform.is_windows or (row.base_image and not row.tools):
         return row
     needs = build_needs(declared.tree, row)
-    if not needs.has_cuda:
-        return replace(row, project_builds="native" if needs.compiles else None)
-    packages = {*row.project_packages, *needs.requirements, *setuptools_for_torch(row.frameworks.get("torch", ""))}
-    return replace(row, project_builds="cuda", project_packages=tuple(sorted(packages)))
+    if not needs.compiles:
+        return row
+    build = StoredBuild(has_cuda=needs.has_cuda, env=needs.env, architecture_variable=needs.architecture_variable)
+    packages = {*row.project_packages, *(needs.requirements if needs.has_cuda else ())}
+    return replace(row, project_build=build, project_packages=tuple(sorted(packages)))
 
 
 def _with_requirements(row: Row, project: Project, declared: Declared) -> Row:

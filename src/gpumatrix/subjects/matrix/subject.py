@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from gpumatrix.conformance.common.facts import Expected, Inventory
 from gpumatrix.dependencies.builds.tree import SourcePackage
 from gpumatrix.frameworks.from_conda import row_variables
-from gpumatrix.frameworks.row_tools import architectures_for, build_variables, needs_c_compiler
+from gpumatrix.frameworks.row_tools import needs_c_compiler, variables_for_build
 from gpumatrix.inventory.requested import Requested
 from gpumatrix.model.change import Change
 from gpumatrix.model.distribution import Distribution
-from gpumatrix.model.lock import Lock, LockedBuild, Wheel
+from gpumatrix.model.lock import Lock, Wheel
 from gpumatrix.model.platforms import Python
 from gpumatrix.model.result import Gpu
 from gpumatrix.model.row import Row
 from gpumatrix.model.source_build import Compilers
+from gpumatrix.nvidia.architectures import architectures_for
 from gpumatrix.rules.fault import Fault
 from gpumatrix.sources.pypi.locked_files import locate_wheels
 from gpumatrix.sources.pypi.sdists import read_sdist
@@ -52,18 +53,21 @@ class RowSubject:
             lock,
             address,
             variables=row_variables(self.row, lock.summary()),
-            sources=[self._source(sdist, build, address) for sdist, build in lock.sources.items()],
+            sources=[self._source(sdist, lock, address) for sdist in lock.sources],
             compilers=Compilers(gcc="") if has_gcc else None,  # the default base image's
             builds_in_container=True,
         )
 
-    def _source(self, sdist: Wheel, build: LockedBuild, address: Callable[[Wheel], str]) -> SourcePackage:
+    def _source(self, sdist: Wheel, lock: Lock, address: Callable[[Wheel], str]) -> SourcePackage:
+        build = lock.sources[sdist]
         location = WheelStore().address(sdist) or address(sdist)
         read = read_sdist(Distribution(sdist.name, sdist.version, sdist=location, sdist_sha256=sdist.sha256))
         return replace(
             read.as_package(sdist.name, sdist.version),
             added_requirements=[wheel.name for wheel in build.requires],
-            variables=build_variables(self.row, build.summary(), architectures_for(self.row, self.gpus)),
+            variables=variables_for_build(
+                self.row, build.summary(), architectures_for(self.row, self.gpus, lock.architectures)
+            ),
         )
 
     def expected(self, facts: Inventory) -> Expected:
