@@ -13,7 +13,7 @@ from pathlib import Path
 import toolchains
 from storing import store_compilers
 
-from gpumatrix.evaluate.source_builds.build_log import exhaustion, first_error
+from gpumatrix.conformance.toolchain.build_log import exhaustion, first_error
 from gpumatrix.results import atlas
 from gpumatrix.results.compile_samples import Compile, CompileDraw, stratified
 
