@@ -54,7 +54,7 @@ def compiled(cell: Compile) -> Compile:
         )
         built = any(Path(folder).glob("sample.*.so"))
     LOGS.mkdir(exist_ok=True)
-    (log := LOGS / f"{cell.name}.log").write_text(done.stdout, encoding="utf-8")
+    (log := LOGS / f"{cell.name}-{SOURCES[cell.header]}.log").write_text(done.stdout, encoding="utf-8")
     error = "" if built else error_in(done.stdout)
     if not built and (done.returncode <= 0 or exhaustion(done.stdout)):  # this says nothing about the tools
         raise SystemExit(f"{cell.name} was interrupted, or ran out of memory or disk. See {log}.")

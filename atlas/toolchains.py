@@ -12,6 +12,7 @@ from uv import find_uv_bin
 from gpumatrix.model.conda import CONDA_FORGE
 from gpumatrix.model.versions import major
 from gpumatrix.nvidia.compilers import conda_specs, is_on_conda_forge, pypi_requirements
+from gpumatrix.results import atlas
 
 FOLDER = Path(__file__).parents[1] / ".nox/atlas-toolchains"
 _PROFILE = """\
@@ -24,8 +25,8 @@ INCLUDES += "-I$(_HERE_)/../include" $(_SPACE_)
 def torch_python(version: str) -> Path:
     def install(folder: Path) -> None:
         _uv("venv", "--clear", "--python", sys.executable, folder)
-        # Before 2.2, cpp_extension imports pkg_resources.packaging, which setuptools 70 removed.
-        setuptools = "setuptools<70" if version.startswith(("1.", "2.0.", "2.1.")) else "setuptools"
+        below = atlas.compilers().rules_of(version).get("setuptools_below")
+        setuptools = f"setuptools<{below}" if below else "setuptools"
         _uv("pip", "install", "--python", folder, f"torch=={version}", setuptools, "ninja")
 
     return _installed(f"torch-{version}", install) / "bin/python"

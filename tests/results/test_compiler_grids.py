@@ -25,6 +25,15 @@ def grids(*cells):
     return CompilerGrids(SHIPPED.changed(draws=(), chosen=cells), ["7.0", "8.6", "12.0"])
 
 
+def test_the_last_sample_is_whole_and_nothing_that_was_predicted_to_build_failed():
+    cells = SHIPPED.draws[-1].cells
+    outcomes = Counter(cell.built for cell in cells)
+    assert len({cell.name for cell in cells}) == outcomes[True] + outcomes[False] >= 60
+    assert outcomes[False] >= len(cells) / 3
+    assert not SHIPPED.draws[-1].misses
+    assert all(cell.built or cell.error for cell in cells)
+
+
 def test_todays_rules_predict_every_real_compilation():
     assert [cell.name for cell in SHIPPED.compiled if SHIPPED.predict(cell).is_miss] == []
 
@@ -51,12 +60,11 @@ def test_a_failure_counts_only_against_the_pair_that_explains_it():
     assert outcomes_of(cell(gcc="14.4", built=False)) == ["predicted-to-build", "fails", "predicted-to-build"]
     twice = cell(gcc="14.4", architecture="120", built=False)
     assert outcomes_of(twice) == ["predicted-to-build", "predicted-to-fail", "predicted-to-fail"]
-    assert outcomes_of(cell()) == ["predicted-to-build"] * 3
+    assert outcomes_of(cell(built=False)) == outcomes_of(cell()) == ["predicted-to-build"] * 3
 
 
-def test_a_real_outcome_outweighs_a_wrong_prediction():
+def test_a_real_build_outweighs_a_wrong_prediction():
     assert outcomes_of(cell(gcc="14.4", built=True)) == ["builds"] * 3
-    assert outcomes_of(cell(built=False)) == ["fails"] * 3
 
 
 def test_a_sample_counts_both_kinds_of_miss_and_what_is_left():

@@ -66,13 +66,13 @@ class CompileDraw(Stored):
         drawn = f"drawn at random from {self.population:,} with the seed {self.seed} on {self.day}"
         if not done:
             return f"None of the {len(self.cells)} combinations {drawn} has been compiled."
-        hopeful, misses = sum(not cell.predicted for cell in done), Counter(cell.built for cell in self.misses)
+        to_build, misses = sum(not cell.predicted for cell in done), Counter(cell.built for cell in self.misses)
         agreeing = len(done) - len(self.misses)
         rest = f" Not yet compiled: {len(self.cells) - len(done)}." if len(done) < len(self.cells) else ""
         return (
             f"{agreeing} of {len(done)} combinations {drawn} compiled or failed as predicted. "
-            f"Of the {hopeful} that were predicted to build, {misses[False] or 'none'} failed. "
-            f"Of the {len(done) - hopeful} that were predicted to fail, {misses[True] or 'none'} built.{rest}"
+            f"Of the {to_build} that were predicted to build, {misses[False] or 'none'} failed. "
+            f"Of the {len(done) - to_build} that were predicted to fail, {misses[True] or 'none'} built.{rest}"
         )
 
 

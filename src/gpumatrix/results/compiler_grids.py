@@ -20,7 +20,7 @@ class Square:
     """A pair of versions. Whatever the pair leaves open is assumed to fit."""
 
     mismatches: tuple[Mismatch, ...]
-    compiled: tuple[Compile, ...]  # those that built, and those whose failure nothing outside the pair explains
+    compiled: tuple[Compile, ...]  # those that built, and those whose failure this pair alone explains
 
     @property
     def outcome(self) -> Outcome:
@@ -42,10 +42,10 @@ class CompilerGrid:
     squares: Mapping[tuple[str, str], Square]
 
     def working_columns(self, row: str) -> str:
-        return _runs({column: self.squares[row, column].works for column in self.columns})
+        return _ranges({column: self.squares[row, column].works for column in self.columns})
 
     def working_rows(self, column: str) -> str:
-        return _runs({row: self.squares[row, column].works for row in reversed(self.rows)})
+        return _ranges({row: self.squares[row, column].works for row in reversed(self.rows)})
 
 
 class CompilerGrids:
@@ -79,7 +79,7 @@ class CompilerGrids:
 
     def gcc_for(self, torch: str, nvcc: str) -> str:
         """Return the releases of gcc that both this torch and this nvcc accept."""
-        return _runs({major(gcc): not self.known.judge(nvcc, torch=torch, gcc=gcc) for gcc in gcc_releases()})
+        return _ranges({major(gcc): not self.known.judge(nvcc, torch=torch, gcc=gcc) for gcc in gcc_releases()})
 
     @cached_property
     def _compiled(self) -> list[tuple[dict[Axis, str], set[str], Compile]]:
@@ -107,12 +107,12 @@ class CompilerGrids:
         compiled = (
             cell
             for place, predicted, cell in self._compiled
-            if pair.items() <= place.items() and (cell.built or predicted <= reasons)
+            if pair.items() <= place.items() and (cell.built or (predicted and predicted <= reasons))
         )
         return Square(tuple(found), tuple(compiled))
 
 
-def _runs(works: Mapping[str, bool]) -> str:
+def _ranges(works: Mapping[str, bool]) -> str:
     """Describe the keys whose value is true, as in `12.0 to 12.4, 12.8`."""
     runs = (list(keys) for is_working, keys in groupby(works, key=works.__getitem__) if is_working)
     return ", ".join(" to ".join(dict.fromkeys([run[0], run[-1]])) for run in runs) or "none"

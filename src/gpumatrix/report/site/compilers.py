@@ -16,8 +16,8 @@ def _status(like: str, label: str, meaning: str) -> CellStatus:
 OUTCOMES: dict[Outcome, CellStatus] = {
     "builds": _status("cpu", "builds", "an extension was really compiled and linked"),
     "fails": _status("broken", "fails", "a real build failed, and its other tools fit"),
-    "predicted-to-build": _status("likely", "predicted to build", "the tools' own files set no limit against it"),
-    "predicted-to-fail": _status("unlikely", "predicted to fail", "the tools' own files rule it out"),
+    "predicted-to-build": _status("likely", "predicted to build", "no known limit rules it out"),
+    "predicted-to-fail": _status("unlikely", "predicted to fail", "a known limit rules it out"),
 }
 AXIS_TITLES: dict[Axis, str] = {"torch": "torch", "nvcc": "nvcc", "gcc": "gcc", "gpu": "compute capability"}
 
