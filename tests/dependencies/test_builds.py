@@ -95,6 +95,43 @@ def test_without_flags_of_its_own_a_build_follows_torchs_variable():
     assert compiled("os.environ.setdefault('TORCH_CUDA_ARCH_LIST', '7.0;8.6')")["architectures"] == ["70", "86"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "has_ptx"),
+    [
+        ("-gencode arch=compute_70,code=sm_70", False),
+        ("--generate-code=arch=compute_70,code=sm_70", False),
+        ("-gencode=arch=compute_70,code=[sm_70,compute_70]", True),
+        ("-arch=sm_70", True),
+    ],
+)
+def test_whether_ptx_is_kept(flags, has_ptx):
+    found = compiled(f"flags = {flags.split()}\nos.getenv('TARGET_ARCH')")
+    assert (found["architectures"], found["has_ptx"], "architecture_variable" in found) == (["70"], has_ptx, False)
+
+
+def test_no_variable_helps_a_build_for_the_native_gpu():
+    found = compiled("flags = ['-arch=native']")
+    assert (found["asks_gpu"], "architecture_variable" in found) == (True, False)
+
+
+@pytest.mark.parametrize("call", ["subprocess.check_call(['nvcc', '-shared', 'a.cu'])", "os.system('make')"])
+def test_a_script_that_runs_a_build_tool_is_a_doubt(call):
+    assert plan_of({"setup.py": f"import os, subprocess\n{call}\nsetup(name='a')", "a.cu": ""}).doubt
+
+
+@pytest.mark.parametrize(
+    ("line", "architectures"),
+    [
+        ('set_target_properties(a PROPERTIES CUDA_ARCHITECTURES "60;70")', ["60", "70"]),
+        ('set(CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS} -arch=sm_60")', ["60"]),
+        ("target_compile_options(a PRIVATE -gencode arch=compute_${N},code=sm_${N})", None),
+    ],
+)
+def test_cmakes_other_ways_to_name_architectures(line, architectures):
+    plan = plan_of({"pyproject.toml": CMAKE, "CMakeLists.txt": f"project(a CUDA)\n{line}"})
+    assert (plan.compilation.get("architectures"), bool(plan.doubt)) == (architectures, not architectures)
+
+
 def test_a_script_that_asks_the_gpu_or_else_its_own_variable():
     body = """
         arch = os.getenv("OPS_ARCHS") or "%d%d" % torch.cuda.get_device_capability()

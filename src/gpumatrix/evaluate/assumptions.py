@@ -11,7 +11,7 @@ from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation, Toolchain
 from gpumatrix.conformance.toolchain.run_time import mark_optional
 from gpumatrix.dependencies.builds.plan import plan_build
-from gpumatrix.evaluate.predicted_builds import nvcc_in, remarks_on, weight
+from gpumatrix.evaluate.predicted_builds import conditions_in, nvcc_in, remarks_on, weight
 from gpumatrix.evaluate.predicted_toolchain import tools_of
 from gpumatrix.frameworks import WITH_BUILDS
 from gpumatrix.inventory.platform import platform_of
@@ -20,7 +20,7 @@ from gpumatrix.model.gap import Gap
 from gpumatrix.model.markers import parse_if_applies
 from gpumatrix.model.platforms import Python
 from gpumatrix.model.row import Indexes
-from gpumatrix.model.source_build import BuildConditions, Compilers, build_variables
+from gpumatrix.model.source_build import Compilers, build_variables
 from gpumatrix.model.versions import minor_release
 from gpumatrix.rules.fault import named
 from gpumatrix.sources.pypi.requested import Request, prebuilt_for, read_request
@@ -76,21 +76,12 @@ class Assumptions:
 
     def _compilation(self, facts: Inventory, request: Request, python: Python, has_gpu: bool) -> Compilation | None:
         """Return the more demanding of what a package compiles when it is installed, and when it runs."""
-        package, torch = request.package, facts["frameworks"].get(WITH_BUILDS)
+        package = request.package
         requires = {name: wheel["requires"] for name, wheel in facts["wheels"].items()}
         at_run_time = package.at_run_time and mark_optional({package.name: package.at_run_time}, requires)[package.name]
         if request.is_wheel:
             return at_run_time
-        cuda = minor_release(torch["cuda"]) if torch and torch["cuda"] else None
-        conditions = BuildConditions(
-            python,
-            nvcc=cuda or BuildConditions.nvcc,
-            has_gpu=has_gpu,
-            has_torch=bool(torch),
-            torch=torch["version"] if torch else None,
-            torch_cuda=cuda,
-            variables=facts["toolchain"]["variables"],
-        )
+        conditions = conditions_in(facts, package, python, facts["toolchain"]["variables"], has_gpu)
         plan = plan_build(package.tree, conditions)
         if plan.compilation and (nvcc := nvcc_in(facts["toolchain"], plan.compilation)):
             plan = plan_build(package.tree, replace(conditions, nvcc=nvcc))

@@ -11,6 +11,7 @@ from gpumatrix.dependencies.builds.tree import SourcePackage
 from gpumatrix.evaluate.predicted_toolchain import BuildMachine
 from gpumatrix.frameworks import WITH_BUILDS
 from gpumatrix.model.gap import Gap
+from gpumatrix.model.platforms import Python
 from gpumatrix.model.source_build import BuildConditions, BuildPlan, build_variables
 from gpumatrix.model.versions import minor_release
 from gpumatrix.rules.fault import listed, named
@@ -72,7 +73,7 @@ class Builds:
         # A command in a Dockerfile does not see the variables that are set after it.
         machine, shared = self.machine, {} if package.compilers else self.machine.variables
         variables = {**shared, **build_variables(package.variables)}
-        conditions = self._conditions(package, variables)
+        conditions = conditions_in(self.facts, package, machine.contents.row.interpreter, variables, machine.has_gpu)
         plan = plan_build(package.tree, conditions)
         image = package.compilers or machine.contents.compilers
         may_borrow = bool(plan.compilation and plan.compilation["need"] != "optional" and plan.compilation["tools"])
@@ -91,21 +92,6 @@ class Builds:
             compilation["is_too_early"] = True
         return compilation
 
-    def _conditions(self, package: SourcePackage, variables: Mapping[str, str]) -> BuildConditions:
-        torch = self.facts["frameworks"].get(WITH_BUILDS)
-        cuda = minor_release(torch["cuda"]) if torch and torch["cuda"] else None
-        declared = map(requirement_name, [*package.tree.build_requires, *package.added_requirements])
-        return BuildConditions(
-            self.machine.contents.row.interpreter,
-            nvcc=cuda or BuildConditions.nvcc,
-            has_gpu=self.machine.has_gpu,
-            has_torch=WITH_BUILDS in declared or bool(torch and not package.is_isolated),
-            torch=torch["version"] if torch else None,
-            torch_cuda=cuda,
-            variables=variables,
-            arguments=[word for text in package.arguments for word in (text, *text.partition("=")[2].split())],
-        )
-
     def _add_torch_rules(self, users: list[str]) -> None:
         torch = self.facts["frameworks"].get(WITH_BUILDS)
         rules = self.torch_rules(torch["version"]) if torch and torch["version"] else None
@@ -121,6 +107,25 @@ class Builds:
         of_builds = (found["toolchain"] for found in self.facts["compiles"].values() if "toolchain" in found)
         for toolchain in (self.facts["toolchain"], *of_builds):
             toolchain["torch"] = rules
+
+
+def conditions_in(
+    facts: Inventory, package: SourcePackage, python: Python, variables: Mapping[str, str], has_gpu: bool
+) -> BuildConditions:
+    """Return what a package's build script would find in an environment, with the nvcc that suits its torch."""
+    torch = facts["frameworks"].get(WITH_BUILDS)
+    cuda = minor_release(torch["cuda"]) if torch and torch["cuda"] else None
+    declared = map(requirement_name, [*package.tree.build_requires, *package.added_requirements])
+    return BuildConditions(
+        python,
+        nvcc=cuda or BuildConditions.nvcc,
+        has_gpu=has_gpu,
+        has_torch=WITH_BUILDS in declared or bool(torch and not package.is_isolated),
+        torch=torch["version"] if torch else None,
+        torch_cuda=cuda,
+        variables=variables,
+        arguments=[word for text in package.arguments for word in (text, *text.partition("=")[2].split())],
+    )
 
 
 def remarks_on(package: SourcePackage, plan: BuildPlan) -> tuple[list[str], list[Gap]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpumatrix.conformance.common.names import CONDA_FAMILIES, wheel_family
 from gpumatrix.conformance.common.toolchain_facts import MissingFile, Toolchain, Tools
-from gpumatrix.conformance.toolchain.builders import BUILDERS
+from gpumatrix.conformance.toolchain.builders import BUILDERS, NAMES_PROGRAM
 from gpumatrix.conformance.toolchain.discovery import find_toolchain
 from gpumatrix.conformance.toolchain.limits import HEADERS
 from gpumatrix.dependencies.dockerfile.compiler_packages import version_in_name
@@ -23,6 +23,7 @@ from gpumatrix.sources.toolchains.facts import conda_tools, gcc_facts, nvcc_fact
 from gpumatrix.subjects.subject import Contents
 
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "C:/Windows/System32/nvcuda.dll")  # on Linux, WSL2 and Windows
+_SEARCH_PATHS = ("CPATH", "LIBRARY_PATH", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 _COMPILER_ROLES = ("host", "cxx", "cc")
 
 
@@ -119,16 +120,32 @@ class BuildMachine:
             self.named,
         ]
         nvcc, gcc = ([getattr(choice, tool) for choice in choices] for tool in ("nvcc", "gcc"))
-        if image and (by_variable := version_in_name(variables.get("CC") or variables.get("CXX") or "")):
+        own = self._from_files(variables)
+        if by_variable := version_in_name(own.get("CC") or own.get("CXX") or ""):
             gcc.insert(0, by_variable)
+        # A program that the files name is not known, unless something else says what it is.
+        if not image and own.keys() & {"CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT", *NAMES_PROGRAM}:
+            nvcc.append("")
+        if not image and (
+            own.keys() & {"CC", "CXX", "CUDAHOSTCXX", "NVCC_CCBIN"} or "-ccbin" in " ".join(own.values())
+        ):
+            gcc.append("")
         chosen = replace(image or Compilers(), nvcc=_first_known(nvcc), gcc=_first_known(gcc))
         if self._conda_packages:  # conda's Python has its headers
             return replace(chosen, has_python_h=None, has_cxx=chosen.has_cxx or bool(self._own.gcc))
         return chosen
 
+    def _from_files(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Return those of a build's variables that the subject's files set, and not the user's shell."""
+        return {
+            name: value for name, value in variables.items() if not self._may_borrow or os.environ.get(name) != value
+        }
+
     def _on_this_machine(self, known: Compilers, variables: Mapping[str, str]) -> Toolchain:
         """Find this machine's tools. That one is absent here says nothing about another machine."""
-        toolchain = find_toolchain({**os.environ, **variables})
+        # Finding a compiler runs it, so no variable from a project's files may take part.
+        toolchain = find_toolchain()
+        has_own_search_path = not self._from_files(variables).keys().isdisjoint(_SEARCH_PATHS)
         toolchain.pop("ninja", None)  # the environment may have it
         for tools in toolchain["builders"].values():
             found: dict[str, object] = dict(tools)
@@ -139,7 +156,7 @@ class BuildMachine:
                     tools.pop(role, None)  # type: ignore[misc]
                 else:
                     self.borrowed.add(tool)
-            if "nvcc" not in tools:
+            if "nvcc" not in tools or has_own_search_path:
                 tools.pop("missing_files", None)
         if known.nvcc is not None:
             toolchain.pop("toolkits", None)

@@ -22,7 +22,11 @@ def cache_key(project: ResolvedProject, settings: Settings, *, may_be_cpu: bool)
         for entry in project.entries
         if entry.requirement
     ]
-    machines = repr((settings.target, settings.compilers)), dict(settings.env), may_be_cpu
+    machines = (
+        repr((settings.target, settings.compilers, project.subject.no_build_isolation, project.manifest.builds)),
+        dict(settings.env),
+        may_be_cpu,
+    )
     name, python = project.subject.name, repr(project.interpreter)
     conda = project.conda
     of_conda = conda and repr((conda.packages, conda.declared, conda.entries, project.manifest.variables))

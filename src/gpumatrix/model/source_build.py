@@ -12,10 +12,11 @@ ABSENT = "none"  # in place of a compiler's version
 EVERY_PACKAGE = ":all:"
 MATCHES_ENVIRONMENT = " (as installed)"  # after a build requirement that uv pins to the environment's release
 _STEERS = re.compile(
-    r"CUDA|NVCC|GPU|BUILD|COMPILE|CMAKE|ARCH|FORCE|JOBS|_EXT|_OPS|FLAGS$|^(CC|CXX|CPATH|LIBRARY_PATH)$"
+    r"CUDA|NVCC|(^|_)(GPUS?|BUILD|CMAKE|ARCH(S|ITECTURES)?|CAPABILIT(Y|IES)|FORCE|JOBS|EXT|OPS)(_|$)|FLAGS$"
+    r"|^(CC|CXX|CPATH|LIBRARY_PATH)$"
 )
 _SWITCH_VALUES = ("0", "1", "true", "false", "on", "off")
-_PRIVATE = re.compile(r"TOKEN|KEY|SECRET|PASS|AUTH|URL|^(PIP|UV)_")
+_PRIVATE = re.compile(r"TOKEN|KEY|SECRET|PASS|PWD|CRED|AUTH|URL|^(PIP|UV)_")
 
 
 @dataclass(frozen=True)

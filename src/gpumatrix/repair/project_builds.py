@@ -49,7 +49,9 @@ class BuildRepair:
         for _ in range(_MOST_EDITS):
             faults = self.current.build_faults if self.current.subject.project.is_editable else ()
             if not any(
-                self._keep_if_better(texts) for fault in faults for texts in self.current.subject.build_edits(fault)
+                self._keep_if_better(self._predicted(texts))
+                for fault in faults
+                for texts in self.current.subject.build_edits(fault)
             ):
                 return
 
@@ -74,25 +76,30 @@ class BuildRepair:
             limits &= entry.requirement.specifier if entry.name == package and entry.requirement else SpecifierSet()
         wheels = fitting_wheels(package, indexes, project.interpreter, torch["version"], torch["cuda"])
         if wheel := next((wheel for wheel in wheels if limits.contains(wheel.version, prereleases=True)), None):
+            after = None
             with suppress(Unwritable, InputError):
-                if self._keep_if_better(
+                after = self._predicted(
                     self.current.subject.rewritten(Change(require=(f"{package}=={wheel.version}",)))
-                ):
-                    return
-            self.wheels[package] = wheel
+                )
+            if not after:  # the installer would not choose it, so it has to be named by its address
+                self.wheels[package] = wheel
+            self._keep_if_better(after)
 
-    def _keep_if_better(self, texts: Texts) -> bool:
+    def _predicted(self, texts: Texts) -> PredictedProject | None:
+        """Predict the edited project. Return None if nothing changed, or if it does not resolve."""
+        if texts.edited == self.current.subject.project.texts.edited:
+            return None
+        with suppress(InputError, MachineError):
+            subject = self.current.subject.with_texts(texts)
+            return None if subject.project.conflict else PredictedProject(subject, self.predictor.predict(subject))
+        return None
+
+    def _keep_if_better(self, after: PredictedProject | None) -> bool:
         before = self.current
-        if texts.edited == before.subject.project.texts.edited:
-            return False
-        try:
-            subject = before.subject.with_texts(texts)
-            after = PredictedProject(subject, self.predictor.predict(subject))
-        except (InputError, MachineError):
+        if not after or not after.fault_keys <= before.fault_keys:
             return False
         (missing, unfit), (missing_before, unfit_before) = _problems(after), _problems(before)
-        has_other_fault = subject.project.conflict or not after.fault_keys <= before.fault_keys
-        if has_other_fault or unfit > unfit_before or missing + unfit >= missing_before + unfit_before:
+        if unfit > unfit_before or missing + unfit >= missing_before + unfit_before:
             return False
         self.current, self.is_edited = after, True
         return True

@@ -156,6 +156,13 @@ def test_a_local_project_and_a_git_requirement_are_read_like_an_sdist(project, t
     assert row["gaps"] == []
 
 
+def test_a_compiler_that_the_project_names_is_not_run(project):
+    setting = "[tool.uv.extra-build-variables]\nplain = { CC = './cc.sh', CXX = './cc.sh' }\n"
+    project.put({"pyproject.toml": pyproject("plain", more=setting), "cc.sh": "#!/bin/sh\ntouch ran\n"})
+    (project.folder / "cc.sh").chmod(0o755)
+    assert (project.row("pyproject.toml")["findings"], (project.folder / "ran").exists()) == ([], False)
+
+
 def test_a_wheel_that_compiles_when_it_runs(project):
     project.put({"requirements.txt": "torch==2.8.0\njit"})
     row = project.row(*A100, "--nvcc", "none", "--gcc", "13", status=1)

@@ -123,6 +123,7 @@ class _OptionalCompilation(TypedDict, total=False):
     build_requires: list[str]
     is_isolated: bool  # the installer would hide the environment's packages from the build
     architectures: list[str]  # those that it always builds for, written as nvcc's are
+    has_ptx: bool  # it also keeps PTX of those, which later GPUs can run
     architecture_variable: str  # the variable that chooses others, such as TORCH_CUDA_ARCH_LIST
     asks_gpu: bool  # without that variable it builds for the GPUs that it sees, and fails if there are none
     files: list[str]  # those of `limits.HEADERS` and `limits.LIBRARIES` that it needs

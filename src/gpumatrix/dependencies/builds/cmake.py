@@ -4,7 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
+from gpumatrix.dependencies.builds.nvcc_flags import architectures_in, has_ptx
 from gpumatrix.dependencies.builds.tree import SourceTree
 
 TOP = "CMakeLists.txt"
@@ -14,6 +16,7 @@ _CUDA_OPTION = re.compile(
 )
 _FALSE = ("", "0", "OFF", "NO", "FALSE", "N", "NOTFOUND")
 _FOUND_VARIABLES = ("CMAKE_CUDA_COMPILER", "CUDA_FOUND", "CUDAToolkit_FOUND")
+_ARCHITECTURES = "CMAKE_CUDA_ARCHITECTURES"
 _BLOCKS = ("foreach", "while", "function", "macro")
 
 
@@ -28,15 +31,25 @@ class CMakeReading:
     may_have_cuda: bool = False
     minimum_cuda: str | None = None
     uses_torch: bool = False
+    _flags: list[str | None] = field(default_factory=list)  # nvcc's options for architectures; None if unknown
     _given: frozenset[str] = frozenset()
     _seen: set[str] = field(default_factory=set)
 
     @property
     def architectures(self) -> list[str] | None:
         """Return the listed architectures, or None if they are computed."""
-        listed = self.variables.get("CMAKE_CUDA_ARCHITECTURES", "")
+        listed = self.variables.get(_ARCHITECTURES, "")
         matches = [re.fullmatch(r"(\d+[af]?)(-real|-virtual)?", item) for item in (listed or "").split(";") if item]
-        return [match[1] for match in matches if match] if listed is not None and all(matches) else None
+        if listed is None or not all(matches) or None in self._flags:
+            return None
+        return [*(match[1] for match in matches if match), *architectures_in(" ".join(filter(None, self._flags)))]
+
+    @property
+    def has_ptx(self) -> bool:
+        listed = (self.variables.get(_ARCHITECTURES) or "").split(";")
+        return any(item and not item.endswith("-real") for item in listed) or any(
+            map(has_ptx, filter(None, self._flags))
+        )
 
     def read(self, file: str, *, is_certain: bool | None = True) -> None:
         self._seen.add(file)
@@ -59,6 +72,7 @@ class CMakeReading:
         first, is_toolkit = words[0], name == "find_package" and words[0] in ("CUDA", "CUDAToolkit")
         if (name in ("project", "enable_language") and "CUDA" in words) or (is_toolkit and "REQUIRED" in words):
             self.cuda_at, self.may_have_cuda = self.cuda_at or (place if runs else ""), True
+        self._note_architectures(name, words, runs)
         if is_toolkit or (name, first) == ("check_language", "CUDA"):
             self.variables |= dict.fromkeys(_FOUND_VARIABLES, str(self.has_nvcc))
             if runs and words[1:] and re.fullmatch(r"\d+(\.\d+)*", words[1]):
@@ -78,6 +92,18 @@ class CMakeReading:
             if file in self.tree.texts and file not in self._seen:
                 self.read(file, is_certain=runs)
 
+    def _note_architectures(self, name: str, words: Sequence[str], runs: bool | None) -> None:
+        if "CUDA_ARCHITECTURES" in words[1:-1]:  # a target's property
+            rest = words[words.index("CUDA_ARCHITECTURES", 1) + 1 :]
+            listed = ";".join(takewhile(lambda word: word[:1].isdigit(), rest)) or self._expanded(rest[0])
+            if rest[0] != f"${{{_ARCHITECTURES}}}":
+                self.variables[_ARCHITECTURES] = listed if runs else None
+        elif name != "message" and re.search(
+            r"gencode|generate-code|(?<!\w)-arch[= ](sm|compute|native|\$)", text := " ".join(words)
+        ):
+            is_literal = architectures_in(text) and not re.search(r"(sm_|compute_|arch=)\$", text)
+            self._flags.append(text if runs and is_literal else None)
+
     def _expanded(self, word: str) -> str | None:
         reference = re.fullmatch(r"\$\{(\w+)\}", word)
         return self.variables.get(reference[1]) if reference else None if "$" in word else word
@@ -92,7 +118,7 @@ class CMakeReading:
         match words:
             case ["NOT", *rest] if rest[:1] != ["NOT"]:
                 return _not(self._test(rest))
-            case ["DEFINED", name] if name == "CMAKE_CUDA_ARCHITECTURES" or name in self.variables:
+            case ["DEFINED", name] if name == _ARCHITECTURES or name in self.variables:
                 return name in self.variables
             case [name] if (value := self.variables.get(name.strip("${}"))) is not None:
                 return value.upper() not in _FALSE

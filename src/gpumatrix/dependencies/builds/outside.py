@@ -34,6 +34,8 @@ ROOT, _TOOLKIT = "/source", "/cuda"  # where the script is told that the tree an
 _ANY_CAPABILITY = (8, 0)  # a script that asks for it builds for whichever GPU it finds
 _WITH_SETUPTOOLS = {"setuptools", "distutils", "pkg_resources", "wheel", "__future__"}
 _RUNS_PROGRAM = re.compile(r"subprocess\.(check_output|check_call|call|run|getoutput|Popen)|os\.(system|popen)")
+_FINDERS = ("which", "find_executable")
+_BUILDS = re.compile(r"\b(c?make|ninja|meson|bazel|cargo|scons|nvcc)\b(?! +(-V|--version)|$)|^make$|\.(sh|cu)\b")
 _OTHER_ACCELERATOR = re.compile(r"torch\.(backends\.)?(xpu|mps|mlu|npu|musa|hpu)\.is_available")
 _OTHER_TOOLKIT = re.compile(
     r"torch\.(version\.(hip|xpu)|utils\.cpp_extension\.((ROCM|HIP|SYCL)_HOME|IS_HIP_EXTENSION))"
@@ -69,6 +71,7 @@ class Outside:
     variables_read: list[str] = field(default_factory=list)
     setup_calls: list[tuple[dict[Any, Any], bool]] = field(default_factory=list)  # with whether each is certain
     unknown_calls: int = 0
+    runs_build_tool: bool = False  # such as make
     asks_gpu: bool = False  # which architecture it has
 
     def __post_init__(self) -> None:
@@ -124,7 +127,7 @@ class Outside:
                 if any("_BUILD_" in name and value == "1" for name, value in self.variables.items())
                 else default
             )
-        if name not in self.variables_read:
+        if name not in self.variables_read and name.isascii() and name.isidentifier():
             self.variables_read.append(name)
         return self.variables.get(name, UNKNOWN if name in ("PATH", "HOME") else default)
 
@@ -155,8 +158,12 @@ class Outside:
             if last == "get_device_capability":
                 return _ANY_CAPABILITY
         elif _RUNS_PROGRAM.fullmatch(name) or name in ("shutil.which", "distutils.spawn.find_executable"):
-            program = first[0] if isinstance(first, list | tuple) and first else first
-            return self._run(last, unknown_from(apply(str, program)).text)
+            words = [
+                unknown_from(apply(str, word)).text
+                for word in (items_of(first) if isinstance(first, list | tuple) else [first])
+            ]
+            self.runs_build_tool |= last not in _FINDERS and bool(_BUILDS.search(" ".join(words)))
+            return self._run(last, "".join(words[:1]))
         elif (result := self._built_in(name, arguments, keywords)) is not UNKNOWN:
             return result
         self.unknown_calls += name != "print"
@@ -205,7 +212,7 @@ class Outside:
         """Return the result of running or looking for nvcc or nvidia-smi. Nothing is known of other programs."""
         found = re.search(r"\b(nvcc|nvidia-smi)\b", command)
         is_present = found and (self.conditions.nvcc if found[1] == "nvcc" else self.conditions.has_gpu)
-        if found and function in ("which", "find_executable"):
+        if found and function in _FINDERS:
             return f"{_TOOLKIT}/bin/{found[1]}" if is_present else None
         if found and not is_present and function not in ("system", "popen", "getoutput"):
             raise ScriptError("FileNotFoundError", f"No such file or directory: '{found[1]}'")

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
+from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation
 from gpumatrix.conformance.toolchain.limits import needed_files
 from gpumatrix.dependencies.builds import cmake
@@ -30,7 +31,7 @@ def plan_build(tree: SourceTree, conditions: BuildConditions) -> BuildPlan:
     else:
         plan = BuildPlan(doubt=_doubt_about_other_backend(tree, backend))
     requires = list(dict.fromkeys([*tree.build_requires, *plan.build_requires]))
-    declared = set(map(_name_in, requires))
+    declared = set(map(requirement_name, requires))
     compilation = plan.compilation
     if compilation:
         compilation["build_requires"] = requires
@@ -43,10 +44,6 @@ def plan_build(tree: SourceTree, conditions: BuildConditions) -> BuildPlan:
     return replace(plan, build_requires=requires, undeclared_imports=undeclared)
 
 
-def _name_in(requirement: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
-
-
 def _of_setup_script(tree: SourceTree, conditions: BuildConditions) -> BuildPlan:
     script = actual = SetupScript(tree, conditions).under(has_gpu=True, has_torch=True)
     if not conditions.has_torch and _does_without_torch(actual):
@@ -57,7 +54,9 @@ def _of_setup_script(tree: SourceTree, conditions: BuildConditions) -> BuildPlan
     imports, compilation = script.run.outside.imports, script.compilation()
     # setuptools installs `setup_requires` too late for a framework that the script has already imported.
     requires = [
-        text for text in script.strings("setup_requires") or () if _name_in(text) not in {*imports} & {*FRAMEWORKS}
+        text
+        for text in script.strings("setup_requires") or ()
+        if requirement_name(text) not in {*imports} & {*FRAMEWORKS}
     ]
     plan = BuildPlan(compilation, requires, imports)
     uses_cmake = "skbuild" in imports or "cmake" in script.commands.lower()
@@ -102,10 +101,14 @@ def _add_cuda(compilation: Compilation, script: SetupScript, actual: SetupScript
     if built.run.outside.asks_gpu:
         architectures = []
     own_list = built.run.outside.variables.get(ARCH_LIST) if ARCH_LIST not in conditions.variables else None
+    has_ptx = built.has_ptx
     if architectures == [] and isinstance(own_list, str):
+        has_ptx = "PTX" in own_list
         architectures = [major + minor for major, minor in re.findall(r"(\d+)\.(\da?)", own_list)]
     if architectures:
-        compilation["architectures"] = architectures
+        compilation["architectures"], compilation["has_ptx"] = architectures, has_ptx
+    elif built.builds_for_native:  # torch ignores its variable once a flag names an architecture
+        compilation["asks_gpu"], variable = True, None
     elif architectures == [] and compilation["builder"] == "torch":
         variable, compilation["asks_gpu"] = enough or ARCH_LIST, True
     if variable:
@@ -151,7 +154,8 @@ def _with_imports(plan: BuildPlan, script: SetupScript) -> BuildPlan:
 def _doubt_about(script: SetupScript) -> str:
     """Return why a script in which no CUDA extension was found may still build GPU code, or an empty string."""
     tree = script.tree
-    is_unclear = script.has_unknown_extensions or _RUNS_PROGRAMS.search(script.commands) or script.run.error
+    runs_programs = script.run.outside.runs_build_tool or _RUNS_PROGRAMS.search(script.commands)
+    is_unclear = script.has_unknown_extensions or runs_programs or script.run.error
     if not (is_unclear or script.extensions):
         return ""
     if is_unclear and tree.gpu_source:
@@ -223,6 +227,6 @@ def _of_cmake(
     if reading.minimum_cuda:
         compilation["minimum_cuda"] = reading.minimum_cuda
     if reading.architectures:
-        compilation["architectures"] = reading.architectures
+        compilation["architectures"], compilation["has_ptx"] = reading.architectures, reading.has_ptx
     doubt = "its CMake files compute the GPUs that it builds for" if reading.architectures is None else ""
     return BuildPlan(compilation, doubt=doubt or ("its setup.py passes options to CMake" if passes_options else ""))

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.common.toolchain_facts import Compilation, ToolName
-from gpumatrix.conformance.toolchain.limits import sorted_architectures
+from gpumatrix.dependencies.builds.nvcc_flags import architectures_in, has_ptx
 from gpumatrix.dependencies.builds.outside import path_in_tree
 from gpumatrix.dependencies.builds.script import Evaluation, evaluate
 from gpumatrix.dependencies.builds.tree import SourceTree
@@ -29,7 +29,6 @@ from gpumatrix.model.source_build import BuildConditions
 
 ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
 _CUDA_LIBRARY = re.compile(r"cuda(rt(_static)?)?|cublas|cudnn|cufft|curand|cusolver|cusparse|nvrtc")
-_ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d+[af]?)\b")
 _NOT_SWITCHES = re.compile("SKIP|DISABLE|NO_|ONLY|ROCM|HIP|DEBUG|ARCH|HOME|PATH|FLAGS|VERSION|THREADS|JOBS")
 _MOST_SWITCHES = 12
 
@@ -143,17 +142,38 @@ class SetupScript:
 
     def architectures(self) -> list[str] | None:
         """Return the architectures in the script's own flags for nvcc, or None if they depend on something unknown."""
-        flags = [flag for extension in filter(_is_cuda, self.extensions) for flag in _nvcc_flags(extension)]
-        unknown = [flag.text for flag in flags if isinstance(flag, Unknown)]
+        unknown = [flag.text for flag in self._flags if isinstance(flag, Unknown)]
         names_some = any(re.search("gencode|generate-code|-arch=", text) for text in self._scripts())
         if names_some and any(not text or re.search("arch|code", text) for text in unknown):
             return None
-        return sorted_architectures(_ARCHITECTURE.findall(" ".join(flag for flag in flags if isinstance(flag, str))))
+        return architectures_in(self._known_flags)
+
+    @property
+    def has_ptx(self) -> bool:
+        return has_ptx(self._known_flags)
+
+    @property
+    def builds_for_native(self) -> bool:
+        """Return whether it has nvcc itself choose the GPUs that are visible."""
+        return bool(re.search(r"-(arch|-gpu-architecture)[= ]native", self._known_flags))
+
+    @cached_property
+    def _flags(self) -> list[Any]:
+        return [flag for extension in filter(_is_cuda, self.extensions) for flag in _nvcc_flags(extension)]
+
+    @property
+    def _known_flags(self) -> str:
+        return " ".join(flag for flag in self._flags if isinstance(flag, str))
 
     def architecture_variable(self) -> str | None:
-        """Return the variable that the script itself reads to choose architectures."""
+        """Return the variable whose value changes the architectures in the script's own flags."""
         names = (name for name in self.run.outside.variables_read if re.search("ARCH|CAPABILIT|COMPUTE", name))
-        return next((name for name in names if not re.search("HIP|ROCM", name)), None)
+        for name in list(names)[:_MOST_SWITCHES]:
+            for values in (("80", "90"), ("8.0", "9.0")):
+                first, second = (self.with_variable(name, value).architectures() for value in values)
+                if first and second and first != second:
+                    return name
+        return None
 
     def minimum_cuda(self) -> str | None:
         """Return the oldest nvcc that the script accepts, if it refuses those before a version that it names."""

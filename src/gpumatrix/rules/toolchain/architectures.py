@@ -43,7 +43,9 @@ def may_have_ptx(task: Task) -> bool:
     """Return whether the build may include PTX, which also runs on later GPUs."""
     value = setting(task)
     is_torchs = task.compilation.get("architecture_variable") == TORCH_VARIABLE
-    return not (value and is_torchs) or bool(re.search("[A-Z]", value or ""))  # `+PTX`, or a name such as Ampere
+    if value and is_torchs:
+        return bool(re.search("[A-Z]", value))  # `+PTX`, or a name such as Ampere
+    return task.compilation.get("has_ptx", True)
 
 
 def choose(task: Task, *, may_drop: bool) -> dict[str, str]:

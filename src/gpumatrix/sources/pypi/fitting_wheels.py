@@ -18,8 +18,6 @@ from gpumatrix.model.tags import best_wheel
 from gpumatrix.system.download import read_page
 from gpumatrix.system.index_settings import UserAddress, without_login
 
-_FIRST_WITH_NEW_ABI = (2, 7)  # from this release on, every Linux wheel of torch uses the C++11 ABI
-
 
 @dataclass(frozen=True)
 class FittingWheel:
@@ -44,14 +42,13 @@ def fitting_wheels(
 def label_fits(label: str, torch: str, cuda: str) -> bool:
     """Return whether a local version, such as `pt28cu128` or `cu12torch2.8cxx11abitrue`, names this torch and CUDA."""
     release, toolkit = numbers(torch), numbers(cuda)
-    for_torch = re.search(r"(?:torch|pt)\.?(\d)\.?(\d{1,2})", label)
+    for_torch = re.search(r"(?:torch|pt)\.?(\d)(?:\.(\d+)|(1\d|\d))", label)  # `pt210` is 2.10, and `pt251` is 2.5.1
     for_cuda = re.search(r"cu(?:da)?\.?(1\d)", label)
-    has_new_abi = release >= _FIRST_WITH_NEW_ABI
+    # PyTorch moved to the C++11 ABI with its builds of 2.6 for CUDA 12.6, and with all builds of 2.7.
+    has_new_abi = release >= (2, 7) or (release >= (2, 6) and toolkit >= (12, 6))
     if not (for_torch and for_cuda) or f"abi{str(not has_new_abi).lower()}" in label:
         return False
-    # With no dots, `pt210` is 2.10 and `pt251` is 2.5.1.
-    minors = {str(release[1]), "".join(map(str, release[1:3]))}
-    return int(for_torch[1]) == release[0] and for_torch[2] in minors and int(for_cuda[1]) == toolkit[0]
+    return (int(for_torch[1]), int(for_torch[2] or for_torch[3])) == release[:2] and int(for_cuda[1]) == toolkit[0]
 
 
 def _wheels_on(index: Index | UserAddress, name: str) -> Iterator[str]:

@@ -118,10 +118,7 @@ class ProjectResolver:
                 if len(metadata) >= limits.SDISTS:
                     cause = f"the resolver went through over {limits.SDISTS} source distributions, such as {stop.name}"
                     raise InputError(cause, f"Pin {stop.name}.", where=str(self.manifest.file)) from None
-                requires = read_sdist(source).requires or []
-                extras = sorted(set(re.findall(r"extra *== *['\"]([\w.-]+)", " ".join(requires))))
-                described = {"name": stop.name, "version": source.version}
-                metadata.append({**described, "requires-dist": requires, "provides-extra": extras})
+                metadata.append(dependency_metadata(stop.name, source.version, read_sdist(source).requires or []))
 
     def _source(self, stop: NeedsBuild, entries: Sequence[Entry]) -> Distribution:
         if stop.address:  # uv shows it without its login
@@ -234,6 +231,17 @@ class ProjectResolver:
         kinds = [replace(index, kind="default" if index is searched[-1] else "extra") for index in searched]
         explicit = [index for index in indexes if index.kind == "explicit"]
         return [replace(index, address=index.address or builtin_index()) for index in (*kinds, *explicit)]
+
+
+def dependency_metadata(name: str, version: str, requires: list[str]) -> dict[str, Any]:
+    """Return the entry of uv's `dependency-metadata` that spares it from building a package to learn what it needs."""
+    extras = sorted(set(re.findall(r"extra *== *['\"]([\w.-]+)", " ".join(requires))))
+    return {
+        "name": name,
+        "version": version,
+        "requires-dist": requires,
+        **({"provides-extra": extras} if extras else {}),
+    }
 
 
 def _texts(entries: Sequence[Entry], role: Role, left_out: Collection[str]) -> list[str]:

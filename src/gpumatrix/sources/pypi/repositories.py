@@ -58,8 +58,20 @@ def read_repository(requirement: str) -> Sdist:
 def _contents(clone: Path, address: str, revision: str, folder: str) -> tuple[list[str], dict[str, str]]:
     """Return the names of the files under a folder of one commit, and the text of those that may be needed."""
     _git(clone, "init", "--bare", "--template=")
-    _git(clone, "fetch", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", address, revision)
-    listing = _git(clone, "ls-tree", "-r", "-l", "-z", f"FETCH_HEAD:{folder}").decode(errors="replace")
+    if re.fullmatch("[0-9a-f]{7,39}", revision):  # a server cannot be asked for a shortened hash
+        _git(
+            clone,
+            "fetch",
+            "--no-recurse-submodules",
+            "--",
+            address,
+            "+refs/heads/*:refs/heads/*",
+            "+refs/tags/*:refs/tags/*",
+        )
+    else:
+        _git(clone, "fetch", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", address, revision)
+        revision = "FETCH_HEAD"
+    listing = _git(clone, "ls-tree", "-r", "-l", "-z", f"{revision}:{folder}").decode(errors="replace")
     files = re.findall(r"100\d+ blob (\w+) +(\d+)\t([^\0]+)\0", listing)[: limits.SDIST_FILES]
     wanted, total = [], 0
     for name, size, path in files:

@@ -51,8 +51,8 @@ def advice(fault: Fault) -> str:
         *([f"use a stage that has {tools}" + (f", such as one from {example}" if example else "")] if tools else []),
         *([f"put `ENV {variables}` before the command that builds it"] if variables else []),
         *(
-            [f"install {WITH_BUILDS} first, and then {fault.packages[0]} with --{NO_ISOLATION}"]
-            * len(fault.fix.no_build_isolation)
+            f"install {WITH_BUILDS} first, and then {name} with --{NO_ISOLATION}"
+            for name in fault.fix.no_build_isolation
         ),
     ]
     return "; ".join(actions) or fault.fix.advice

@@ -16,6 +16,7 @@ from gpumatrix.dependencies.texts import Texts
 from gpumatrix.dependencies.uv_tables import project_settings, workspace_root
 from gpumatrix.model.change import Change, CondaInstall, CondaInstallApart
 from gpumatrix.rules.fault import Fault
+from gpumatrix.sources.pypi.project_uv import dependency_metadata
 from gpumatrix.sources.pypi.sdists import read_sdist
 from gpumatrix.subjects.project.editing import rewritten
 from gpumatrix.subjects.project.resolved import ResolvedProject
@@ -78,9 +79,7 @@ def _set_for_uv(editor: Editor, project: ResolvedProject, package: str, fix: Cha
         if (requires := read_sdist(source).requires) is None:
             raise Unwritable
         entry = tomlkit.inline_table()
-        entry.update(
-            {"name": package, "version": source.version, "requires-dist": [t for t in requires if "extra" not in t]}
-        )
+        entry.update(dependency_metadata(package, source.version, requires))
         _extend(editor, project, setting("dependency-metadata"), [entry])
 
 

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from gpumatrix.dependencies.builds.tree import SourcePackage
 
 OWN_NAME = "the project"
-_MAY_COMPILE = re.compile(r"ext_modules|Extension|cmdclass|skbuild|\*\*|(import|from) (" + "|".join(FRAMEWORKS) + ")")
+_MAY_COMPILE = re.compile(
+    r"ext_modules|Extension|cmdclass|skbuild|subprocess|system\(|\*\*|(import|from) (" + "|".join(FRAMEWORKS) + ")"
+)
 
 
 def folders_to_build(project: ResolvedProject) -> dict[str, Path]:

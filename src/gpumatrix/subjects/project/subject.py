@@ -35,7 +35,6 @@ from gpumatrix.subjects.project.system_cuda import on_system_cuda
 from gpumatrix.subjects.subject import Contents
 from gpumatrix.subjects.waivers import Waiver
 
-# Of the variables that a project's files set, only these affect a prediction. The others may be secrets.
 # The variables that decide whether a framework loads. A project's others are left out, because they may hold secrets.
 LOADER_VARIABLES = (
     *("LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "GLIBC_TUNABLES"),
