@@ -239,4 +239,5 @@ def test_a_local_build_records_its_source_without_credentials(tmp_path, tag, dir
     common = {"installer": "uv", "has_local_tag": True, "is_editable": False}
     assert read_installation(tmp_path, ["ops/_C.so"]) == (None if expected is None else common | expected)
     assert read_installation(tmp_path, ["ops/__init__.py"]) is None
-    assert not (read_installation(tmp_path, ["torch/lib/libgomp-a34b3233.so.1"]) or {}).get("has_local_tag")
+    for bundled in ("torch/lib/libgomp-a34b3233.so.1", "torchvision.libs/libcudart.e8e8b82a.so.12"):
+        assert not (read_installation(tmp_path, [bundled]) or {}).get("has_local_tag")

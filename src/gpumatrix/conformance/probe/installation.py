@@ -12,7 +12,7 @@ from ..common.facts import Installation
 from ..common.names import is_dll, is_shared_object
 from ..common.reading import LONGEST_SOURCE, read_start
 
-_BUNDLED = re.compile(r"-[0-9a-f]{8}\.so")
+_BUNDLED = re.compile(r"[-.][0-9a-f]{8}\.so")
 
 
 def read_installation(info: Path, paths: Iterable[str]) -> Installation | None:
