@@ -221,6 +221,7 @@ def test_where_no_package_would_do_the_fix_says_so(cuda, gpus, advice):
         ("8.0,8.6", ["T4", "A10"], "7.5;8.6"),
         ("8.0+PTX", ["H100"], None),
         ("Volta", ["A100"], None),
+        ("7.0;9.0+PTX", ["A100"], "8.0"),
     ],
 )
 def test_the_users_architectures_are_changed_only_if_they_fail(value, gpus, after):
@@ -234,6 +235,35 @@ def test_a_package_with_its_own_architectures():
     [missing] = found(environment(OWN_LIST, None), "RTX 4090")
     assert (unsupported.code, too_old.fix.versions) == ("gpu-unsupported", {"nvcc": "12.8"})
     assert missing.fix.env["ITS_ARCHS"] == "80"
+
+
+def test_a_packages_ptx_serves_later_gpus():
+    assert found(environment(OWN_LIST | {"has_ptx": True}, nvcc("12.4")), "RTX 5090") == []
+    [without] = found(environment(OWN_LIST | {"has_ptx": False}, nvcc("12.8")), "RTX 5090")
+    assert without.code == "gpu-unsupported"
+
+
+def test_a_strangers_text_is_never_a_variables_name():
+    [missing] = found(environment(OWN_LIST | {"architecture_variable": "A=1;id;ARCHS"}, None), "A100")
+    assert "ARCHS" not in command(missing)
+
+
+def test_an_nvcc_whose_limits_are_unknown_is_a_gap():
+    [gap] = remarks.gaps(environment(CMAKE, {"version": "12.3"}), {}, machine())
+    assert gap.message.endswith("it is not known whether nvcc 12.3 accepts gcc 12.2.0.")
+
+
+def test_a_row_gets_a_note_only_on_compilers_of_its_own():
+    assert notes(environment(None, None), is_row=True) == []
+    [note] = notes(environment(None, nvcc("13.0") | {"owner": "cuda-nvcc-tools"}), is_row=True)
+    assert note.endswith("which is another major version.")
+
+
+def test_pytorchs_own_companions_are_not_taken_for_local_builds():
+    facts = environment(None, nvcc("12.8"))
+    facts["wheels"]["ext"] |= {"installation": {"has_local_tag": True}, "requires": ["torch (==2.4.1)"]}
+    before = fault("gpu-unsupported", "", Change(), (), suspects=Suspects("ext", is_binary=True), packages=())
+    assert list(with_rebuilds(facts, {}, machine("H100"), [before])) == [before]
 
 
 def test_a_build_that_sees_no_gpu_needs_settings():

@@ -120,6 +120,7 @@ class Predictor:
         builds = {name: build for name, build in builds_of(facts).items() if name not in for_cpu}
         # A predictor that reads no binaries only screens rows for another step, and gives the user no verdict.
         gaps = [*map(unread_gap, unread)] if self.may_read else []
+        names_nvcc = self._compilers.nvcc or row.nvcc
         gaps += predicted.gaps
         gaps += toolchain_remarks.gaps(facts, expected, target)
         gaps += _without_known_gpus(builds)
@@ -139,7 +140,7 @@ class Predictor:
                 *predicted.notes,
                 *package_remarks.notes(facts, expected),
                 *toolchain_remarks.notes(facts, expected, target),
-                *(toolchain_remarks.on_future_builds(facts, expected, target) if self._compilers.nvcc else ()),
+                *(toolchain_remarks.on_future_builds(facts, expected, target) if names_nvcc else ()),
                 *(f"{TITLES[name]} is installed without CUDA, so it will not use a GPU." for name in for_cpu),
             ),
             not_examined=(*collisions.remarks(facts, expected), *package_remarks.not_examined(facts), *not_examined),

@@ -47,7 +47,7 @@ class Builds:
                 compiles[package.name]["version"] = package.version
         facts["compiles"] = compiles
         with_torch = [name for name, found in compiles.items() if self._is_needed(found) and _uses_torch(found)]
-        if with_torch or machine.named.nvcc:
+        if with_torch or contents.row.nvcc or machine.named.nvcc:
             self._add_torch_rules(with_torch)
         used = {"nvcc" if tool == "nvcc" else "gcc" for found in compiles.values() for tool in found["tools"]}
         if machine.target.is_known and (borrowed := sorted(machine.borrowed & used, reverse=True)):

@@ -11,7 +11,7 @@ from gpumatrix.conformance.fact_checks.conditions import is_conda
 from gpumatrix.conformance.frameworks import is_part
 from gpumatrix.errors import MachineError
 from gpumatrix.inventory.requirements import is_met, needs_of
-from gpumatrix.model.change import Change, Install, Uninstall
+from gpumatrix.model.change import BuildFromSource, Change, Install, Uninstall
 from gpumatrix.model.finding import MACHINE_CODES
 from gpumatrix.repair.candidate_releases import CandidateReleases, combined, release_names
 from gpumatrix.repair.search import Budget, Search
@@ -120,6 +120,8 @@ def _describe_fit(change: Change, facts: Inventory, is_only_read: bool) -> str:
 def _without_release(fault: Fault, suspects: Suspects, facts: Inventory, tried: int, *, is_public: bool) -> Fault:
     """Return the fault with fallback advice, for when no other release of the faulty package works."""
     culprit = suspects.culprit
+    if not is_public and any(isinstance(step, BuildFromSource) for step in fault.fix.steps):
+        return fault
     if not is_public and fault.code not in MACHINE_CODES and not is_conda(facts, culprit):
         return replace(fault, fix=build_again(facts, culprit))
     if not tried:

@@ -132,7 +132,7 @@ def judge(
         *executable_stack.notes(facts),
         *package_remarks.notes(facts, expected),
         *toolchain_remarks.notes(facts, expected, target),
-        *(() if requested.is_row else toolchain_remarks.on_future_builds(facts, expected, target)),
+        *toolchain_remarks.on_future_builds(facts, expected, target),
     )
     unseen = (*not_examined(facts, checks), *package_remarks.not_examined(facts))
     if not (imagined or suite) and (signs := fake_driver_signs(facts)):

@@ -47,8 +47,8 @@ def read_torch_rules(read: Callable[[str], bytes]) -> TorchRules | None:
     return rules
 
 
-def requested_architectures(arch_list: str, rules: TorchRules) -> list[str]:
-    """Return the architectures in a value of TORCH_CUDA_ARCH_LIST, written as nvcc's are.
+def requested_architectures(arch_list: str, rules: TorchRules, *, with_ptx: bool = False) -> list[str]:
+    """Return the architectures in a value of TORCH_CUDA_ARCH_LIST, written as nvcc's are, or only those `with_ptx`.
 
     An entry that is not a number, such as `sm_86` or `8.0,8.6`, is returned in quotes. No release of torch accepts it.
     """
@@ -56,6 +56,7 @@ def requested_architectures(arch_list: str, rules: TorchRules) -> list[str]:
     for name, value in rules["named_architectures"].items():
         text = text.replace(name, value)
     matches = [(entry, re.fullmatch(r"(\d+)\.(\d[a-z]?)(?:\+PTX)?", entry)) for entry in text.split(";")]
+    matches = [(entry, match) for entry, match in matches if entry.endswith("+PTX") or not with_ptx]
     return list(dict.fromkeys(match[1] + match[2] if match else repr(entry) for entry, match in matches))
 
 

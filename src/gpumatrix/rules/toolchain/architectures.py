@@ -39,13 +39,12 @@ def compiled_for(task: Task) -> list[str]:
     return list(dict.fromkeys(min(name, newest or name, key=numbers) for name in wanted))
 
 
-def may_have_ptx(task: Task) -> bool:
-    """Return whether the build may include PTX, which also runs on later GPUs."""
-    value = setting(task)
-    is_torchs = task.compilation.get("architecture_variable") == TORCH_VARIABLE
-    if value and is_torchs:
-        return bool(re.search("[A-Z]", value))  # `+PTX`, or a name such as Ampere
-    return task.compilation.get("has_ptx", True)
+def with_ptx(task: Task) -> list[str]:
+    """Return those of the build's architectures that may include PTX, which also runs on later GPUs."""
+    value, torch = setting(task), task.toolchain.get("torch")
+    if value and torch and task.compilation["architecture_variable"] == TORCH_VARIABLE:
+        return [name for name in requested_architectures(value, torch, with_ptx=True) if numbers(name)]
+    return compiled_for(task) if task.compilation.get("has_ptx", True) else []
 
 
 def choose(task: Task, *, may_drop: bool) -> dict[str, str]:
@@ -55,7 +54,7 @@ def choose(task: Task, *, may_drop: bool) -> dict[str, str]:
     """
     variable = task.compilation.get("architecture_variable", "")
     # The spelling of any other variable is not known.
-    if not task.uses_nvcc or not (variable == TORCH_VARIABLE or variable.endswith("ARCHS")):
+    if not task.uses_nvcc or not (variable == TORCH_VARIABLE or re.fullmatch(r"[A-Z][A-Z\d_]*ARCHS", variable)):
         return {}
     available, suffix = _available(task, variable), ""
     asked = [name for name in compiled_for(task) if numbers(name)]
@@ -65,7 +64,7 @@ def choose(task: Task, *, may_drop: bool) -> dict[str, str]:
         return {}
     elif setting(task) and asked:
         chosen = [name for name in asked if name in available]
-        suffix = "+PTX" if may_have_ptx(task) else ""
+        suffix = "+PTX" if with_ptx(task) else ""
     elif setting(task) or (task.is_install and task.compilation.get("asks_gpu")):
         chosen, suffix = [nearest(available, WITHOUT_GPU) or nearest(available, "7.5")], "+PTX"
     else:

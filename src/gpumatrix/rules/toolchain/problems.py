@@ -206,7 +206,9 @@ def _uncovered_gpus(task: Task, built: list[str]) -> Iterator[Mismatch]:
     for gpu in task.target.gpus:
         if not (capability := gpu.compute_capability) or hardware.route(built, [], capability):
             continue
-        by_ptx = architectures.may_have_ptx(task) and hardware.route([], built, capability)
+        by_ptx = hardware.route([], architectures.with_ptx(task), capability)
+        if by_ptx and task.compilation.get("has_ptx"):
+            continue
         names = listed(f"sm_{name}" for name in built) if built else ""
         if value and built and not by_ptx:
             variable = task.compilation["architecture_variable"]

@@ -9,11 +9,13 @@ from gpumatrix.conformance.common.facts import Expected, Installation, Inventory
 from gpumatrix.conformance.common.names import CXX_RUNTIME, file_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation
 from gpumatrix.inventory.platform import platform_of
+from gpumatrix.inventory.requirements import needs_of
 from gpumatrix.inventory.sources import is_known
 from gpumatrix.model.change import BuildFromSource, Remove, Step
 from gpumatrix.model.finding import MACHINE_CODES
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import Fault, named
+from gpumatrix.rules.fixes import belongs_to_framework
 from gpumatrix.rules.toolchain.fixes import fix_for
 from gpumatrix.rules.toolchain.remarks import ANY_EXTENSION
 from gpumatrix.rules.toolchain.tasks import Task
@@ -33,7 +35,8 @@ def with_rebuilds(facts: Inventory, expected: Expected, target: Machine, faults:
             fault,
             fix=replace(fix, advice=f"Build {named(facts, package)} again") if fix.steps else fix,
             evidence=(*fault.evidence, f"{package} was built from source, and an installer would reuse that build"),
-            suspects=None,  # another release would have to be built too
+            # The package index may have a wheel of another release that fits, which is quicker than any build.
+            suspects=None if "url" in facts["wheels"][package].get("installation", {}) else fault.suspects,
         )
 
 
@@ -53,7 +56,10 @@ def _source(facts: Inventory, package: str) -> str | None:
     if not (url := installation.get("url")):
         # A version such as 2.1.2+pt24cu121 marks a wheel from its maker's own index.
         is_built = installation.get("has_local_tag") and "+" not in wheel["version"] and not wheel.get("conda")
-        return f"{package}=={wheel['version']}" if is_built else None
+        # PyTorch's own wheels had a local tag too. Its companions, such as torchaudio, pin its release.
+        pins = (need for need in needs_of(facts, package) if need.name in facts["frameworks"])
+        is_companion = belongs_to_framework(facts, package) or any("==" in str(need.specifier) for need in pins)
+        return f"{package}=={wheel['version']}" if is_built and not is_companion else None
     if urlsplit(url).path.endswith(".whl") or not urlsplit(url).scheme:  # the kit does not keep addresses
         return None
     if folder := _folder(facts, installation):

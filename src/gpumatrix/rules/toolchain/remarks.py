@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from gpumatrix.conformance.common.facts import Expected, Inventory
 from gpumatrix.conformance.common.toolchain_facts import Compilation
+from gpumatrix.inventory.sources import is_measured
 from gpumatrix.model.gap import Gap
 from gpumatrix.model.versions import major, minor_release
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import listed
 from gpumatrix.rules.toolchain import architectures
-from gpumatrix.rules.toolchain.fit import allows_any_compiler, mismatches, nvcc_title
+from gpumatrix.rules.toolchain.fit import allows_any_compiler, compiler_title, mismatches, nvcc_title
 from gpumatrix.rules.toolchain.needs import describe_needs
 from gpumatrix.rules.toolchain.problems import absences, joined, mismatches_of
 from gpumatrix.rules.toolchain.tasks import Task, tasks_of
@@ -30,14 +31,17 @@ def gaps(facts: Inventory, expected: Expected, target: Machine) -> Iterator[Gap]
     for task in tasks_of(facts, expected, target):
         options = ["--nvcc"] if _is_unknown(task, "nvcc") else []
         options += ["--gcc"] if any(_is_unknown(task, role) for role in task.compiler_roles) else []
-        if not (options and task.is_required and task.uses_nvcc):
+        if not (task.is_required and task.uses_nvcc):
             continue
-        yield Gap(
-            code="unknown-toolchain",
-            package=task.package,
-            message=f"{task.description}, and the compilers are not known. It needs {describe_needs(task)}.",
-            fix=f"Name the machine's compilers with {listed(options)}, or run `gpumatrix doctor` on it.",
-        )
+        if options:
+            message = f"{task.description}, and the compilers are not known. It needs {describe_needs(task)}."
+            fix = f"Name the machine's compilers with {listed(options)}, or run `gpumatrix doctor` on it."
+        elif pair := _unjudged_pair(task):
+            message = f"{task.description}, and it is not known whether {pair}."
+            fix = "Compile an empty .cu file with that nvcc, or use nvcc 11.7 or later from a whole toolkit."
+        else:
+            continue
+        yield Gap(code="unknown-toolchain", package=task.package, message=message, fix=fix)
 
 
 def notes(facts: Inventory, expected: Expected, target: Machine) -> Iterator[str]:
@@ -60,16 +64,20 @@ def notes(facts: Inventory, expected: Expected, target: Machine) -> Iterator[str
 def on_future_builds(facts: Inventory, expected: Expected, target: Machine) -> Iterator[str]:
     """Yield a note if torch could not build a CUDA extension, unless an installed package says as much already."""
     task = Task.of("", ANY_EXTENSION, facts, {**expected, "builds_without_gpu": False}, target)
-    if not (task.torch and task.torch["cuda"]):
+    is_row = expected.get("is_row")
+    # A row's compilers matter only if it asked for them, and then they are its own packages.
+    if not (task.torch and task.torch["cuda"]) or (is_row and "owner" not in (task.tools.get("nvcc") or {})):
         return
     others = (other for other in tasks_of(facts, expected, target) if other.uses_nvcc)
     if any(other.is_required or _problems(other) for other in others):
         return
     if clauses := _problems(task):
-        yield (
-            f"Nothing here needs nvcc, but building a CUDA extension would fail: {joined(clauses)}."
-            " `gpumatrix doctor --build PACKAGE` prints the fix."
+        advice = (
+            ""
+            if is_row or not is_measured(facts, "packages")
+            else " `gpumatrix doctor --build PACKAGE` prints the fix."
         )
+        yield f"Nothing here needs nvcc, but building a CUDA extension would fail: {joined(clauses)}.{advice}"
     else:
         yield from _caveats(task)
 
@@ -77,6 +85,15 @@ def on_future_builds(facts: Inventory, expected: Expected, target: Machine) -> I
 def _is_unknown(task: Task, role: str) -> bool:
     tool = task.tools.get(role, {})
     return isinstance(tool, dict) and not tool.keys() & {"version", "error"}
+
+
+def _unjudged_pair(task: Task) -> str | None:
+    """Return a clause such as `nvcc 11.3 accepts gcc 13`, if neither nvcc's files nor torch's tell whether it does."""
+    nvcc, host = task.tools.get("nvcc") or {}, task.tools.get("host") or {}
+    if "version" not in nvcc or "version" not in host or host["family"] in nvcc.get("hosts", {}):
+        return None
+    bounds = task.torch["bounds"].get(host["family"], {}) if task.torch and task.is_install else {}
+    return None if minor_release(nvcc["version"]) in bounds else f"{nvcc_title(nvcc)} accepts {compiler_title(host)}"
 
 
 def _problems(task: Task) -> list[str]:

@@ -48,10 +48,11 @@ def provide_tools(tasks: Sequence[Task], choice: Choice) -> Change:
     if choice.compiler and choice.compiler["family"] == "gcc":
         versions["gcc"] = major(choice.compiler["version"])
     lacking = {absence.part for task in tasks for absence in absences(task)}
+    setuptools = setuptools_requirement(next((task for task in tasks if task.torch), tasks[0]))
     others = [
         *([_python_headers(facts)] if "Python.h" in lacking else []),
         *([install_package("ninja")] if "ninja" in lacking else []),
-        *([install_package(max(map(setuptools_requirement, tasks)))] if "setuptools" in lacking else []),
+        *([install_package(setuptools)] if "setuptools" in lacking else []),
         *(_runtime_headers(facts, task.package) for task in tasks if missing_files(task) and not task.uses_nvcc),
     ]
     change = reduce(Change.then, [install, Change(tuple(steps), versions=versions), *others])
