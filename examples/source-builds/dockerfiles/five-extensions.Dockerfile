@@ -135,7 +135,7 @@ RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
   | /build/uv pip install --no-deps --require-hashes --target /build/for-chamferdist --requirements - \
  && grep '^chamferdist==' /build/requirements.txt \
-  | PATH="/build/for-chamferdist/bin:$PATH" PYTHONPATH=/build/for-chamferdist FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | sed 's/+PTX//g; s/[.]//g; s/ /;/g')" \
+  | PATH="/build/for-chamferdist/bin:$PATH" PYTHONPATH=/build/for-chamferdist FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | grep -oE '[0-9]+[.][0-9]' | tr -d . | paste -sd ';')" \
     python /build/cuda_home.py /build/cuda \
     /build/uv pip install --no-deps --require-hashes --no-build-isolation --no-binary :all: --requirements -
 RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
@@ -146,7 +146,7 @@ RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
   | /build/uv pip install --no-deps --require-hashes --target /build/for-diso --requirements - \
  && grep '^diso==' /build/requirements.txt \
-  | PATH="/build/for-diso/bin:$PATH" PYTHONPATH=/build/for-diso FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | sed 's/+PTX//g; s/[.]//g; s/ /;/g')" \
+  | PATH="/build/for-diso/bin:$PATH" PYTHONPATH=/build/for-diso FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | grep -oE '[0-9]+[.][0-9]' | tr -d . | paste -sd ';')" \
     python /build/cuda_home.py /build/cuda \
     /build/uv pip install --no-deps --require-hashes --no-build-isolation --no-binary :all: --requirements -
 RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
@@ -157,7 +157,7 @@ RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
   | /build/uv pip install --no-deps --require-hashes --target /build/for-spatial-correlation-sampler --requirements - \
  && grep '^spatial-correlation-sampler==' /build/requirements.txt \
-  | PATH="/build/for-spatial-correlation-sampler/bin:$PATH" PYTHONPATH=/build/for-spatial-correlation-sampler FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | sed 's/+PTX//g; s/[.]//g; s/ /;/g')" \
+  | PATH="/build/for-spatial-correlation-sampler/bin:$PATH" PYTHONPATH=/build/for-spatial-correlation-sampler FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | grep -oE '[0-9]+[.][0-9]' | tr -d . | paste -sd ';')" \
     python /build/cuda_home.py /build/cuda \
     /build/uv pip install --no-deps --require-hashes --no-build-isolation --no-binary :all: --requirements -
 RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
@@ -168,7 +168,7 @@ RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
   | /build/uv pip install --no-deps --require-hashes --target /build/for-torch-discounted-cumsum --requirements - \
  && grep '^torch-discounted-cumsum==' /build/requirements.txt \
-  | PATH="/build/for-torch-discounted-cumsum/bin:$PATH" PYTHONPATH=/build/for-torch-discounted-cumsum FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | sed 's/+PTX//g; s/[.]//g; s/ /;/g')" \
+  | PATH="/build/for-torch-discounted-cumsum/bin:$PATH" PYTHONPATH=/build/for-torch-discounted-cumsum FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | grep -oE '[0-9]+[.][0-9]' | tr -d . | paste -sd ';')" \
     python /build/cuda_home.py /build/cuda \
     /build/uv pip install --no-deps --require-hashes --no-build-isolation --no-binary :all: --requirements -
 RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
@@ -179,7 +179,7 @@ RUN [ -s /build/trusted.pem ] && export SSL_CERT_FILE=/build/trusted.pem; \
     'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
   | /build/uv pip install --no-deps --require-hashes --target /build/for-torchsort --requirements - \
  && grep '^torchsort==' /build/requirements.txt \
-  | PATH="/build/for-torchsort/bin:$PATH" PYTHONPATH=/build/for-torchsort FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | sed 's/+PTX//g; s/[.]//g; s/ /;/g')" \
+  | PATH="/build/for-torchsort/bin:$PATH" PYTHONPATH=/build/for-torchsort FORCE_CUDA=1 CUDAARCHS="$(echo "$TORCH_CUDA_ARCH_LIST" | grep -oE '[0-9]+[.][0-9]' | tr -d . | paste -sd ';')" \
     python /build/cuda_home.py /build/cuda \
     /build/uv pip install --no-deps --require-hashes --no-build-isolation --no-binary :all: --requirements -
 
@@ -207,4 +207,4 @@ USER 10001:10001
 WORKDIR /tmp
 ENTRYPOINT ["/opt/venv/bin/activate-and-run"]
 CMD ["python"]
-# gpumatrix checksum: d8fabd1283dca090
+# gpumatrix checksum: 3ede67707996c0bb

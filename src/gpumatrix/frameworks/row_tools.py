@@ -1,12 +1,11 @@
-"""Describes the compilers in a row's environment: how builders find them, and which GPUs they build for."""
+"""Describes the compilers in a row's environment, and how builders find them."""
 
-import re
 from collections.abc import Collection
 
 from gpumatrix.conformance.common.names import numbers, wheel_family
 from gpumatrix.frameworks.nvidia import SHARED_BY_MAJORS
 from gpumatrix.model.platforms import LINUX
-from gpumatrix.model.result import Locked, StoredBuild
+from gpumatrix.model.result import Locked
 from gpumatrix.model.row import CONDA_PREFIX, SITE_PACKAGES, Row
 
 # The libraries whose headers nvcc's own packages lack. A framework's wheels bring them.
@@ -24,22 +23,6 @@ def is_tool_package(name: str) -> bool:
 def needs_c_compiler(distributions: Collection[str], tools: Collection[str]) -> bool:
     """Return whether the base image must bring a C compiler. Triton builds a launcher for each of its kernels."""
     return "gcc" not in tools and any(name in distributions for name in _TRITONS)
-
-
-def variables_for_build(row: Row, build: StoredBuild, architectures: str) -> dict[str, str]:
-    """Return the variables to add for a build, which sees no GPU. A value in the row's `env` comes first."""
-    added = {**(_for_cuda(architectures, build.architecture_variable) if build.has_cuda else {}), **build.env}
-    return added | {name: value for name, value in row.env if name in (*added, "MAX_JOBS")}
-
-
-def _for_cuda(architectures: str, own_variable: str | None) -> dict[str, str]:
-    variables = {"TORCH_CUDA_ARCH_LIST": architectures, "FORCE_CUDA": "1"}
-    # Only torch knows names such as Ampere.
-    if listed := [(major + minor, ptx) for major, minor, ptx in re.findall(r"(\d+)\.(\d[af]?)(\+PTX)?", architectures)]:
-        variables["CUDAARCHS"] = ";".join(number if ptx else f"{number}-real" for number, ptx in listed)
-        if own_variable:  # such as FLASH_ATTN_CUDA_ARCHS
-            variables[own_variable] = ";".join(number for number, _ in listed)
-    return variables
 
 
 def tool_variables(row: Row, lock: Locked) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gpumatrix.conformance.common.names import numbers
-from gpumatrix.model.result import Gpu
+from gpumatrix.model.result import Gpu, StoredBuild
 from gpumatrix.model.row import Row
 from gpumatrix.nvidia import hardware
 
@@ -41,3 +41,19 @@ def _entry(capability: str, accepted: Sequence[str]) -> str:
     through_ptx = [name for name in accepted if name.isdecimal() and hardware.route([], [name], capability)]
     # If nothing serves the GPU, the rules report that its own architecture is refused.
     return f"{dotted(max(through_ptx, key=numbers))}+PTX" if through_ptx else capability
+
+
+def variables_for_build(row: Row, build: StoredBuild, architectures: str) -> dict[str, str]:
+    """Return the variables to add for a build, which sees no GPU. A value in the row's `env` comes first."""
+    added = {**(_for_cuda(architectures, build.architecture_variable) if build.has_cuda else {}), **build.env}
+    return added | {name: value for name, value in row.env if name in (*added, "MAX_JOBS")}
+
+
+def _for_cuda(architectures: str, own_variable: str | None) -> dict[str, str]:
+    variables = {TORCH_VARIABLE: architectures, "FORCE_CUDA": "1"}
+    # Only torch knows names such as Ampere.
+    if listed := [(major + minor, ptx) for major, minor, ptx in re.findall(r"(\d+)\.(\d[af]?)(\+PTX)?", architectures)]:
+        variables["CUDAARCHS"] = ";".join(number if ptx else f"{number}-real" for number, ptx in listed)
+        if own_variable:  # such as FLASH_ATTN_CUDA_ARCHS
+            variables[own_variable] = ";".join(number for number, _ in listed)
+    return variables

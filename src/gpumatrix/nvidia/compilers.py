@@ -17,6 +17,9 @@ from gpumatrix.model.versions import has_prefix, minor_release
 SHIPPED_FILE = Path(__file__).with_suffix(".json")
 NVCC_ON_CONDA, GCC_ON_CONDA = "cuda-nvcc-impl", "gxx"  # neither needs its environment to be activated
 NVCC_ON_PYPI = "nvidia-cuda-nvcc"
+# An older copy of pybind11 compiles only with an nvcc of at least this release, or a gcc of at most this one.
+# This was measured with nvcc 12.1 and 12.2, and with gcc 11 and 12. No file of either tool shows it.
+OLD_PYBIND11_NVCC, OLD_PYBIND11_GCC = "12.2", 11
 _FIRST_ON_CONDA, _FIRST_ON_PYPI = 12, 13  # major versions of CUDA
 _LAST_TOOLKIT_UPDATE = 9  # 12.4.1 is an update of the toolkit, and 12.4.131 is the nvcc in it
 

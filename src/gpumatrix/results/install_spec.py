@@ -7,12 +7,12 @@ from gpumatrix.conformance.common.names import requirement_name, wheel_family
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.frameworks.builds import public_address
 from gpumatrix.frameworks.from_conda import row_variables, specs_to_recreate
-from gpumatrix.frameworks.row_tools import needs_c_compiler, variables_for_build
+from gpumatrix.frameworks.row_tools import needs_c_compiler
 from gpumatrix.model.platforms import LINUX, Platform
 from gpumatrix.model.result import RowResult
 from gpumatrix.model.row import CONDA_PREFIX, DEFAULT_PYTHON
 from gpumatrix.model.versions import major
-from gpumatrix.nvidia.architectures import architectures_for
+from gpumatrix.nvidia.architectures import architectures_for, variables_for_build
 from gpumatrix.results.old_results import dated_pins
 from gpumatrix.results.rows import frameworks_of, row_of, version_of
 from gpumatrix.results.vendor import is_vendor_listed

@@ -21,8 +21,8 @@ from gpumatrix.nvidia.architectures import TORCH_VARIABLE, architectures_for
 VENV = "/opt/venv"  # a conda environment, if the row has conda packages
 ACTIVATE = f"{VENV}/bin/activate-and-run"  # in a conda environment: runs a command after activating it
 CUDA_HOME_SCRIPT = Path(__file__).with_name("cuda_home.py")
-# A shell word that turns `8.0+PTX 9.0` into `80;90`.
-_AS_NUMBERS = f'''"$(echo "${TORCH_VARIABLE}" | sed 's/+PTX//g; s/[.]//g; s/ /;/g')"'''
+# A shell word that turns `8.0+PTX 9.0` into `80;90`. Names such as Ampere, which only torch knows, are dropped.
+_AS_NUMBERS = f'''"$(echo "${TORCH_VARIABLE}" | grep -oE '[0-9]+[.][0-9]' | tr -d . | paste -sd ';')"'''
 USER = "10001:10001"
 BASE_NAME_LABEL = "org.opencontainers.image.base.name"
 BASE_ID_LABEL = "gpumatrix.base-image-id"

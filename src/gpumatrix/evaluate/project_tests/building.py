@@ -5,7 +5,7 @@ from gpumatrix.digests import digest_of
 from gpumatrix.evaluate.project_tests.snapshot import Snapshot
 from gpumatrix.evaluate.source_builds.compiling import Compiled, compile_wheel
 from gpumatrix.evaluate.source_builds.sdists import built_key
-from gpumatrix.frameworks.row_tools import variables_for_build
+from gpumatrix.nvidia.architectures import variables_for_build
 from gpumatrix.sources.wheels.built import BuiltWheels
 from gpumatrix.system.leases import exclusive, new_lease
 from gpumatrix.system.processes import Say

@@ -11,8 +11,8 @@ from gpumatrix.conformance.common.facts import Inventory
 from gpumatrix.digests import digest_of
 from gpumatrix.evaluate.source_builds.compiling import Compiled, compile_wheel
 from gpumatrix.evaluate.source_builds.failure import BuildFailed, Failure
-from gpumatrix.frameworks.row_tools import variables_for_build
 from gpumatrix.model.lock import Wheel
+from gpumatrix.nvidia.architectures import variables_for_build
 from gpumatrix.sources.wheels.built import BuiltWheels
 from gpumatrix.system.leases import Lease, exclusive, new_lease
 from gpumatrix.system.processes import Say

@@ -12,6 +12,7 @@ from gpumatrix.conformance.common.toolchain_facts import Compiler, Family, Nvcc,
 from gpumatrix.conformance.toolchain.limits import HOST_CONFIG, MATH_FUNCTIONS, is_within
 from gpumatrix.conformance.toolchain.torch_rules import BUILDER_FILE, PYBIND11_HEADER
 from gpumatrix.model.versions import major, minor_release
+from gpumatrix.nvidia.compilers import OLD_PYBIND11_GCC, OLD_PYBIND11_NVCC
 from gpumatrix.rules.fault import listed
 
 Reason = Literal[
@@ -163,10 +164,11 @@ def _language(nvcc: Nvcc, compilers: Sequence[Compiler], torch: TorchRules) -> I
 def _pybind11(nvcc: Nvcc, host: Compiler, torch: TorchRules) -> Iterator[Mismatch]:
     if not (torch.get("has_old_pybind11") and "version" in nvcc and "version" in host and host["family"] == "gcc"):
         return
-    # Measured with nvcc 12.1 and 12.2, and with gcc 11 and 12. No file of either tool shows it.
-    if numbers(nvcc["version"]) < (12, 2) and numbers(host["version"]) >= (12,):
+    if numbers(nvcc["version"]) < numbers(OLD_PYBIND11_NVCC) and numbers(host["version"])[0] > OLD_PYBIND11_GCC:
         clause = f"{nvcc_title(nvcc)} with {compiler_title(host)} cannot compile this torch's copy of pybind11"
-        yield Mismatch("pybind11", clause, f"{PYBIND11_HEADER}, which needs nvcc 12.2 or gcc 11")
+        yield Mismatch(
+            "pybind11", clause, f"{PYBIND11_HEADER}, which needs nvcc {OLD_PYBIND11_NVCC} or gcc {OLD_PYBIND11_GCC}"
+        )
 
 
 def _glibc(nvcc: Nvcc, host: Compiler) -> Iterator[Mismatch]:

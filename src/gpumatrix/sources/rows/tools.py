@@ -18,7 +18,14 @@ from gpumatrix.model.result import ToolVersions
 from gpumatrix.model.row import Row
 from gpumatrix.model.versions import cuda_of_build, has_prefix, is_before, major, minor_release
 from gpumatrix.nvidia import hardware
-from gpumatrix.nvidia.compilers import conda_specs, gcc_releases, is_on_conda_forge, nvcc_release
+from gpumatrix.nvidia.compilers import (
+    OLD_PYBIND11_GCC,
+    OLD_PYBIND11_NVCC,
+    conda_specs,
+    gcc_releases,
+    is_on_conda_forge,
+    nvcc_release,
+)
 from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.own_cuda import own_cuda
 from gpumatrix.sources.pypi.row_resolution import Resolution
@@ -31,8 +38,6 @@ from gpumatrix.sources.wheels.reader import WheelReader
 
 # The newest gcc that only warns of the implicit declarations and pointer conversions that older C code is full of.
 _USUAL_GCC = 13
-# Before 12.2, nvcc with a later gcc cannot compile the pybind11 that torch and many packages have copies of.
-_GCC_FOR_EARLY_NVCC = 11
 # conda keeps the headers of these in separate packages, where NVIDIA's wheels include them.
 _WITH_HEADERS = ("cuda-nvrtc", "libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse")
 
@@ -137,7 +142,8 @@ def gcc_for(nvcc: str | None) -> str:
     release = nvcc_release(nvcc) if nvcc else None
     accepted = release.facts.get("hosts", {}).get("gcc") if release else None
     fitting = [int(major(gcc)) for gcc in gcc_releases() if not accepted or is_within(gcc, accepted)]
-    usual = _GCC_FOR_EARLY_NVCC if nvcc and is_before(nvcc, "12.2") else _USUAL_GCC
+    # Whatever the row's torch has, a package may bring an old pybind11 of its own.
+    usual = OLD_PYBIND11_GCC if nvcc and is_before(nvcc, OLD_PYBIND11_NVCC) else _USUAL_GCC
     return str(min(fitting, key=lambda gcc: abs(gcc - usual), default=usual))
 
 

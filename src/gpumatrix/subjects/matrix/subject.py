@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from gpumatrix.conformance.common.facts import Expected, Inventory
 from gpumatrix.dependencies.builds.tree import SourcePackage
 from gpumatrix.frameworks.from_conda import row_variables
-from gpumatrix.frameworks.row_tools import needs_c_compiler, variables_for_build
+from gpumatrix.frameworks.row_tools import needs_c_compiler
 from gpumatrix.inventory.requested import Requested
 from gpumatrix.model.change import Change
 from gpumatrix.model.distribution import Distribution
@@ -15,7 +15,7 @@ from gpumatrix.model.platforms import Python
 from gpumatrix.model.result import Gpu
 from gpumatrix.model.row import Row
 from gpumatrix.model.source_build import Compilers
-from gpumatrix.nvidia.architectures import architectures_for
+from gpumatrix.nvidia.architectures import architectures_for, variables_for_build
 from gpumatrix.rules.fault import Fault
 from gpumatrix.sources.pypi.locked_files import locate_wheels
 from gpumatrix.sources.pypi.sdists import read_sdist
