@@ -51,7 +51,7 @@ def cuda_home(version: str) -> Path:
 
 
 def _installed(name: str, install: Callable[[Path], None]) -> Path:
-    folder, mark = FOLDER / name, FOLDER / f"{name}.done"
+    folder, mark = FOLDER / name, FOLDER / name / ".complete"
     if not mark.exists():
         print(f"Installing {name}", flush=True)
         shutil.rmtree(folder, ignore_errors=True)
