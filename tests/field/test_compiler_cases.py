@@ -1,8 +1,11 @@
 """`doctor` on real packages that compile, with real compilers. Each printed fix is run, and the build must succeed."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
+import time
 
 import pytest
 
@@ -13,6 +16,7 @@ pytestmark = pytest.mark.skipif(
 
 DOCTOR = "gpumatrix doctor --python venv --no-search"
 TORCH = ["torch==2.8.0", "numpy"]
+NINJA_LOG = ".tmp*/sdists-*/*/flash-attn/*/*/src/build/temp.*/.ninja_log"  # it lists each finished file
 SETUP = """
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
@@ -34,12 +38,6 @@ MODULE = """
 #include <cuda_runtime.h>
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "twice"};
 PyMODINIT_FUNC PyInit_twice() { return PyModule_Create(&module); }
-"""
-# Stands before the real ninja, and stops a build after its first CUDA file.
-FIRST_FILE_ONLY = """#!/bin/sh
-[ "$1" = --version ] && exec {ninja} "$@"
-{ninja} "$(sed -n 's/^build \\(.*\\): cuda_compile .*/\\1/p' build.ninja | head -1)" && touch {marker}
-exit 1
 """
 
 
@@ -91,13 +89,18 @@ def test_flash_attn_with_no_nvcc(workshop):
     row = diagnose(workshop, "--build flash-attn==2.8.3 --gpu A100")
     assert codes(row) == ["toolchain-missing"]
 
-    marker, shim = workshop.folder / "compiled", workshop.folder / "first" / "ninja"
-    shim.parent.mkdir()
-    shim.write_text(FIRST_FILE_ONLY.format(ninja=workshop.python.with_name("ninja"), marker=marker))
-    shim.chmod(0o755)
-    workshop.variables["FLASH_ATTENTION_FORCE_BUILD"] = "TRUE"  # or it would download a wheel
-    done = workshop.shell(f'PATH="$PWD/first:$PATH"\n{row["findings"][0]["fix"]}')
-    assert marker.exists(), done.stderr[-5000:]
+    # The whole build takes hours, so stop it after its first CUDA file. uv builds in a temporary folder.
+    (scratch := workshop.folder / "build").mkdir()
+    variables = workshop.variables | {"FLASH_ATTENTION_FORCE_BUILD": "TRUE", "TMPDIR": str(scratch)}
+    command = ["bash", "-c", row["findings"][0]["fix"]]
+    with subprocess.Popen(command, env=variables, cwd=workshop.folder, start_new_session=True) as build:
+        while not (compiled := any("_sm80.o\t" in log.read_text() for log in scratch.glob(NINJA_LOG))):
+            if build.poll() is not None:
+                break
+            time.sleep(2)
+        else:
+            os.killpg(build.pid, signal.SIGINT)  # ninja passes this signal on to its compilers
+    assert compiled
 
 
 def test_diso_with_an_nvcc_of_another_major_version(workshop, conda_prefix):
@@ -183,7 +186,7 @@ def test_deepspeed_with_no_toolkit(workshop):
 
 
 def test_flashinfer_with_no_nvcc(workshop):
-    workshop.install([*TORCH, "flashinfer-python==0.5.3"])
+    workshop.install([*TORCH, "flashinfer-python==0.5.3", "nvidia-cutlass-dsl==4.2.1"])
     row = diagnose(workshop, "--gpu H100")
     assert codes(row) == ["toolchain-missing"]
     workshop.variables |= {"FLASHINFER_CUDA_ARCH_LIST": "9.0a", "FLASHINFER_WORKSPACE_BASE": str(workshop.folder)}

@@ -5,9 +5,7 @@ import re
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.toolchain.torch_rules import requested_architectures
 from gpumatrix.nvidia import hardware
-from gpumatrix.nvidia.architectures import TORCH_VARIABLE as TORCH_VARIABLE
-from gpumatrix.nvidia.architectures import WITHOUT_GPU, dotted
-from gpumatrix.nvidia.architectures import nearest as nearest
+from gpumatrix.nvidia.architectures import TORCH_VARIABLE, WITHOUT_GPU, dotted, nearest
 from gpumatrix.rules.toolchain.tasks import Task
 
 

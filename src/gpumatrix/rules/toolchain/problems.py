@@ -12,6 +12,7 @@ from gpumatrix.inventory.platform import platform_of
 from gpumatrix.inventory.sources import is_measured
 from gpumatrix.model.versions import major, minor_release
 from gpumatrix.nvidia import hardware
+from gpumatrix.nvidia.architectures import nearest
 from gpumatrix.rules.fault import listed, named
 from gpumatrix.rules.toolchain import architectures
 from gpumatrix.rules.toolchain.fit import Mismatch, mismatches, nvcc_title
@@ -213,7 +214,7 @@ def _uncovered_gpus(task: Task, built: list[str]) -> Iterator[Mismatch]:
         if value and built and not by_ptx:
             variable = task.compilation["architecture_variable"]
             yield Mismatch("gpu", f"{variable} asks for {names}, which would not run on {gpu.name}", variable)
-        elif not value and "architectures" in nvcc and not architectures.nearest(nvcc["architectures"], capability):
+        elif not value and "architectures" in nvcc and not nearest(nvcc["architectures"], capability):
             yield from mismatches({"nvcc": nvcc}, architectures=[architectures.of_capability(capability)])
         elif built and not by_ptx:
             clause = f"it compiles only for {names}, which would not run on {gpu.name}"

@@ -58,7 +58,9 @@ def _source(facts: Inventory, package: str) -> str | None:
         is_built = installation.get("has_local_tag") and "+" not in wheel["version"] and not wheel.get("conda")
         # PyTorch's own wheels had a local tag too. Its companions, such as torchaudio, pin its release.
         pins = (need for need in needs_of(facts, package) if need.name in facts["frameworks"])
-        is_companion = belongs_to_framework(facts, package) or any("==" in str(need.specifier) for need in pins)
+        is_companion = belongs_to_framework(facts, package) or any(
+            re.fullmatch(r"==[\d.]+", str(need.specifier)) for need in pins
+        )
         return f"{package}=={wheel['version']}" if is_built and not is_companion else None
     if urlsplit(url).path.endswith(".whl") or not urlsplit(url).scheme:  # the kit does not keep addresses
         return None

@@ -7,6 +7,7 @@ from gpumatrix.conformance.common.toolchain_facts import Compilation
 from gpumatrix.inventory.sources import is_measured
 from gpumatrix.model.gap import Gap
 from gpumatrix.model.versions import major, minor_release
+from gpumatrix.nvidia.architectures import TORCH_VARIABLE
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import listed
 from gpumatrix.rules.toolchain import architectures
@@ -21,7 +22,7 @@ ANY_EXTENSION: Compilation = {
     "builder": "torch",
     "tools": ["nvcc", "c++", "Python.h"],
     "evidence": "",
-    "architecture_variable": architectures.TORCH_VARIABLE,
+    "architecture_variable": TORCH_VARIABLE,
     "asks_gpu": True,
 }
 
