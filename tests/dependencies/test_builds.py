@@ -123,6 +123,7 @@ def test_a_script_that_runs_a_build_tool_is_a_doubt(call):
     ("line", "architectures"),
     [
         ('set_target_properties(a PROPERTIES CUDA_ARCHITECTURES "60;70")', ["60", "70"]),
+        ("\n".join(f"set_property(TARGET t{n} PROPERTY CUDA_ARCHITECTURES {n})" for n in (60, 80)), ["60", "80"]),
         ('set(CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS} -arch=sm_60")', ["60"]),
         ("target_compile_options(a PRIVATE -gencode arch=compute_${N},code=sm_${N})", None),
     ],

@@ -61,8 +61,8 @@ CASES = {
         },
         ("requirements.txt", "0.0.32.post2", "0.0.31"),
         ("pin-conflict", "requirements.txt:4"),
+        (*A100, "--nvcc", "12.8", "--gcc", "13", "--no-build-isolation"),
         unjudged=["flash-attn"],
-        has_gap=True,
     ),
     # The builds for CUDA 12.6 have no code for Blackwell.
     "uv-with-cpu-and-cuda-extras": Case(

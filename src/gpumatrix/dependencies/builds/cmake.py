@@ -32,24 +32,28 @@ class CMakeReading:
     minimum_cuda: str | None = None
     uses_torch: bool = False
     _flags: list[str | None] = field(default_factory=list)  # nvcc's options for architectures; None if unknown
+    _of_targets: list[str | None] = field(default_factory=list)  # each target's own list of architectures
     _given: frozenset[str] = frozenset()
     _seen: set[str] = field(default_factory=set)
 
     @property
     def architectures(self) -> list[str] | None:
         """Return the listed architectures, or None if they are computed."""
-        listed = self.variables.get(_ARCHITECTURES, "")
-        matches = [re.fullmatch(r"(\d+[af]?)(-real|-virtual)?", item) for item in (listed or "").split(";") if item]
-        if listed is None or not all(matches) or None in self._flags:
+        matches = [re.fullmatch(r"(\d+[af]?)(-real|-virtual)?", item or "") for item in self._listed]
+        if not all(matches) or None in self._flags:
             return None
         return [*(match[1] for match in matches if match), *architectures_in(" ".join(filter(None, self._flags)))]
 
     @property
     def has_ptx(self) -> bool:
-        listed = (self.variables.get(_ARCHITECTURES) or "").split(";")
-        return any(item and not item.endswith("-real") for item in listed) or any(
-            map(has_ptx, filter(None, self._flags))
-        )
+        by_list = any(item and not item.endswith("-real") for item in self._listed)
+        return by_list or any(map(has_ptx, filter(None, self._flags)))
+
+    @property
+    def _listed(self) -> list[str | None]:
+        """The entries of every list of architectures. None stands for a list that is not known."""
+        lists = [self.variables.get(_ARCHITECTURES, ""), *self._of_targets]
+        return [item for text in lists for item in ([None] if text is None else filter(None, text.split(";")))]
 
     def read(self, file: str, *, is_certain: bool | None = True) -> None:
         self._seen.add(file)
@@ -97,7 +101,7 @@ class CMakeReading:
             rest = words[words.index("CUDA_ARCHITECTURES", 1) + 1 :]
             listed = ";".join(takewhile(lambda word: word[:1].isdigit(), rest)) or self._expanded(rest[0])
             if rest[0] != f"${{{_ARCHITECTURES}}}":
-                self.variables[_ARCHITECTURES] = listed if runs else None
+                self._of_targets.append(listed if runs else None)
         elif name != "message" and re.search(
             r"gencode|generate-code|(?<!\w)-arch[= ](sm|compute|native|\$)", text := " ".join(words)
         ):

@@ -9,11 +9,12 @@ from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation
 from gpumatrix.conformance.toolchain.limits import needed_files
 from gpumatrix.dependencies.builds import cmake
-from gpumatrix.dependencies.builds.setup_script import ARCH_LIST, SetupScript
+from gpumatrix.dependencies.builds.setup_script import SetupScript
 from gpumatrix.dependencies.builds.tree import SourceTree
 from gpumatrix.dependencies.gpu_hints import builds_gpu_code, compiles_from_python
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.source_build import BuildConditions, BuildPlan
+from gpumatrix.nvidia.architectures import TORCH_VARIABLE
 
 _PURE_BACKENDS = ("hatchling", "flit_core", "uv_build", "poetry", "pdm")
 _RUNS_PROGRAMS = re.compile(r"subprocess|os\.system|spawn|check_call")
@@ -91,7 +92,7 @@ def _add_cuda(compilation: Compilation, script: SetupScript, actual: SetupScript
         compilation["downloads_wheel"] = True
     # A script that only lacks one of these variables is judged by `asks_gpu`.
     variable = script.architecture_variable()
-    settings = {ARCH_LIST: "8.0"} | ({variable: "80"} if variable and variable != ARCH_LIST else {})
+    settings = {TORCH_VARIABLE: "8.0"} | ({variable: "80"} if variable and variable != TORCH_VARIABLE else {})
     enough = next((name for name in settings if not without_gpu.with_variable(name, settings[name]).run.error), None)
     if error := actual.run.error or (None if conditions.has_gpu or enough else without_gpu.run.error):
         compilation["refusal"] = f"{error.place}: {' '.join(error.message.split()) or error.kind}"
@@ -100,7 +101,7 @@ def _add_cuda(compilation: Compilation, script: SetupScript, actual: SetupScript
     architectures = built.architectures()
     if built.run.outside.asks_gpu:
         architectures = []
-    own_list = built.run.outside.variables.get(ARCH_LIST) if ARCH_LIST not in conditions.variables else None
+    own_list = built.run.outside.variables.get(TORCH_VARIABLE) if TORCH_VARIABLE not in conditions.variables else None
     has_ptx = built.has_ptx
     if architectures == [] and isinstance(own_list, str):
         has_ptx = "PTX" in own_list
@@ -110,7 +111,7 @@ def _add_cuda(compilation: Compilation, script: SetupScript, actual: SetupScript
     elif built.builds_for_native:  # torch ignores its variable once a flag names an architecture
         compilation["asks_gpu"], variable = True, None
     elif architectures == [] and compilation["builder"] == "torch":
-        variable, compilation["asks_gpu"] = enough or ARCH_LIST, True
+        variable, compilation["asks_gpu"] = enough or TORCH_VARIABLE, True
     if variable:
         compilation["architecture_variable"] = variable
     return "its setup.py computes the GPUs that it builds for" if architectures is None else ""

@@ -27,7 +27,6 @@ from gpumatrix.model.markers import with_marker
 from gpumatrix.model.platforms import WINDOWS, Python
 from gpumatrix.model.source_build import BuildConditions
 
-ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
 _CUDA_LIBRARY = re.compile(r"cuda(rt(_static)?)?|cublas|cudnn|cufft|curand|cusolver|cusparse|nvrtc")
 _NOT_SWITCHES = re.compile("SKIP|DISABLE|NO_|ONLY|ROCM|HIP|DEBUG|ARCH|HOME|PATH|FLAGS|VERSION|THREADS|JOBS")
 _MOST_SWITCHES = 12

@@ -37,7 +37,7 @@ _FORMS = {
     "no-build-isolation": "no-build-isolation = true",
     "nvcc": 'nvcc = "12.8", or "none"',
     "gcc": 'gcc = "13", or "none"',
-    "ignore": 'ignore = [{ code = "source-build", package = "flash-attn", reason = "our image has it built" }]',
+    "ignore": 'ignore = [{ code = "toolchain-missing", package = "flash-attn", reason = "our image has it built" }]',
     "env": 'env = { LD_LIBRARY_PATH = "{site-packages}/nvidia/cusolver/lib" }',
 }
 _KINDS: dict[str, Any] = {"python": str, "platform": str, "strict": bool, "no-deps": bool, "env": dict, "ignore": list}
