@@ -186,7 +186,7 @@ def test_deepspeed_with_no_toolkit(workshop):
 
 
 def test_flashinfer_with_no_nvcc(workshop):
-    workshop.install([*TORCH, "flashinfer-python==0.5.3", "nvidia-cutlass-dsl==4.2.1"])
+    workshop.install([*TORCH, "flashinfer-python==0.5.3"])
     row = diagnose(workshop, "--gpu H100")
     assert codes(row) == ["toolchain-missing"]
     workshop.variables |= {"FLASHINFER_CUDA_ARCH_LIST": "9.0a", "FLASHINFER_WORKSPACE_BASE": str(workshop.folder)}

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from gpumatrix.conformance.common.names import cudnn_version, identity, library_family, symbol_family
 from gpumatrix.conformance.fact_checks.conditions import cudnn_suffices
 from gpumatrix.conformance.frameworks.jax import stray_plugins
+from gpumatrix.conformance.probe.dependants import importable_name
 from gpumatrix.conformance.probe.wheels import holds_code, record_entries
 
 small = st.integers(0, 30)
@@ -74,3 +75,9 @@ def test_names():
     assert families == ["cudnn", "cusparselt", None]
     symbols = ("__nvJitLinkComplete_12_4", "cudnnGetLibConfig", "cudaGraphAddNode", "iJIT_NotifyEvent")
     assert list(map(symbol_family, symbols)) == ["nvjitlink", "cudnn", "cuda-runtime", None]
+
+
+def test_a_package_in_a_folder_that_a_pth_file_adds_is_imported_by_its_own_name(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path / "dsl" / "packages")
+    names = [importable_name(str(tmp_path), name) for name in ("dsl.packages.cutlass", "dsl.other")]
+    assert names == ["cutlass", "dsl.other"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Collection, Mapping, NamedTuple
@@ -61,6 +62,7 @@ def find_dependants(
         optional = set(map(requirement_name, wheel["requires"])).intersection(code.may_import)
         depends_on = sorted(needs[name] | (optional.union(code.imports) & frameworks.keys()))
         modules = [module for module in top_modules(paths) if module not in (*NAMES, "nvidia")]
+        modules = [importable_name(site, module) for module in modules]
         # Wheels often ship stray scripts, so if a module is named after the wheel, import only that.
         modules = [module for module in modules if normalised(module) in name] or modules
         may_be_editable = not (modules or wheel.get("conda")) and (depends_on or wheel.get("fingerprint") is None)
@@ -74,6 +76,15 @@ def find_dependants(
             after = _framework_for(name, needs[name], depends_on, installed, frameworks)
             found[name] = Dependant(depends_on, after, modules, binaries.get(name, []), code)
     return found
+
+
+def importable_name(site: str, module: str) -> str:
+    """Return the name by which programs import a module, where a .pth file has put one of its folders on sys.path."""
+    parts = module.split(".")
+    for depth in range(len(parts) - 1, 0, -1):
+        if Path(site, *parts[:depth]) in map(Path, sys.path):
+            return ".".join(parts[depth:])
+    return module
 
 
 def _needs(required: set[str], binaries: list[Binary]) -> set[str]:
