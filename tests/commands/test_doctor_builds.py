@@ -94,5 +94,5 @@ def test_a_bad_request_is_refused_before_anything_runs(text, cause):
 
 def test_a_fix_that_is_saved_in_a_script_is_shown_step_by_step():
     command = f"echo 'a && b' && export A={'x' * 300}  # a remark"
-    assert preview(command, LINUX) == ["#   echo 'a && b'", f"#   export A={'x' * 151}...", "#   a remark"]
+    assert preview(command, LINUX) == ["#   echo 'a && b'", f"#   export A={'x' * 151}...", "# (a remark)"]
     assert preview("short && sweet", LINUX) == []

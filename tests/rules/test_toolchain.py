@@ -85,7 +85,7 @@ def environment(compilation, cuda_compiler, compiler=gcc("12.2.0"), cuda="12.8",
         "builders": for_every_builder(tools),
         "compilers": [compiler] if compiler else [],
         "torch": torch_rules(cuda),
-        "memory": 9 * 2**30,
+        "memory": 13 * 2**30,
         "cores": 64,
         **toolchain,
     }
@@ -358,6 +358,13 @@ def test_what_need_not_compile_gets_a_note_at_most():
         assert said in note
 
 
+def test_a_newer_gcc_for_nvcc_than_for_the_rest_is_a_note():
+    facts = environment(AT_IMPORT, nvcc("12.8"))
+    facts["toolchain"]["builders"]["torch"]["host"] = gcc("14.3.0")
+    [note] = notes(facts)
+    assert note.startswith("nvcc runs gcc 14.3.0, but the rest is built with gcc 12.2.0")
+
+
 def test_unknown_tools_are_a_gap_that_says_what_is_needed():
     facts = environment(EXTENSION, None) | {"sources": {"builds": "package"}}
     [gap] = remarks.gaps(facts, {}, machine("RTX 5090"))
@@ -385,7 +392,7 @@ def test_after_any_fix_nothing_is_left_to_find():
 
 
 def test_jobs_are_limited_by_memory_and_by_cores():
-    assert [max_jobs(gib * 2**30, 16, count) for gib, count in ((1, 1), (32, 1), (32, 9), (512, 1))] == [1, 8, 2, 16]
+    assert [max_jobs(gib * 2**30, 16, count) for gib, count in ((1, 1), (32, 1), (32, 9), (512, 1))] == [1, 5, 2, 16]
 
 
 @runs_sh

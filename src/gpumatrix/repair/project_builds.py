@@ -55,9 +55,11 @@ class BuildRepair:
             ):
                 return
 
-    def rest_of_fix(self, package: str) -> str:
-        """Return what the user still has to do for a package after the edits, or an empty string."""
-        fault = next((fault for fault in self.current.build_faults if fault.packages[0] == package), None)
+    def rest_of_fix(self, first: Fault) -> str:
+        """Return what the user still has to do about a fault after the edits, or an empty string."""
+        package = first.packages[0]
+        left = [fault for fault in self.current.build_faults if fault.packages[0] == package]
+        fault = min(left, key=lambda fault: fault.code != first.code, default=None)
         if not fault:
             return ""
         text = self.current.subject.advice(fault, self.current.prediction.facts) or _commands(fault, self.current)

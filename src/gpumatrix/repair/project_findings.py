@@ -66,7 +66,7 @@ def _of_builds(
     repair.run()
     edited, findings = repair.current.subject.project, []
     for fault in found.build_faults:
-        rest = repair.rest_of_fix(fault.packages[0])
+        rest = repair.rest_of_fix(fault)
         parts = [_describe(edited, project)] if repair.is_edited or not rest else []
         text = "; then ".join(filter(None, [*parts, rest]))
         place = project.texts.file_and_line(found.subject.place_of(fault, found.prediction.facts, Change()))

@@ -23,7 +23,7 @@ from gpumatrix.system.files import write_atomically
 
 LONGEST_COMMAND = 300
 _LONGEST_STEP = 160
-_STEP = re.compile(r"((?:'[^']*'|[^'])+?)(?: && |  # |$)")  # up to the next `&&` or comment outside quotes
+_STEP = re.compile(r"((?:'[^']*'|[^'])+?)( && |  # |$)")  # up to the next `&&` or comment outside quotes
 
 
 def install_command(result: RowResult) -> str | None:
@@ -101,8 +101,12 @@ def preview(command: str, platform: Platform) -> list[str]:
     """Return the start of each step of a command that `terminal_fix` would save in a script, as shell comments."""
     if not _needs_script(command, platform):
         return []
-    steps = _STEP.findall(command.replace("\n", " && "))
-    return [f"#   {step if len(step) <= _LONGEST_STEP else f'{step[:_LONGEST_STEP]}...'}" for step in steps]
+    lines, is_remark = [], False
+    for step, ending in _STEP.findall(command.replace("\n", " && ")):
+        shown = step if len(step) <= _LONGEST_STEP else f"{step[:_LONGEST_STEP]}..."
+        lines.append(f"# ({shown})" if is_remark else f"#   {shown}")
+        is_remark = "#" in ending
+    return lines
 
 
 def _needs_script(command: str, platform: Platform) -> bool:

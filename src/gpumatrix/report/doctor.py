@@ -20,9 +20,12 @@ def summarise(row: RowResult, *, imagined: Machine | None, full: bool, verbose: 
     `imagined` is the machine that the user named with --gpu or --driver, if any.
     """
     lines = [f"{row.name}: {row.verdict}, {_conclusion(row, bool(imagined), full)}", ""]
-    for finding in row.findings:
+    for index, finding in enumerate(row.findings):
         lines += [f"{finding.code}: {finding.message}", "  Fix:", f"    {terminal_fix(finding.fix, row.on)}"]
-        lines += [f"    {step}" for step in preview(finding.fix, row.on)]
+        if any(finding.fix == earlier.fix for earlier in row.findings[:index]):
+            lines.append("    # (the same fix as above)")
+        else:
+            lines += [f"    {step}" for step in preview(finding.fix, row.on)]
         if finding.evidence:
             lines += ["  Evidence:", *(f"    - {line}" for line in finding.evidence)]
         lines.append("")

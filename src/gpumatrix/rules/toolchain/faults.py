@@ -23,7 +23,8 @@ def find(facts: Inventory, expected: Expected, target: Machine) -> Iterator[Faul
         unsupported = [mismatch for mismatch in found if mismatch.reason == "package-architectures"]
         found = [mismatch for mismatch in found if mismatch not in unsupported]
         if unsupported:
-            fix = Change(advice=f"Use a release of {task.package} that supports this GPU, or do without it")
+            other = f"Use a release of {task.package} that supports this GPU"
+            fix = Change(advice=f"{other}. If the code is yours, add the GPU to its list of architectures")
             yield _fault("gpu-unsupported", task, [mismatch.clause for mismatch in unsupported], fix, [])
         if not (absent or found):
             continue
@@ -39,7 +40,7 @@ def find(facts: Inventory, expected: Expected, target: Machine) -> Iterator[Faul
 
 def _fault(code: str, task: Task, clauses: Sequence[str], fix: Change, evidence: Sequence[str]) -> Fault:
     compilation = task.compilation
-    lines = [f"its use of a compiler shows in {compilation['evidence']}", *evidence]
+    lines = [f"see {compilation['evidence']} for what it compiles", *evidence]
     if compilation.get("downloads_wheel"):
         lines.append("its build first tries to download a prebuilt wheel, which was not checked")
     if prebuilt := compilation.get("prebuilt"):
@@ -59,6 +60,9 @@ def _describe_tools(task: Task) -> Iterator[str]:
 
 
 def _describe_files(task: Task) -> Iterator[str]:
+    folders: dict[str, list[str]] = {}
     for file in missing_files(task):
-        if file["copy"]:
-            yield f"{file['copy']} exists, but is outside the build's search path"
+        if copy := file["copy"]:
+            folders.setdefault(copy.rpartition(f"/{file['name']}")[0] or copy, []).append(file["name"])
+    for folder, names in folders.items():
+        yield f"{folder} has {listed(names)}, but is outside the build's search path"

@@ -24,8 +24,9 @@ from gpumatrix.rules.toolchain.problems import (
 from gpumatrix.rules.toolchain.tasks import Task
 from gpumatrix.rules.toolchain.tool_fixes import provide_tools
 
-# What to allow for one run of nvcc, for each architecture that it compiles at the same time.
-_JOB_MEMORY, _MOST_AT_ONCE = 4 * 2**30, 3
+# What to allow for one run of nvcc, for each architecture that it compiles at the same time. One of flash-attn's
+# files took 5 GB.
+_JOB_MEMORY, _MOST_AT_ONCE = 6 * 2**30, 2
 
 
 def fix_for(task: Task, tasks: Sequence[Task] = (), build: Sequence[Step] | None = None) -> Change:

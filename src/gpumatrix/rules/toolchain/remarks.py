@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from gpumatrix.conformance.common.facts import Expected, Inventory
-from gpumatrix.conformance.common.toolchain_facts import Compilation
+from gpumatrix.conformance.common.names import numbers
+from gpumatrix.conformance.common.toolchain_facts import Compilation, Compiler
 from gpumatrix.inventory.sources import is_measured
 from gpumatrix.model.gap import Gap
 from gpumatrix.model.versions import major, minor_release
@@ -110,9 +111,19 @@ def _caveats(task: Task) -> Iterator[str]:
         risk = "which usually works" if major(cuda) == major(version) else "and code from it may fail to build or load"
         kind = "minor" if major(cuda) == major(version) else "major"
         yield f"{nvcc_title(nvcc)} is another {kind} version than torch's CUDA {cuda}, {risk}."
+    host, cxx = task.tools.get("host") or {}, task.tools.get("cxx") or {}
+    if host.get("family") == cxx.get("family") == "gcc" and _release(host) > _release(cxx) > ():
+        yield (
+            f"nvcc runs {compiler_title(host)}, but the rest is built with {compiler_title(cxx)}, whose libstdc++ may"
+            " lack symbols that the newer one uses. Set CC and CXX to one release."
+        )
     if allows_any_compiler(task.variables):
         for mismatch in mismatches({"nvcc": nvcc, "host": task.tools.get("host")}):
             yield f"{mismatch.clause}. -allow-unsupported-compiler turns off that check, but the build may still fail."
+
+
+def _release(compiler: Compiler) -> tuple[int, ...]:
+    return numbers(compiler.get("version", ""))[:1]
 
 
 def _without_gpu(task: Task) -> Iterator[str]:
