@@ -99,7 +99,7 @@ def build_requirements(task: Task) -> dict[str, Requirement]:
 
 
 def _absent_tools(task: Task) -> Iterator[Absence]:
-    nvcc: Nvcc | None = task.tools.get("nvcc", {}) if task.uses_nvcc else {}
+    nvcc = task.tools.get("nvcc", Nvcc()) if task.uses_nvcc else Nvcc()
     if nvcc is None:
         is_silent = task.compilation["need"] == "if-found" and not task.is_switched_on
         yield Absence("nvcc", f"there is no nvcc{', so it would silently do without CUDA' if is_silent else ''}")
