@@ -23,7 +23,7 @@ from gpumatrix.model.lock import Lock
 from gpumatrix.model.platforms import Python
 from gpumatrix.model.result import Build, RowResult
 from gpumatrix.model.row import Matrix, Row
-from gpumatrix.model.source_build import Compilers
+from gpumatrix.model.source_build import ABSENT, Compilers
 from gpumatrix.model.verdict import verdict_of
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.results.atlas import known_releases
@@ -120,7 +120,7 @@ class Predictor:
         builds = {name: build for name, build in builds_of(facts).items() if name not in for_cpu}
         # A predictor that reads no binaries only screens rows for another step, and gives the user no verdict.
         gaps = [*map(unread_gap, unread)] if self.may_read else []
-        names_nvcc = self._compilers.nvcc or row.nvcc
+        names_nvcc = self._compilers.nvcc not in (None, ABSENT) or row.nvcc
         gaps += predicted.gaps
         gaps += toolchain_remarks.gaps(facts, expected, target)
         gaps += _without_known_gpus(builds)
