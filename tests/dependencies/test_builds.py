@@ -109,6 +109,11 @@ def test_whether_ptx_is_kept(flags, has_ptx):
     assert (found["architectures"], found["has_ptx"], "architecture_variable" in found) == (["70"], has_ptx, False)
 
 
+def test_the_last_standard_in_the_flags_counts():
+    script = "setup(ext_modules=[CUDAExtension('a', ['a.cu'], extra_compile_args=['-std=c++11', '-std=c++14'])])"
+    assert (plan_of({"setup.py": script}).compilation["standard"], "standard" in compiled("")) == (14, False)
+
+
 def test_no_variable_helps_a_build_for_the_native_gpu():
     found = compiled("flags = ['-arch=native']")
     assert (found["asks_gpu"], "architecture_variable" in found) == (True, False)

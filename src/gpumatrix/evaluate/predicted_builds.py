@@ -15,6 +15,7 @@ from gpumatrix.model.platforms import Python
 from gpumatrix.model.source_build import BuildConditions, BuildPlan, build_variables
 from gpumatrix.model.versions import minor_release
 from gpumatrix.rules.fault import listed, named
+from gpumatrix.sources.toolchains.facts import find_nvcc
 
 _INSTALL_IT = "Install it, and run `gpumatrix doctor`."
 
@@ -49,6 +50,8 @@ class Builds:
         with_torch = [name for name, found in compiles.items() if self._is_needed(found) and _uses_torch(found)]
         if with_torch or contents.row.nvcc or machine.named.nvcc:
             self._add_torch_rules(with_torch)
+        if (nvcc := machine.named.nvcc or "").isdecimal():
+            self.notes.append(f"nvcc {nvcc} was taken to be its newest release, {find_nvcc(nvcc).minor}.")
         used = {"nvcc" if tool == "nvcc" else "gcc" for found in compiles.values() for tool in found["tools"]}
         if machine.target.is_known and (borrowed := sorted(machine.borrowed & used, reverse=True)):
             options = listed(f"--{tool}" for tool in borrowed)

@@ -59,7 +59,11 @@ class BuildRepair:
         """Return what the user still has to do about a fault after the edits, or an empty string."""
         package = first.packages[0]
         left = [fault for fault in self.current.build_faults if fault.packages[0] == package]
-        fault = min(left, key=lambda fault: fault.code != first.code, default=None)
+        fault = min(
+            left,
+            key=lambda fault: (fault.message != first.message, not fault.fix.steps, fault.code != first.code),
+            default=None,
+        )
         if not fault:
             return ""
         text = self.current.subject.advice(fault, self.current.prediction.facts) or _commands(fault, self.current)

@@ -37,6 +37,7 @@ def index(tmp_path_factory):
             "torch/lib/libtorch_cuda.so": "",
             "torch/lib/libtorch_python.so": NUMPY_2,
             "torch/utils/cpp_extension.py": BUILDER,
+            "torch/include/ATen/ATen.h": "#if __cplusplus < 201703L\n#error C++17 is required\n#endif",
         }
         index.add("torch", version, files=files)
     index.add("wheel", "0.45")
@@ -156,6 +157,16 @@ def test_a_local_project_and_a_git_requirement_are_read_like_an_sdist(project, t
     assert row["gaps"] == []
 
 
+@pytest.mark.long
+def test_a_package_that_asks_for_too_old_a_standard_gets_its_own_advice(project):
+    script = SCRIPT.replace('["ops.cpp"]', '["ops.cpp"], extra_compile_args={"cxx": ["-std=c++14"]}')
+    project.put({"requirements.txt": "torch==2.8.0\n./own", "own/setup.py": script})
+    row = project.row(*A100, "--nvcc", "13", "--gcc", "13", UNISOLATED, status=1)
+    standard, nvcc = (finding["fix"] for finding in row["findings"])
+    assert ("remove -std=c++14" in standard, "cuda-nvcc-impl=12.8" in nvcc) == (True, True)
+    assert any(note.startswith("nvcc 13 was taken to be") for note in row["notes"])
+
+
 def test_a_compiler_that_the_project_names_is_not_run(project):
     setting = "[tool.uv.extra-build-variables]\nplain = { CC = './cc.sh', CXX = './cc.sh' }\n"
     project.put({"pyproject.toml": pyproject("plain", more=setting), "cc.sh": "#!/bin/sh\ntouch ran\n"})
@@ -217,3 +228,5 @@ def test_what_a_builder_stage_compiled_needs_no_compiler_in_the_last_stage(proje
     project.put({"Dockerfile": text})
     assert project.row("Dockerfile", *A100)["findings"] == []
     assert faults(project.row("Dockerfile", "--gpu", "V100", status=1))[0][0] == "toolchain-mismatch"
+    project.put({"Dockerfile": text.replace("FORCE_CUDA=1 ", "")})
+    assert "add `ENV FORCE_CUDA" in only_fix(project.check_and_fix("Dockerfile", *A100))

@@ -82,6 +82,7 @@ class Tools(TypedDict, total=False):
 
 class _TorchDefects(TypedDict, total=False):
     has_old_pybind11: bool  # its cast.h has a call that nvcc before 12.2 rewrites wrongly for gcc 12 and later
+    minimum_standard: int  # the oldest C++ standard that its headers accept
     setuptools_below: str  # the first setuptools with which it cannot be imported
 
 
@@ -129,6 +130,7 @@ class _OptionalCompilation(TypedDict, total=False):
     files: list[str]  # those of `limits.HEADERS` and `limits.LIBRARIES` that it needs
     cxx_files: list[str]  # those of `files` that its C++ sources include, which nvcc does not compile
     minimum_cuda: str
+    standard: int  # the C++ standard that its own flags ask for
     refusal: str  # the error with which its own script would stop, given this nvcc, this torch and the GPU's presence
     checks_cuda_major: bool  # at run time, it refuses an nvcc of another major version than torch's
     interchangeable_cuda: list[str]  # it also refuses another minor version, unless both versions are among these

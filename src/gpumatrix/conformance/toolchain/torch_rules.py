@@ -11,6 +11,7 @@ from .limits import accepted_range, guarded_errors, sorted_architectures
 
 BUILDER_FILE = "torch/utils/cpp_extension.py"
 _VERSION_FILE = "torch/version.py"
+_MAIN_HEADER = "torch/include/ATen/ATen.h"
 _GUARD_HEADER = "torch/include/c10/util/C++17.h"
 PYBIND11_HEADER = "torch/include/pybind11/cast.h"
 _BOUNDS: dict[Family, str] = {"gcc": "CUDA_GCC_VERSIONS", "clang": "CUDA_CLANG_VERSIONS"}
@@ -20,7 +21,7 @@ _VERSION = r"(\w+|\([\d, ]+\))"  # a constant's name, or a tuple
 def read_torch_rules(read: Callable[[str], bytes]) -> TorchRules | None:
     """Return the rules of torch.utils.cpp_extension, or None if that module is absent. Nothing is imported.
 
-    `read` takes a path under site-packages, and returns no bytes for a missing file. It is called four times.
+    `read` takes a path under site-packages, and returns no bytes for a missing file. It is called five times.
     """
     source = read(BUILDER_FILE).decode(errors="replace")
     if not source:
@@ -42,6 +43,9 @@ def read_torch_rules(read: Callable[[str], bytes]) -> TorchRules | None:
     }
     if b"caster.operator typename make_caster" in read(PYBIND11_HEADER):
         rules["has_old_pybind11"] = True
+    oldest = re.search(rb"__cplusplus < 20(\d\d)\d\dL\s+#error", read(_MAIN_HEADER))
+    if oldest:
+        rules["minimum_standard"] = int(oldest[1])
     if "from pkg_resources import packaging" in source:
         rules["setuptools_below"] = "70"
     return rules

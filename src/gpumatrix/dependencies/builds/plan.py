@@ -60,6 +60,8 @@ def _of_setup_script(tree: SourceTree, conditions: BuildConditions) -> BuildPlan
         if requirement_name(text) not in {*imports} & {*FRAMEWORKS}
     ]
     plan = BuildPlan(compilation, requires, imports)
+    if compilation and (standard := script.standard()):
+        compilation["standard"] = standard
     uses_cmake = "skbuild" in imports or "cmake" in script.commands.lower()
     if cmake.TOP in tree.texts and uses_cmake and not script.has_cuda:
         plan = replace(

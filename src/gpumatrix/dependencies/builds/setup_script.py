@@ -158,11 +158,21 @@ class SetupScript:
 
     @cached_property
     def _flags(self) -> list[Any]:
-        return [flag for extension in filter(_is_cuda, self.extensions) for flag in _nvcc_flags(extension)]
+        return [flag for extension in filter(_is_cuda, self.extensions) for flag in _flags_for("nvcc", extension)]
 
     @property
     def _known_flags(self) -> str:
         return " ".join(flag for flag in self._flags if isinstance(flag, str))
+
+    def standard(self) -> int | None:
+        """Return the oldest C++ standard that its own flags ask for, on the sources that bind it to torch."""
+        found = []
+        for extension in self.extensions:
+            has_cpp = any(str(source).endswith((".cpp", ".cc")) for source in _sources(extension))
+            flags = _flags_for("cxx" if has_cpp else "nvcc", extension)
+            if not any(isinstance(flag, Unknown) and "std" in (flag.text or "std") for flag in flags):
+                found += re.findall(r"-std=(?:c|gnu)\+\+(\d\d)", " ".join(map(str, flags)))[-1:]
+        return min(map(int, found), default=None)
 
     def architecture_variable(self) -> str | None:
         """Return the variable whose value changes the architectures in the script's own flags."""
@@ -233,7 +243,7 @@ def _is_cuda(extension: Extension) -> bool:
     return any(str(source).endswith(".cu") for source in sources) or any(map(_CUDA_LIBRARY.fullmatch, libraries))
 
 
-def _nvcc_flags(extension: Extension) -> list[Any]:
+def _flags_for(tool: str, extension: Extension) -> list[Any]:
     flags = extension.arguments.get("extra_compile_args") or []
-    flags = flags.get("nvcc", []) if isinstance(flags, dict) else flags
+    flags = flags.get(tool, []) if isinstance(flags, dict) else flags
     return [flag if isinstance(flag, str) else unknown_from(flag) for flag in items_of(flags)]

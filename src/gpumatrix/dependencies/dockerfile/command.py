@@ -162,9 +162,8 @@ class Command:
         )
 
     def add_step(self, environment: Environment, step: Step) -> None:
-        if not isinstance(step, Uninstall):
-            builds = step.builds if step.builds.compilers else self.build_settings()
-            step = replace(step, builds=builds, instruction=self.session.place)
+        if not isinstance(step, Uninstall) and not step.instruction:
+            step = replace(step, builds=self.build_settings(), instruction=self.session.place)
         if self.session.is_certain:
             self.stage.add_step(environment, step)
         else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpumatrix.dependencies.dockerfile.text import UNKNOWN_TEXT, Text
-from gpumatrix.dependencies.manifest import Manifest
+from gpumatrix.dependencies.manifest import Manifest, Place
 from gpumatrix.dependencies.texts import Texts
 from gpumatrix.model.source_build import BuildSettings
 
@@ -24,6 +24,7 @@ class BuiltWheels:
 
     manifest: Manifest
     builds: BuildSettings | None = None  # how `pip wheel` built those that had no wheel
+    instruction: Place | None = None  # the RUN that holds that command
 
 
 # A file or folder of the build context, text that a command wrote, or one of the above.

@@ -81,7 +81,8 @@ def pip_action(command: Command, environment: Environment, arguments: Arguments,
         if isinstance(earlier := command.session.content(folder), BuiltWheels):
             manifest.entries = [*earlier.manifest.entries, *manifest.entries]
             manifest.indexes += [index for index in earlier.manifest.indexes if index not in manifest.indexes]
-        command.session.write(folder, BuiltWheels(manifest, command.build_settings() if action == "wheel" else None))
+        builds = command.build_settings() if action == "wheel" else None
+        command.session.write(folder, BuiltWheels(manifest, builds, command.session.place))
     elif action == "config" and len(rest.operands) == 3 and rest.values[0] == "set":
         command.stage.settings = {**command.stage.settings, rest.values[1]: (rest.operands[2],)}
     elif action not in _OTHER_ACTIONS:
@@ -115,9 +116,9 @@ def install(
         removes_others,
         command.session.path("~/.local") if arguments.has("--user") else None,
         command.session.may_fail,
-        builder.earlier_builds or command.build_settings(),
-        is_prebuilt=bool(builder.earlier_builds),
     )
+    if builder.built and builder.built.builds:
+        step = replace(step, builds=builder.built.builds, instruction=builder.built.instruction, is_prebuilt=True)
     if manifest.requirements:
         command.add_step(environment, step)
     return Outcome()

@@ -17,7 +17,6 @@ from gpumatrix.dependencies.pyproject import PROJECT_FILES
 from gpumatrix.dependencies.requirements import SWITCHES, Reader
 from gpumatrix.errors import InputError
 from gpumatrix.frameworks.builds import BACKEND_SETTING, public_address
-from gpumatrix.model.source_build import BuildSettings
 from gpumatrix.system.secrets import redact
 from gpumatrix.system.user_settings import is_true
 
@@ -93,7 +92,7 @@ class ManifestBuilder:
         self.manifest = Manifest(command.session.build.file, "pip", installer="uv pip" if is_uv else "pip")
         self._reader = Reader(self.manifest, self._texts)
         self._has_built_wheels = False
-        self.earlier_builds: BuildSettings | None = None  # those of the `pip wheel` whose wheels it installs
+        self.built: BuiltWheels | None = None  # the output of `pip wheel` that it installs
 
     def read(self, arguments: Arguments) -> Manifest:
         manifest = self.manifest
@@ -137,7 +136,7 @@ class ManifestBuilder:
     def _local_links(self, word: Word) -> None:
         content = self._session.content(word.value.removeprefix("file://"))
         if isinstance(content, BuiltWheels):
-            self.earlier_builds = content.builds
+            self.built = content if content.builds else None
             self._has_built_wheels = True
             self.manifest.indexes += content.manifest.indexes
         elif isinstance(content, Path):
@@ -175,7 +174,7 @@ class ManifestBuilder:
         if not is_path:
             self._add(word.value, word)
         elif isinstance(content, BuiltWheels):
-            self.earlier_builds = content.builds
+            self.built = content if content.builds else None
             self._has_built_wheels = not content.manifest.is_complete
             self.manifest.entries += content.manifest.entries
             self.manifest.indexes += [index for index in content.manifest.indexes if index not in self.manifest.indexes]

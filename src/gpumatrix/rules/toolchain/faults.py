@@ -26,6 +26,7 @@ def find(facts: Inventory, expected: Expected, target: Machine) -> Iterator[Faul
             other = f"Use a release of {task.package} that supports this GPU"
             fix = Change(advice=f"{other}. If the code is yours, add the GPU to its list of architectures")
             yield _fault("gpu-unsupported", task, [mismatch.clause for mismatch in unsupported], fix, [])
+        yield from _of_own_standard(task)
         if not (absent or found):
             continue
         fix = fix_for(task, tasks)
@@ -36,6 +37,16 @@ def find(facts: Inventory, expected: Expected, target: Machine) -> Iterator[Faul
         if found:
             evidence = [*_describe_tools(task), f"the limits come from {listed(each.source for each in found)}"]
             yield _fault("toolchain-mismatch", task, [mismatch.clause for mismatch in found], fix, evidence)
+
+
+def _of_own_standard(task: Task) -> Iterator[Fault]:
+    """Yield a fault if a package asks for an older C++ than torch's headers accept. No other compiler would help."""
+    asked, oldest = task.compilation.get("standard"), task.torch.get("minimum_standard") if task.torch else None
+    if asked and oldest and asked < oldest:
+        clause = f"it asks for C++{asked}, and this torch's headers need C++{oldest}"
+        other = f"Use a later release of {task.package}, or an earlier torch"
+        fix = Change(advice=f"{other}. If the code is yours, remove -std=c++{asked} from its flags")
+        yield _fault("toolchain-mismatch", task, [clause], fix, ["the limit comes from torch's ATen/ATen.h"])
 
 
 def _fault(code: str, task: Task, clauses: Sequence[str], fix: Change, evidence: Sequence[str]) -> Fault:

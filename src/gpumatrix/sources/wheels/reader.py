@@ -31,7 +31,7 @@ from gpumatrix.system.remote_zip import NoRanges, RemoteFile, read_text
 from gpumatrix.system.value_cache import ValueCache
 
 # Parts of the cache's paths: increase one when the same wheel starts to give different facts, or different symbols.
-_READING, _SYMBOL_READING = 8, 7
+_READING, _SYMBOL_READING = 9, 7
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, struct.error, NoRanges, SyntaxError, ValueError, TypeError, EOFError)
 
 OnBytes = Callable[[int], None]

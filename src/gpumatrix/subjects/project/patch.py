@@ -75,9 +75,14 @@ def describe_edit(texts: Texts) -> str:
     changes = []
     for edit in edits_of(texts):
         old, new = ([_bare(line) for line in edit[key] if _bare(line)] for key in ("old", "new"))
-        for at, (before, after) in enumerate(_paired(old, new)):
+        pairs = _paired(old, new)
+        changed = [after for before, after in pairs[:1] if before and after]  # what the first old line becomes
+        for at, (before, after) in enumerate(pairs):
             place = f"{edit['file']}:{edit['line'] + min(at, len(old))}"
-            if before and after:
+            is_above = not before and at >= len(old) and any(line in new[new.index(after) :] for line in changed)
+            if is_above:
+                changes.append(f"above {edit['file']}:{edit['line']} add `{after}`")
+            elif before and after:
                 changes.append(f"in {place} change `{before}` to `{after}`")
             else:
                 changes.append(f"in {place} " + (f"remove `{before}`" if before else f"add `{after}`"))
