@@ -215,13 +215,13 @@ def test_where_no_package_would_do_the_fix_says_so(cuda, gpus, advice):
 @pytest.mark.parametrize(
     ("value", "gpus", "after"),
     [
-        ("8.0;8.6", ["H100"], "9.0"),
+        ("8.0;8.6", ["H100"], "8.0;8.6;9.0"),
         ("3.5;8.0", [], "8.0"),
         ("sm_86", [], "8.0+PTX"),
         ("8.0,8.6", ["T4", "A10"], "7.5;8.6"),
         ("8.0+PTX", ["H100"], None),
         ("Volta", ["A100"], None),
-        ("7.0;9.0+PTX", ["A100"], "8.0"),
+        ("7.0;9.0+PTX", ["A100"], "7.0;8.0;9.0+PTX"),
     ],
 )
 def test_the_users_architectures_are_changed_only_if_they_fail(value, gpus, after):

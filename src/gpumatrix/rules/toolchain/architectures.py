@@ -58,6 +58,9 @@ def choose(task: Task, *, may_drop: bool) -> dict[str, str]:
     asked = [name for name in compiled_for(task) if numbers(name)]
     if task.capabilities:
         chosen = [nearest(available, capability) for capability in task.capabilities]
+        if setting(task):  # the user's other entries may be for other machines
+            chosen += [name for name in asked if name in available]
+            suffix = "+PTX" if with_ptx(task) else ""
     elif setting(task) and not may_drop:
         return {}
     elif setting(task) and asked:
