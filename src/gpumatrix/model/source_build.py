@@ -62,11 +62,6 @@ class Compilers:
     has_cxx: bool = True  # False if gcc was installed without g++
     has_python_h: bool | None = None
 
-    @property
-    def names_nvcc(self) -> bool:
-        """Return whether there is an nvcc whose version is known."""
-        return self.nvcc not in (None, "", ABSENT)
-
 
 @dataclass(frozen=True)
 class BuildSettings:
