@@ -83,7 +83,7 @@ class Fleet(RuleBasedStateMachine):
             "results.counting.datetime": SimpleNamespace(now=self.now),
             "subjects.matrix.locking.lock_row": self.lock_row,
             "evaluate.measure.choose_backend": lambda *_: (self.backend, MACHINES[self.machine]),
-            "evaluate.measure.Builder": lambda *_: builder,
+            "evaluate.measure.Builder": lambda *_, **__: builder,
             "evaluate.measure.refusals": lambda *_: (),
             "report.run_log.show_plan": lambda *_: None,
             "evaluate.row_measurer.examine": self.examine,

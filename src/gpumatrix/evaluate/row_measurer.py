@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 from gpumatrix.backends.hardware import Allocation, Hardware, free_allocation
@@ -143,11 +144,12 @@ class RowMeasurer:
             check_timeout=self._settings.check_timeout,
             repair=lambda examination, harness: self._repair(examination, harness, job.row, log),
         )
-        fields = result_fields(found, partial(row_change, row=job.row))
+        if job.lock.builds:
+            found = replace(found, notes=(*found.notes, *build_notes(job, found.facts)))
         return row_result(
             job.row,
             job.lock,
-            **{**fields, "notes": (*fields["notes"], *build_notes(job, found.facts))},
+            **result_fields(found, partial(row_change, row=job.row)),
             backend=self._backend.name,
             base_image=runtime and runtime.image,
             base_image_id=runtime and runtime.image_id,
