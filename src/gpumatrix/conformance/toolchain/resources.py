@@ -20,7 +20,9 @@ def memory(root: Path = Path("/")) -> int | None:
 
 
 def cores(root: Path = Path("/")) -> int:
-    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    count = os.cpu_count() or 1
+    if sys.platform == "linux":
+        count = len(os.sched_getaffinity(0))
     older = zip(_settings(root, "cpu", "cpu.cfs_quota_us"), _settings(root, "cpu", "cpu.cfs_period_us"))
     for text in (*_settings(root, "", "cpu.max"), *map(" ".join, older)):
         quota = re.fullmatch(r"([1-9]\d*) ([1-9]\d*)", text)
