@@ -18,6 +18,12 @@ OWN_FILES = re.compile(
     rf"(conformance/)?frameworks/({'|'.join(FRAMEWORKS)})\.py|sources/images/(other_)?tags\.py"
     r"|conformance/(checks/.*|behaviours\.py|support/older_apis\.py)"
 )
+# The code about torch's own builder of extensions, which the other frameworks lack. It may spell torch, and no other.
+ABOUT_TORCHS_BUILDER = re.compile(
+    r"((conformance|rules)/toolchain|dependencies/builds)/.*"
+    r"|(conformance/(common/toolchain_facts|probe/toolchain|support/extensions)|evaluate/predicted_builds"
+    r"|report/(site/compilers|site/pages|spreadsheet)|results/(compile_samples|compiler_grids)|sources/rows/tools)\.py"
+)
 # The registry, and the two public keys of `indexes`.
 ALLOWED = {
     "conformance/frameworks/__init__.py": ["torch", "tensorflow", "jax"],
@@ -35,6 +41,8 @@ def test_no_other_code_spells_a_frameworks_name():
             words = [text for text in texts if re.fullmatch(rf"({'|'.join(FRAMEWORKS)})([-=\[].*)?", text)]
             attributes = [node for node in nodes if isinstance(node, ast.Attribute) and node.attr in FRAMEWORKS]
             words += [node.attr for node in attributes if not ast.unparse(node.value).endswith("indexes")]
+            if ABOUT_TORCHS_BUILDER.fullmatch(name):
+                words = [word for word in words if not word.startswith("torch")]
             found.update({name: words} if words else {})
     assert found == ALLOWED
 

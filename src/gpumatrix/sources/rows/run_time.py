@@ -1,13 +1,14 @@
 """Tells whether a row's packages need nvcc when they run, as DeepSpeed and FlashInfer do."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import cast
 
 from gpumatrix.conformance.common.names import holds_cuda_library, requirement_name
 from gpumatrix.conformance.common.toolchain_facts import Compilation
 from gpumatrix.conformance.toolchain.run_time import mark_optional
 from gpumatrix.dependencies.gpu_hints import names_gpu_software
-from gpumatrix.frameworks import provided_by
+from gpumatrix.frameworks import FRAMEWORKS, provided_by
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.row import Row
 from gpumatrix.sources.pypi.locked_files import locked_wheel
@@ -37,7 +38,8 @@ def needs_nvcc_at_run_time(row: Row, files: Sequence[Distribution]) -> bool:
 
 
 def _comes_with_framework(name: str) -> bool:
-    return bool(provided_by(name) or holds_cuda_library(name)) or name.startswith(("jax", "nvidia-", "triton"))
+    patterns = ["nvidia-*", *(pattern for framework in FRAMEWORKS.values() for pattern in framework.large_wheels)]
+    return bool(provided_by(name) or holds_cuda_library(name)) or any(fnmatchcase(name, part) for part in patterns)
 
 
 def _compilation(file: Distribution) -> Compilation | None:
