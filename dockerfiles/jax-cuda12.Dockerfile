@@ -21,7 +21,7 @@ RUN cat /etc/ssl/certs/ca-certificates.crt /lock/*.crt > /trusted.pem 2> /dev/nu
     python3.11 -m venv /installer \
  && /installer/bin/pip install --quiet ${INDEX_URL:+--index-url "$INDEX_URL"} 'uv>=0.13' \
  && /installer/bin/uv venv --no-cache --python "$(command -v python3.11)" /opt/venv \
- && /installer/bin/uv pip install --no-cache --python /opt/venv --no-deps \
+ && /installer/bin/uv pip install --no-cache --python /opt/venv --no-deps --only-binary :all: \
       ${INDEX_URL:+--default-index "$INDEX_URL"} \
       --require-hashes --requirements /lock/requirements.txt
 
@@ -43,4 +43,4 @@ LABEL org.opencontainers.image.base.name="${BASE_IMAGE}" \
 USER 10001:10001
 WORKDIR /tmp
 CMD ["python"]
-# gpumatrix checksum: c3d754aaab6de9c3
+# gpumatrix checksum: 6423cbd571bce638

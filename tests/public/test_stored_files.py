@@ -21,11 +21,18 @@ def contents(folder):
 
 def test_released_locks_keep_their_digests_and_need_no_relock(offline, pinned):
     locks, recipes = offline.folder / "environments", offline.folder / "dockerfiles"
-    before = contents(locks) | contents(recipes)
+    locks_before, recipes_before = contents(locks), contents(recipes)
     only = " ".join(f"--only {row.name}" for row in sorted(locks.iterdir()))
+    offline.document(f"lock {only}")  # the changelog's upgrade step for rows with Triton
     offline.document(f"lock --check {only}")
-    offline.document(f"lock {only}")
-    assert contents(locks) | contents(recipes) == before
+    assert contents(locks) == locks_before
+    for path, text in contents(recipes).items():
+        # Such a row moves to the base image that has a C compiler, and nothing else changes.
+        has_triton = b"\ntriton==" in locks_before[locks / path.stem / "requirements.txt"]
+        old = recipes_before.pop(path)
+        expected = old.replace(b"=python:3.11-slim\n", b"=python:3.11\n") if has_triton else old
+        assert text.partition(b"# gpumatrix checksum: ")[0] == expected
+    assert not recipes_before
     offline.run("lock --check --only tf-newest", "no lock")
     offline.run("lock --check --upgrade")
     pinned("released-locks", offline.facts | digests(offline))

@@ -72,7 +72,7 @@ RUN cat /etc/ssl/certs/ca-certificates.crt /lock/*.crt > /trusted.pem 2> /dev/nu
  && /installer/bin/pip install --quiet ${INDEX_URL:+--index-url "$INDEX_URL"} 'uv>=0.13' 'py-rattler==0.30.*' \
  && /installer/bin/python /install_conda.py /lock/lock.json /opt/venv \
  && install /activate.py /opt/venv/bin/activate-and-run \
- && /installer/bin/uv pip install --no-cache --python /opt/venv --no-deps \
+ && /installer/bin/uv pip install --no-cache --python /opt/venv --no-deps --only-binary :all: \
       ${INDEX_URL:+--default-index "$INDEX_URL"} \
       --require-hashes --requirements /lock/requirements.txt
 
@@ -95,4 +95,4 @@ USER 10001:10001
 WORKDIR /tmp
 ENTRYPOINT ["/opt/venv/bin/activate-and-run"]
 CMD ["python"]
-# gpumatrix checksum: 03b6c98cecdaff65
+# gpumatrix checksum: 92460782fa36a171

@@ -143,6 +143,7 @@ class Lock(BaseModel):
             torch_build=self.torch_build,
             requirements=tuple(wheel.requirement for wheel in self.wheels),
             conda=self.conda,
+            has_sdists=any(not wheel.file.endswith(".whl") for wheel in self.wheels),
             tools=self.tools,
             architectures=self.architectures,
             builds={build.name: build.summary() for build in self.builds},

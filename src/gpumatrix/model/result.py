@@ -117,6 +117,7 @@ class Locked(Stored):
     torch_build: str | None = Field(default=None, pattern=r"^(cpu|cu\d+)$")
     requirements: _Pins = ()
     conda: tuple[CondaPackage, ...] = Field(default=(), exclude_if=not_)  # installed before the requirements
+    has_sdists: bool = Field(default=False, exclude_if=not_)  # some requirement's hash is of a source distribution
     tools: ToolVersions = Field(default={}, exclude_if=not_)  # the compilers that gpumatrix added to `conda`
     architectures: tuple[Architecture, ...] = Field(default=(), exclude_if=not_)  # that its nvcc and torch accept
     # The requirements that are built from source, by name.

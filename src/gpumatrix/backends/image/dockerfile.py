@@ -83,7 +83,7 @@ def render_dockerfile(row: Row, lock: Locked, digest: str) -> str:
         has_cuda_builds=has_cuda_builds,
         arguments={"MAX_JOBS": dict(row.env).get("MAX_JOBS", "2"), **(for_gpus if has_cuda_builds else {})},
         cuda_home=_source(CUDA_HOME_SCRIPT.name),
-        may_have_sdists=row.may_build
+        may_have_sdists=lock.has_sdists
         or any(FRAMEWORKS[name].is_old(release) for name, release in row.frameworks.items()),
     )
 
