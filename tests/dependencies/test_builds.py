@@ -269,6 +269,19 @@ def test_cmake(text, arguments, expected):
     assert (found["builder"], plan.doubt) == ("cmake", "")
 
 
+@pytest.mark.parametrize(
+    ("name", "architectures"), [("${PROJECT_SOURCE_DIR}/cmake/Gpu.cmake", ["60"]), ("Gpu", ["60"]), ("${OTHER}", None)]
+)
+def test_a_file_that_cmake_includes_is_read_or_is_a_doubt(name, architectures):
+    files = {"pyproject.toml": CMAKE, "cmake/Gpu.cmake": "set(CMAKE_CUDA_ARCHITECTURES 60)"}
+    plan = plan_of({**files, "CMakeLists.txt": f"project(a CUDA)\ninclude(GNUInstallDirs)\ninclude({name})"})
+    assert (plan.compilation.get("architectures"), bool(plan.doubt)) == (architectures, not architectures)
+
+
+def test_settings_that_are_not_toml_are_a_doubt():
+    assert "TOML" in plan_of({"setup.py": START + END, "pyproject.toml": "[build-system"}).doubt
+
+
 def test_cmake_under_an_unknown_condition_is_a_doubt():
     text = "if(A STREQUAL B)\nenable_language(CUDA)\nendif()"
     assert plan_of({"pyproject.toml": CMAKE, "CMakeLists.txt": text}).doubt

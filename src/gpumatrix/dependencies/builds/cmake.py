@@ -91,10 +91,21 @@ class CMakeReading:
             value = ";".join(words[1 : words.index("CACHE") if "CACHE" in words else None])
             target = words[1] if name == "list" and words[1:] else first
             self.variables[target] = self._expanded(value) if runs and name == "set" else None
+        elif name == "include":
+            self._include(posixpath.basename(first).removesuffix(".cmake") + ".cmake", place, runs)
         elif name == "add_subdirectory":
             file = posixpath.normpath(posixpath.join(posixpath.dirname(place.rpartition(":")[0]), first, TOP))
             if file in self.tree.texts and file not in self._seen:
                 self.read(file, is_certain=runs)
+
+    def _include(self, name: str, place: str, runs: bool | None) -> None:
+        """Follow the project's nearest file of that name. CMake's own modules are not in the tree."""
+        files = [file for file in self.tree.texts if posixpath.basename(file) == name]
+        file = max(files, key=lambda file: (len(posixpath.commonpath([file, place])), -len(file)), default=None)
+        if file and file not in self._seen:
+            self.read(file, is_certain=runs)
+        elif "$" in name:  # it may be any file, and so may choose the architectures
+            self._flags.append(None)
 
     def _note_architectures(self, name: str, words: Sequence[str], runs: bool | None) -> None:
         if "CUDA_ARCHITECTURES" in words[1:-1]:  # a target's property

@@ -41,6 +41,8 @@ def plan_build(tree: SourceTree, conditions: BuildConditions) -> BuildPlan:
             compilation["files"] = list(dict.fromkeys([*of_builder, *compilation.get("files", tree.headers())]))
     elif builds_gpu_code(" ".join(requires)) and not plan.cuda_switch:
         plan = replace(plan, doubt=plan.doubt or "it is built with CUDA")
+    if not tree.has_valid_settings:
+        plan = replace(plan, doubt="its pyproject.toml is not valid TOML")
     undeclared = [module for module in plan.undeclared_imports if canonicalize_name(module) not in declared]
     return replace(plan, build_requires=requires, undeclared_imports=undeclared)
 

@@ -25,7 +25,7 @@ from gpumatrix.system.documents import parse_toml
 COMPILED_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|pyx)$")
 _SETTINGS = re.compile(
     r"pyproject\.toml|setup\.cfg|([^/]+/)?[^/]*requirements[^/]*\.(txt|in)|requirements/[^/]+\.(txt|in)"
-    r"|([^/]+/){0,5}CMakeLists\.txt|([^/]+/){0,2}(meson\.build|Cargo\.toml)"
+    r"|([^/]+/){0,5}(CMakeLists\.txt|[^/]+\.cmake)|([^/]+/){0,2}(meson\.build|Cargo\.toml)"
 )
 _MODULE = re.compile(r"([^/]+/){0,2}[^/]+\.py")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]{1,2000}|.+)", re.M)
@@ -70,6 +70,14 @@ class SourceTree(BaseModel):
     def build_requires(self) -> list[str]:
         listed = self.settings("build-system").get("requires")
         return list(map(str, listed if isinstance(listed, list) else DEFAULT_BUILD))
+
+    @property
+    def has_valid_settings(self) -> bool:
+        try:
+            parse_toml(self.texts.get("pyproject.toml", ""))
+        except ValueError:
+            return False
+        return True
 
     def settings(self, *key: str) -> Mapping[str, Any]:
         """Return a table of pyproject.toml. It is empty if it is absent or malformed."""

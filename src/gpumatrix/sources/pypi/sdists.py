@@ -30,7 +30,7 @@ from gpumatrix.system import limits
 from gpumatrix.system.cache import WHEEL_FACTS
 from gpumatrix.system.value_cache import ValueCache
 
-READING = 6  # part of the cache key: increase it when the same file starts to give a different result
+READING = 7  # part of the cache key: increase it when the same file starts to give a different result
 _BINARY = re.compile(r"(?!(.*/)?(tests?|docs?|examples?)/).*\.(so(\.\d+)*|dll|pyd|a|whl)", re.I)
 _METADATA = re.compile(r"PKG-INFO|setup\.cfg|pyproject\.toml|requirements\.txt|([^/]+/)?[^/]+\.egg-info/[\w-]+(\.txt)?")
 _IMPORTS_FRAMEWORK = re.compile(rf"^\s*(import|from) ({'|'.join(FRAMEWORKS)})\b", re.M)
