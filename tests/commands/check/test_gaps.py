@@ -9,6 +9,7 @@ from kit.wheels import make_sdist, metadata_of
 pytestmark = [pytest.mark.miniature, pytest.mark.slow]
 
 NEW, OLD = ("--gpu", "RTX 5090"), ("--gpu", "A100")
+IMPORTS_TORCH = {"ops.cpp": "", "setup.py": "from torch.utils import cpp_extension"}
 DYNAMIC_EXTRAS = '[project]\nname = "mine"\nversion = "1"\ndynamic = ["optional-dependencies"]\n'
 
 
@@ -94,7 +95,8 @@ def test_a_pure_python_sdist_is_read_and_what_it_requires_is_judged(checkout, fi
     ("files", "status"),
     [
         ({"src/attention.cu": ""}, 4),
-        ({"ops.cpp": "", "setup.py": "from torch.utils import cpp_extension"}, 4),
+        ({**IMPORTS_TORCH, "pyproject.toml": "build-system.requires = ['torch']"}, 4),
+        (IMPORTS_TORCH, 1),  # its build fails for lack of torch
         ({"setup.py": "download(f'real-{cuda_version()}')"}, 4),
         ({"tool/libkernels.so": ""}, 4),
         ({"fast.c": "", "setup.py": "setup()"}, 0),

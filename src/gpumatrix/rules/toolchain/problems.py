@@ -142,7 +142,9 @@ def _describe_error(title: str, tool: Nvcc | Compiler) -> str:
 
 def _absent_settings(task: Task) -> Iterator[Absence]:
     compilation = task.compilation
-    if hidden := [name for name in _hidden_frameworks(task) if name not in build_requirements(task)]:
+    if hidden := [
+        name for name in _hidden_frameworks(task) if name not in (*build_requirements(task), *absent_frameworks(task))
+    ]:
         yield Absence("framework", f"its build imports {listed(hidden)}, which build isolation hides from it")
     if compilation.get("is_too_early"):
         early = listed(imported_frameworks(task))

@@ -107,6 +107,8 @@ class Task:
     @property
     def description(self) -> str:
         """A clause such as `flash-attn 2.8.3 needs to compile CUDA code when it is installed`."""
+        if self.is_install and not self.compilation["tools"]:
+            return f"{self.title} is built from source"
         language = "CUDA" if self.uses_nvcc else "C++" if "c++" in self.compilation["tools"] else "C"
         is_conditional = self.compilation["need"] == "if-gpu" and not self.is_install
         moment = _MOMENTS[self.compilation["when"]] + (" on a machine with a GPU" if is_conditional else "")
