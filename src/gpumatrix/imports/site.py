@@ -1,0 +1,31 @@
+"""Describes the files in which imports are looked up: an installed environment's, or those that wheels would install."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gpumatrix.model.platforms import Python
+
+
+@dataclass(frozen=True)
+class SitePackage:
+    """One distribution's files. Paths are relative to site-packages, with forward slashes."""
+
+    name: str  # normalised
+    version: str
+    requires: Sequence[str]
+    # Each file that holds code (.py, .pyi, .pyc, .pth and binaries), with a checksum that changes with its contents.
+    files: Mapping[str, str]
+    # Returns the contents of several files at once, because each call may cost a request. It omits unreadable ones.
+    read: Callable[[Sequence[str]], Mapping[str, bytes]]
+    key: str | None = None  # identifies these exact files in the cache, such as a wheel's hash; None if they may change
+
+
+@dataclass(frozen=True)
+class Site:
+    """The packages of one environment."""
+
+    python: Python
+    packages: Sequence[SitePackage]  # in install order: of two files with one path, the later counts
+    # The version of each package that is installed too, but whose files are unknown. They may provide any other module.
+    unread: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)  # the environment variables that are known to be set
