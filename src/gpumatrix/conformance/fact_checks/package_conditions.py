@@ -16,6 +16,7 @@ _WANTS_A_GPU = re.compile(
     r"|(requires|needs) (an? )?([\w-]+ )?(GPU|CUDA(?! *[\d<>=v]))"
 )
 _IN_PYTHON = re.compile(r"cannot import name|has no attribute")
+_LACKS_A_NAME = re.compile(r"cannot import name|module '[\w.]+' has no attribute|No module named '\w+\.")
 
 
 def excuse(facts: Inventory, wheel: str, package: PackageFacts) -> str | None:
@@ -43,8 +44,17 @@ def could_not_be_loaded(package: PackageFacts) -> bool:
 
 
 def _wants_a_gpu(package: PackageFacts) -> bool:
-    error = package["failure"]["error"] if package["failure"] else ""
+    return needs_a_gpu(package["failure"]["error"] if package["failure"] else "")
+
+
+def needs_a_gpu(error: str) -> bool:
+    """Return whether the text of an import's error says that it needs a GPU or its driver."""
     return bool(_WANTS_A_GPU.search(error)) and not _IN_PYTHON.search(error.splitlines()[-1])
+
+
+def lacks_a_name(error: str) -> bool:
+    """Return whether the text of an import's error says that an installed package lacks a name or a submodule."""
+    return bool(_LACKS_A_NAME.search(error))
 
 
 def fails_to_import(facts: Inventory, wheel: str, package: PackageFacts) -> bool:

@@ -11,6 +11,7 @@ from typing import Collection, Mapping, NamedTuple
 from ..binaries.binary import Binary
 from ..binaries.static_linker import StaticLinker
 from ..common.names import hard_requirements, holds_cuda_library, normalised, requirement_name
+from ..common.public_names import example_names
 from ..common.python_code import Code, read_code
 from ..common.reading import LONGEST_SOURCE, read_start
 from ..frameworks import LATE_IMPORTS, NAMES, is_part
@@ -29,6 +30,7 @@ class Dependant(NamedTuple):
     modules: list[str]
     binaries: list[Binary]
     code: Code
+    examples: list[str]  # the names within those modules that its description's examples use
 
 
 def find_dependants(
@@ -74,7 +76,8 @@ def find_dependants(
             depends_on = sorted(needs[name].union(depends_on))
         if (depends_on and (modules or name in binaries)) or name in named:
             after = _framework_for(name, needs[name], depends_on, installed, frameworks)
-            found[name] = Dependant(depends_on, after, modules, binaries.get(name, []), code)
+            examples = example_names(modules, installed.description(name))
+            found[name] = Dependant(depends_on, after, modules, binaries.get(name, []), code, examples)
     return found
 
 

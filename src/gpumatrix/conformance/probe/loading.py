@@ -19,6 +19,7 @@ from ..common.journal import Journal
 from ..common.names import slashed
 from .lifetime import die_with_parent
 from .processes import describe, exit_status, fork, leave, spawn
+from .public_imports import import_public_names
 
 OUT_OF_TIME = -14  # the status of a process that SIGALRM has ended
 _AT_ONCE = min(os.cpu_count() or 1, 4)
@@ -81,7 +82,7 @@ def load_alone(plan: Path, wheel: str, journal: Journal) -> NoReturn:
 
 
 def _import(entry: dict[str, Any], journal: Journal) -> list[str]:
-    """Import a package's modules, and return the package's binaries that are still not loaded.
+    """Import a package's modules and public names, and return the package's binaries that are still not loaded.
 
     Those need a separate test, because many packages ignore a failed extension, or load it only when there is a GPU.
     """
@@ -89,6 +90,7 @@ def _import(entry: dict[str, Any], journal: Journal) -> list[str]:
         for module in entry["modules"]:
             journal.write(module=module)
             importlib.import_module(module)
+        import_public_names(entry["modules"], entry["examples"], journal)
     except BaseException as error:
         journal.write(raised=describe(error))
     mapped = mapped_objects()

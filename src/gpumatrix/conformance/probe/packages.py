@@ -36,6 +36,7 @@ def write_plan(plan: Path, dependants: Mapping[str, Dependant], timeout: float) 
             "wheel": wheel,
             "after": dependant.after,
             "modules": dependant.modules,
+            "examples": dependant.examples,
             "binaries": [binary.path for binary in dependant.binaries],
             "timeout": timeout,
         }

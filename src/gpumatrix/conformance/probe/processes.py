@@ -21,16 +21,22 @@ def probe_command(out: Path, *options: str) -> list[str]:
     return [sys.executable, "-B", str(Path(__file__).parent), "--out", str(out), *options]
 
 
-def describe(error: BaseException) -> dict[str, Any]:
-    """Describe an exception as JSON: its chain of causes as text, root cause first, and the files in two tracebacks.
-
-    The key `files` is for the root cause's traceback, and `outer` for that of `error`. Both list the innermost first.
-    """
+def chain_of(error: BaseException) -> list[BaseException]:
+    """Return an exception and its causes, root cause first."""
     chain: list[BaseException] = []
     cause: BaseException | None = error
     while cause is not None and cause not in chain:
         chain.insert(0, cause)
         cause = cause.__cause__ or cause.__context__
+    return chain
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """Describe an exception as JSON: its chain of causes as text, root cause first, and the files in two tracebacks.
+
+    The key `files` is for the root cause's traceback, and `outer` for that of `error`. Both list the innermost first.
+    """
+    chain = chain_of(error)
     lines = [" ".join(f"{type(link).__name__}: {link}".split())[:400] for link in chain]
     if sys.platform == "win32":
         lines[:0] = dict.fromkeys(cause for link in chain for cause in causes_of(link))

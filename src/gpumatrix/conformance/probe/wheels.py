@@ -25,6 +25,7 @@ from ..common.names import (
     normalised,
     slashed,
 )
+from ..common.public_names import description_of
 from ..common.reading import read_start
 from ..frameworks import framework_of_library
 from .installation import read_installation
@@ -73,6 +74,10 @@ class Installed:
             wheel["installation"] = installation
         for path, digest in entries:
             claims.setdefault(path, {})[wheel["name"]] = digest
+
+    def description(self, wheel: str) -> str:
+        """Return a wheel's long description. A conda package without Python metadata has none."""
+        return "".join(description_of(_text(info / "METADATA")) for info in self.metadata.get(wheel, [])[:1])
 
     def owner(self, path: str) -> str | None:
         """Return the wheel whose RECORD lists this file, or None."""
