@@ -16,6 +16,7 @@ from ..common.python_code import Code, read_code
 from ..common.reading import LONGEST_SOURCE, read_start
 from ..frameworks import LATE_IMPORTS, NAMES, is_part
 from .link_facts import gpu_dependencies, of_interest
+from .numpy_extensions import needs_older_numpy
 from .unlisted import binaries_under
 from .wheels import Installed, top_modules
 
@@ -38,7 +39,8 @@ def find_dependants(
 ) -> dict[str, Dependant]:
     """Return the installed packages that depend on a framework or on CUDA, by name.
 
-    `frameworks` maps each framework in use to its wheel. The `named` packages are always included.
+    `frameworks` maps each framework in use to its wheel. The `named` packages are always included, and so are those
+    that were compiled for an older NumPy.
     """
     wheels = {
         name: wheel
@@ -74,7 +76,7 @@ def find_dependants(
             binaries.setdefault(name, binaries_under(spec.submodule_search_locations or (), linker))
             needs[name].update(*map(gpu_dependencies, binaries[name]))
             depends_on = sorted(needs[name].union(depends_on))
-        if (depends_on and (modules or name in binaries)) or name in named:
+        if (depends_on and (modules or name in binaries)) or name in named or needs_older_numpy(name, installed):
             after = _framework_for(name, needs[name], depends_on, installed, frameworks)
             examples = example_names(modules, installed.description(name))
             found[name] = Dependant(depends_on, after, modules, binaries.get(name, []), code, examples)
