@@ -1,9 +1,10 @@
-"""Proposes other releases that could fix a faulty package, likeliest first, without changing any framework."""
+"""Proposes other releases that could fix a faulty package, likeliest first."""
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from packaging.version import InvalidVersion, Version
@@ -16,12 +17,13 @@ from gpumatrix.model.change import Change, Install, Uninstall
 from gpumatrix.rules.fault import Suspects, listed
 from gpumatrix.rules.fixes import belongs_to_framework
 from gpumatrix.sources.pypi.locked_files import locked_wheel
-from gpumatrix.sources.pypi.uv import Pins, Resolver
+from gpumatrix.sources.pypi.uv import Pins, Resolver, UndatedIndex
 from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
 from gpumatrix.sources.wheels.reader import WheelReader
 
 # The minor releases that are tried, counted from the installed one.
 _STEPS = (0, 1, 2, 4, 7, 11, 16, 24)
+_MOST_FRAMEWORK_RELEASES = 4
 _CUDA_IN_NAME = re.compile(r"(?<=cu)\d\d(?=x?$)|(?<=cuda)\d\d(?=x?$)")
 
 
@@ -78,6 +80,45 @@ class CandidateReleases:
             if change.installed_versions and change not in seen:
                 seen.append(change)
                 yield change
+
+    def with_framework(self, suspects: Suspects) -> Iterator[Change]:
+        """Yield the nearest releases of each provider that pins a framework, as torchaudio pins torch.
+
+        Such a provider can only move together with the framework, and with the other packages that pin it.
+        """
+        for provider in suspects.providers:
+            frameworks = self._frameworks_pinned_by(provider)
+            if not (frameworks and all(map(self.is_public, (provider, *frameworks)))):
+                continue
+            tied = [name for name in self._installed if frameworks & self._frameworks_pinned_by(name)]
+            kept = [f"{name}=={self._installed[name]}" for name in self._frameworks if name not in frameworks]
+            free = CandidateReleases(self._resolver, self._facts, [*self._limits, *kept, *filter(self.is_public, tied)])
+            free._frameworks = []
+            then = self._contemporary(provider, suspects.culprit)
+            is_newer = then is not None and then > Version(self._installed[provider])
+            for change in itertools.islice(free._walk(provider, is_newer=is_newer), _MOST_FRAMEWORK_RELEASES):
+                pins = change.installed_versions
+                yield release_change({name: pins[name] for name in (*sorted(frameworks), *tied) if name in pins}, pins)
+
+    def of_its_time(self, suspects: Suspects) -> Iterator[Change]:
+        """Yield changes that take a provider back to the minor release that was current when the culprit came out."""
+        for provider in filter(self.is_public, suspects.providers):
+            then = self._contemporary(provider, suspects.culprit)
+            if then and (then.major, then.minor) < Version(self._installed[provider]).release[:2]:
+                yield from self._only(provider, f"=={then.major}.{then.minor}.*")
+
+    def _contemporary(self, name: str, other: str) -> Version | None:
+        """Return the newest release of `name` on the day that the installed `other` came out, if that is known."""
+        day = self._resolver.upload_date(other, self._installed[other]) if self.is_public(other) else None
+        with suppress(UndatedIndex):
+            if day and (version := replace(self._resolver, as_of=day).version_of(name)):
+                return Version(Version(version).public)
+        return None
+
+    def _frameworks_pinned_by(self, name: str) -> set[str]:
+        needs = (need for need in needs_of(self._facts, name) if need.name in self._frameworks)
+        pinned = {need.name for need in needs if any(clause.operator == "==" for clause in need.specifier)}
+        return set() if name in self._frameworks else pinned
 
     def is_public(self, name: str) -> bool:
         """Return whether the installed wheel of `name` is identical to a wheel on the package index.

@@ -26,6 +26,7 @@ from gpumatrix.results.atlas import known_releases
 from gpumatrix.rules.examination import Examination
 from gpumatrix.rules.fault import Fault
 from gpumatrix.rules.findings import find_faults
+from gpumatrix.rules.fixes import belongs_to_framework
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.system.processes import Say
 
@@ -73,11 +74,13 @@ def repair_in_place(
             for name in change.remove:
                 after["packages"].pop(name, None)
                 after["gpu_code"].pop(name, None)
-            if not all(_is_seen_to_work(name, facts, after, found.expected) for name in wheels or ()):
+            packages = (name for name in wheels or () if not belongs_to_framework(facts, name))
+            if not all(_is_seen_to_work(name, facts, after, found.expected) for name in packages):
                 return None
             return find_faults(after, found.expected, found.machine, known_releases)
 
-        return replace(found, faults=tuple(with_release_fixes(faults, facts, resolver, trial)))
+        fixed = with_release_fixes(faults, facts, resolver, trial, may_move_framework=not row)
+        return replace(found, faults=tuple(fixed))
 
 
 def _repaired_by_reading(

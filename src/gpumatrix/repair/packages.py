@@ -1,5 +1,6 @@
 """Searches the other releases of a faulty package for one that removes its fault and adds no other."""
 
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -32,11 +33,18 @@ _Key = tuple[str, str]
 
 
 def with_release_fixes(
-    faults: Sequence[Fault], facts: Inventory, resolver: Resolver, trial: Trial, *, is_only_read: bool = False
+    faults: Sequence[Fault],
+    facts: Inventory,
+    resolver: Resolver,
+    trial: Trial,
+    *,
+    is_only_read: bool = False,
+    may_move_framework: bool = False,
 ) -> list[Fault]:
     """Search other releases of each faulty package, and return the faults with the working releases as their fixes.
 
     `trial` tests a candidate on top of the earlier fixes. With `is_only_read`, each fix warns that it was not imported.
+    A framework keeps its version, unless `may_move_framework` is set and a package that pins it has to move.
     """
     remark = _NOT_TRIED if is_only_read else ""
     steps = (step for fault in faults if not fault.suspects for step in fault.fix.steps)
@@ -53,7 +61,8 @@ def with_release_fixes(
         releases = CandidateReleases(resolver, facts, [*limits, *so_far.require])
         search = Search(partial(_faults_after, so_far, suspects, trial), Budget(_MOST_TRIALS))
         try:
-            if working := next(search.run(remaining, releases.against(suspects)), None):
+            first = releases.with_framework(suspects) if may_move_framework else ()
+            if working := next(search.run(remaining, itertools.chain(first, releases.against(suspects))), None):
                 change, remaining = working
                 so_far, known = combined(so_far, change), set(map(_key, queue))
                 hidden = f"this fault appears only after {suspects.culprit} is fixed"
