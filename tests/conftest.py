@@ -98,6 +98,9 @@ def pytest_collection_modifyitems(config, items):
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GPUMATRIX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # Otherwise a busy machine, or a real framework's size, would decide which fixes `check` finds.
+        patch.setenv("GPUMATRIX_FIX_BUDGET", "86400")
+        patch.setenv("GPUMATRIX_FIX_DOWNLOAD_BUDGET", "1TB")
         # uv starts each `python` that it finds on the way to one that fits, and a version manager's are slow scripts.
         first, _, rest = os.environ["PATH"].partition(os.pathsep)
         patch.setenv("PATH", os.pathsep.join([first, str(Path(sys.executable).resolve().parent), rest]))

@@ -1,6 +1,8 @@
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -65,6 +67,22 @@ def check(
         typer.Option("--strict", help="Exit 1 if anything could not be checked, even if it cannot affect the GPU."),
     ] = False,
     fix: Annotated[bool, typer.Option("--fix", help="Apply the suggested edit to the files.")] = False,
+    budget: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            envvar="GPUMATRIX_FIX_BUDGET",
+            help="The longest time to search for fixes after the verdict. 0 skips the search.",
+        ),
+    ] = 60,
+    download_budget: Annotated[
+        str,
+        typer.Option(
+            metavar="SIZE",
+            envvar="GPUMATRIX_FIX_DOWNLOAD_BUDGET",
+            help="The most to download while searching for fixes.",
+        ),
+    ] = "500MB",
     annotate: options.Annotate = False,
     read_limit: questions.ReadLimit = None,
     verbose: options.Verbose = False,
@@ -81,13 +99,20 @@ def check(
     from gpumatrix.dependencies.texts import Texts
     from gpumatrix.model.platforms import default_platform
     from gpumatrix.nvidia.fleet import implied_platform, parse_target, platform_asked
+    from gpumatrix.repair.search_budget import SearchBudget
     from gpumatrix.report import check as summary
     from gpumatrix.results.verdicts import PREDICTION_LIMITS
     from gpumatrix.subjects.named_compilers import named_compilers
     from gpumatrix.subjects.project import patch
     from gpumatrix.subjects.project.selection import ProjectTarget, find_targets
     from gpumatrix.subjects.project.settings import read_python, read_settings
+    from gpumatrix.system.stopping import Stopped
 
+    if not budget >= 0:  # NaN fails every comparison
+        raise InputError(f"{budget:g} is not a time limit", "Give a number of seconds, or 0.", where="--budget")
+    if fix and not budget:
+        raise InputError("--fix needs the search that a budget of 0 skips", "Raise --budget, or leave out --fix.")
+    limits = SearchBudget(budget, questions.download_limit(download_budget, "--download-budget"))
     texts, named = Texts(), parse_target(gpu, driver, machines)
     given = [path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path for path in paths or [Path()]]
     saved = read_settings(given[0] if given[0].is_dir() else given[0].parent, texts)
@@ -120,8 +145,22 @@ def check(
         return []
 
     strict, checker = strict or saved.strict, ProjectChecker(settings, questions.read_limit(read_limit))
-    found = checker.check(subjects, texts, neighbours)
-    unused = unused_waivers(found, saved.waivers)
+    found, is_interrupted, is_searching = checker.found, False, False
+    report = partial(summary.describe, found, settings.target, verbose=verbose, strict=strict)
+    try:
+        checker.judge(subjects, texts)
+        if budget and any(checked.searchable for checked in found):
+            # Standard output can hold only one JSON document, which must wait for the fixes.
+            print(report(will_search=True), file=sys.stderr if as_json else sys.stdout, flush=True)
+            is_searching = True
+            checker.search(limits, neighbours)
+    except Stopped:
+        if not found:
+            raise
+        is_interrupted, fix = True, False
+    # A file that was not reached may be the one that a waiver is for.
+    unused = [] if is_interrupted and not is_searching else unused_waivers(found, saved.waivers)
+    stopped_by = "interrupt" if is_interrupted else limits.reached and limits.reached.value
     edited = next((checked.edited for checked in reversed(found) if checked.edited), None)
     diff = patch.patch_of(edited) if edited else ""
     if as_json:
@@ -132,18 +171,24 @@ def check(
             downloaded_bytes=checker.downloaded_bytes,
             wheel_bytes=sum(sizes.values()),
             **({"unused_ignores": [waiver.title for waiver in unused]} if saved.waivers else {}),
+            **({"stopped_by": stopped_by} if stopped_by else {}),
         )
     else:
-        print(summary.describe(found, settings.target, verbose=verbose, strict=strict))
+        print(summary.describe_fixes(found) if is_searching else report())
     if fix and edited:
         patch.apply(edited)
     if diff and not as_json:
         made = "This edit was made. The verdicts above are for the files as they were"
         print(f"\n{made if fix else 'Suggested edit, which --fix makes'}:\n{diff}", end="")
+    sys.stdout.flush()
+    if limits.reached:
+        options.say(summary.describe_limit(limits, limits.reached))
     for waiver in unused:
         options.say(f"warning: {summary.describe_unused(waiver)}")
     for line in summary.annotations(found, unused, strict=strict) if annotate else ():
         typer.echo(line, err=as_json)
     if strict and any(checked.unjudged for checked in found):
         options.say("Some requirements could not be checked, and --strict treats that as a failure.")
+    if is_interrupted:
+        raise Stopped
     raise typer.Exit(worst(checked.status(strict=strict) for checked in found))

@@ -121,9 +121,11 @@ def _version_option(axis: str) -> inspect.Parameter:
 
 
 def read_limit(text: str | None) -> int | None:
-    if text is None:
-        return None
-    return 0 if text.strip() == "0" else parse_size(text, option="--read-limit")
+    return None if text is None else download_limit(text, "--read-limit")
+
+
+def download_limit(text: str, option: str) -> int:
+    return 0 if text.strip() == "0" else parse_size(text, option=option)
 
 
 def require_one_output(tool: Tool | None, *, as_json: bool) -> None:

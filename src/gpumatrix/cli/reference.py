@@ -33,6 +33,8 @@ VARIABLES = {
     "GPUMATRIX_ATLAS": "The default for `recommend --atlas`",
     "GPUMATRIX_BASE_IMAGE": "The default for `--base-image`",
     "GPUMATRIX_CACHE": "The cache folder. By default `~/.cache/gpumatrix`, or its equivalent on Windows and macOS",
+    "GPUMATRIX_FIX_BUDGET": "The default for `check --budget`",
+    "GPUMATRIX_FIX_DOWNLOAD_BUDGET": "The default for `check --download-budget`",
     "GPUMATRIX_INSTALL": "In a pipeline written by `ci`: the requirement that jobs give to pip to install gpumatrix",
     "GPUMATRIX_MAX_DISK": "The default for `--max-disk`",
     "GPUMATRIX_TORCH_INDEX": "The address of a [mirror](matrix.md#package-indexes) of PyTorch's package index",

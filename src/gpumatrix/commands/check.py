@@ -20,86 +20,114 @@ from gpumatrix.subjects.project.selection import ProjectTarget
 from gpumatrix.subjects.project.settings import Settings
 from gpumatrix.subjects.targets import further_targets, resolve_target, subject_type
 from gpumatrix.subjects.waivers import Waived, Waiver
+from gpumatrix.system.secrets import redact
 from gpumatrix.system.user_settings import require_readable_settings
 
 # The rules and the linker take longer to import than uv takes to resolve, and a cached result needs neither.
 if TYPE_CHECKING:
     from gpumatrix.evaluate.predict import Predictor
-    from gpumatrix.repair.project import OtherTargets
+    from gpumatrix.repair.project import PredictedProject
+    from gpumatrix.repair.search_budget import SearchBudget
     from gpumatrix.system.progress import Progress
 
 Resolved = dict[ProjectTarget, ResolvedProject | MachineError]
 
 
 class ProjectChecker:
-    """Checks the dependency files of one project, with that project's settings."""
+    """Checks the dependency files of one project, with that project's settings.
+
+    `found` is kept up to date as the work goes on, so it holds every finished verdict and fix after an interrupt.
+    """
 
     def __init__(self, settings: Settings, read_limit: int | None) -> None:
         self._settings, self._read_limit = settings, read_limit
-        self.downloaded_bytes = 0
+        self.found: list[Checked] = []
+        self._may_be_cpu: dict[ProjectTarget, bool] = {}
+        self._faulty: dict[int, PredictedProject] = {}  # by position in `found`
+        self._has_predicted = False
 
-    def check(
-        self, targets: Sequence[ProjectTarget], texts: Texts, around: Callable[[], list[ProjectTarget]]
-    ) -> list[Checked]:
-        """Check each target (a dependency file with a choice of extras), and propose file edits that fix its faults.
+    @property
+    def downloaded_bytes(self) -> int:
+        return self._predictor.reader.traffic.downloaded if self._has_predicted else 0
 
-        Each edit includes the earlier edits. `around` lists the project's other targets, which an edit must not break.
-        """
+    def judge(self, targets: Sequence[ProjectTarget], texts: Texts) -> None:
+        """Add the verdict on each target (a dependency file with a choice of extras) to `found`."""
         require_readable_settings()
         resolved, passed_over = _resolve(targets, texts)
         with_cuda = [
             target for target, found in resolved.items() if isinstance(found, ResolvedProject) and found.has_cuda
         ]
-
-        def may_be_cpu(target: ProjectTarget) -> bool:
+        for target, project in resolved.items():
             # Where one extra installs CUDA, the others are meant for the CPU.
             has_gpu_extra = any(other.file == target.file for other in with_cuda)
-            return not self._settings.target.is_known or (
+            self._may_be_cpu[target] = not self._settings.target.is_known or (
                 target.is_optional and has_gpu_extra and target not in with_cuda
             )
-
-        @cache
-        def other_targets() -> Mapping[ProjectTarget, bool]:
-            names = {target.name for target in resolved}
-            unasked = {target: True for target in around() if target.name not in names}
-            return {target: may_be_cpu(target) for target in resolved} | unasked
-
-        found: list[Checked] = []
-        for target, project in resolved.items():
             try:
                 if isinstance(project, MachineError):
                     raise project
-                so_far = next((checked.edited for checked in reversed(found) if checked.edited), None)
-                result, waived, edited = self._predict(project, may_be_cpu(target), so_far, other_targets)
-                checked = completed(project, result, self._settings.waivers, waived, {} if found else passed_over)
-                found.append(replace(checked, edited=edited))
+                result, waived, faulty = self._predict(project, self._may_be_cpu[target])
+                checked = completed(project, result, self._settings.waivers, waived, {} if self.found else passed_over)
             except MachineError as error:
                 row = Row(target.name, minor_release(target.python or DEFAULT_PYTHON), platform=target.platform)
-                found.append(Checked(target, error_result(row, None, error)))
-        return found
+                self.found.append(Checked(target, error_result(row, None, error)))
+                continue
+            if faulty:
+                self._faulty[len(self.found)] = faulty
+            self.found.append(replace(checked, searchable=len(result.findings) if faulty else 0))
+            if self._has_predicted and len(self.found) < len(resolved):  # the report must wait for the other targets
+                self._progress.say(f"{checked.result.name}: {checked.result.verdict}")
+
+    def search(self, budget: "SearchBudget", around: Callable[[], list[ProjectTarget]]) -> None:
+        """Search for file edits that fix the faults in `found`, and record them there.
+
+        Each edit includes the earlier edits. `around` lists the project's other targets, which an edit must not break.
+        """
+        from gpumatrix.repair.project_findings import findings_and_edit
+
+        @cache
+        def other_targets() -> Mapping[ProjectTarget, bool]:
+            names = {target.name for target in self._may_be_cpu}
+            return self._may_be_cpu | {target: True for target in around() if target.name not in names}
+
+        so_far: Texts | None = None
+        with budget.spending(lambda: self.downloaded_bytes, self._progress):
+            for position, faulty in self._faulty.items():
+                if budget.reached:
+                    break
+                checked = self.found[position]
+                try:
+                    findings, edited = findings_and_edit(faulty, self._predictor, so_far, other_targets)
+                except MachineError as error:
+                    self._progress.say(
+                        redact(f"warning: the search for a fix to {checked.result.name} failed: {error}")
+                    )
+                    continue
+                result = checked.result.changed(findings=(*findings, *checked.result.findings[checked.searchable :]))
+                self.found[position] = replace(checked, result=result, searchable=len(findings), edited=edited)
+                so_far = edited or so_far
 
     def _predict(
-        self, project: ResolvedProject, may_be_cpu: bool, so_far: Texts | None, other_targets: "OtherTargets"
-    ) -> tuple[RowResult, Sequence[Waived], Texts | None]:
+        self, project: ResolvedProject, may_be_cpu: bool
+    ) -> tuple[RowResult, Sequence[Waived], "PredictedProject | None"]:
+        """Return a project's result, the faults that are waived, and what a search needs if other faults remain."""
         settings = self._settings
         key = cache_key(project, settings, may_be_cpu=may_be_cpu)
         if key and (known := RESULT_CACHE.get(key)):
             return known, (), None
         subject = subject_type(project)(project, settings.target, settings.env, settings.waivers, may_be_cpu)
+        self._has_predicted = True
         with self._progress.shown():
             prediction = self._predictor.predict(subject)
-            result, edited = prediction.result, None
-            if prediction.faults:
-                from gpumatrix.repair.project import PredictedProject
-                from gpumatrix.repair.project_findings import findings_and_edit
+        if prediction.faults:
+            from gpumatrix.repair.project import PredictedProject
+            from gpumatrix.repair.project_findings import findings_before_search
 
-                found = PredictedProject(subject, prediction)
-                findings, edited = findings_and_edit(found, self._predictor, so_far, other_targets)
-                result = result.changed(findings=findings)
-        self.downloaded_bytes = self._predictor.reader.traffic.downloaded
-        if key and not (prediction.faults or prediction.waived or prediction.unread or prediction.uses_this_machine):
-            RESULT_CACHE.put(key, result)
-        return result, prediction.waived, edited
+            faulty = PredictedProject(subject, prediction)
+            return prediction.result.changed(findings=findings_before_search(faulty)), prediction.waived, faulty
+        if key and not (prediction.waived or prediction.unread or prediction.uses_this_machine):
+            RESULT_CACHE.put(key, prediction.result)
+        return prediction.result, prediction.waived, None
 
     @cached_property
     def _progress(self) -> "Progress":

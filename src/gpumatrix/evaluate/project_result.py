@@ -37,6 +37,7 @@ class Checked:
     installer: str | None = None
     packages: Sequence[Distribution] = ()
     conda: Sequence[Mapping[str, str | None]] = ()  # its conda packages, for the JSON output
+    searchable: int = 0  # how many of the result's first findings a search may find a fix for
 
     def status(self, *, strict: bool) -> ExitStatus:
         fails_strictly = strict and self.unjudged

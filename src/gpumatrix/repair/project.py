@@ -24,6 +24,7 @@ from gpumatrix.subjects.project.gaps import find_gaps
 from gpumatrix.subjects.project.selection import ProjectTarget
 from gpumatrix.subjects.project.subject import ProjectSubject
 from gpumatrix.subjects.targets import resolve_target, subject_type
+from gpumatrix.system.stopping import OutOfBudget
 
 _MOST_EDITS = 3  # on top of each other; each can uncover one more fault
 _MOST_TRIALS = 32
@@ -94,7 +95,8 @@ class EditSearch:
         An edit must not add a fault, or break any of the project's other files and extras that had no fault.
         """
         best, left = None, self.start.fault_keys
-        with suppress(MachineError, InputError):  # the search may ask for a release that only another index has
+        # The search may ask for a release that only another index has. If its budget ends, the best so far stands.
+        with suppress(MachineError, InputError, OutOfBudget):
             for change, after in self._edits() if left else ():
                 texts = after.subject.project.texts
                 if after.fault_keys < left and all(self._has_no_fault(*other, texts) for other in self._healthy):

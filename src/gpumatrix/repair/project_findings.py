@@ -30,6 +30,18 @@ from gpumatrix.subjects.project.resolved import ResolvedProject
 from gpumatrix.system.secrets import redact
 
 
+def findings_before_search(found: PredictedProject) -> tuple[Finding, ...]:
+    """Return a project's findings with the advice that needs no search. Nothing is resolved or downloaded."""
+    findings = []
+    for fault in sorted(found.prediction.faults, key=lambda fault: fault in found.build_faults):
+        change = as_requirements([fault]).then(Change(env=fault.fix.env))
+        text = _advice(fault, found, "This advice was not checked.")
+        text = redact(" ".join([f"{text}.", *_alternatives(fault, found.prediction.faults, found)]))
+        place = found.subject.project.texts.file_and_line(found.subject.place_of(fault, found.prediction.facts, change))
+        findings.append(finding_of(replace(fault, fix=change)).changed(fix=text, **place))
+    return tuple(findings)
+
+
 def findings_and_edit(
     found: PredictedProject, predictor: Predictor, so_far: Texts | None, other_targets: OtherTargets
 ) -> tuple[tuple[Finding, ...], Texts | None]:
@@ -89,7 +101,7 @@ def _describe(after: ResolvedProject, before: ResolvedProject) -> str:
     return text
 
 
-def _advice(fault: Fault, found: PredictedProject) -> str:
+def _advice(fault: Fault, found: PredictedProject, preface: str = "No automatic fix found.") -> str:
     """Return advice for a fault that gpumatrix could not fix by editing the project's dependency files."""
     project = found.subject.project
     needs_two_environments = any(isinstance(step, InstallApart) for step in fault.fix.steps)
@@ -97,7 +109,7 @@ def _advice(fault: Fault, found: PredictedProject) -> str:
     text = found.subject.advice(fault, found.prediction.facts) or actions or fault.fix.advice or "Choose other releases"
     if not project.is_editable:
         return f"In the file that this lock is made from: {text}. Then lock again"
-    return f"No automatic fix found. {text[:1].upper()}{text[1:]}"
+    return f"{preface} {text[:1].upper()}{text[1:]}"
 
 
 def _actions(fault: Fault, project: ResolvedProject) -> Iterator[str]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from gpumatrix.model.change import Change
+from gpumatrix.system import stopping
 
 State = TypeVar("State")
 
 
 @dataclass
 class Budget:
-    """Limits how many candidate fixes a search may evaluate. Download size is limited separately, by Predictor."""
+    """Limits how many candidate fixes a search may evaluate. `SearchBudget` limits time and downloads."""
 
     trials: int
     spent: int = 0
@@ -41,6 +42,7 @@ class Search(Generic[State]):
     ) -> Iterator[tuple[Change, State]]:
         waiting = iter(candidates)  # producing a candidate may cost a request, so none is taken past the budget
         while not self.budget.is_exhausted and (change := next(waiting, None)):
+            stopping.checkpoint()
             self.budget.spent += 1
             if (after := self.attempt(state, change)) is None:
                 continue

@@ -6,6 +6,7 @@ from gpumatrix.evaluate.project_result import Checked
 from gpumatrix.model.finding import Finding
 from gpumatrix.model.platforms import LINUX
 from gpumatrix.nvidia.machine import Machine
+from gpumatrix.repair.search_budget import Limit, SearchBudget
 from gpumatrix.report.annotations import workflow_command
 from gpumatrix.report.cells import format_not_examined, stack_title, tally
 from gpumatrix.results.rows import frameworks_of
@@ -15,9 +16,12 @@ from gpumatrix.subjects.waivers import Waiver
 from gpumatrix.system.console import printable
 
 
-def describe(found: Sequence[Checked], target: Machine, *, verbose: bool = False, strict: bool = False) -> str:
+def describe(
+    found: Sequence[Checked], target: Machine, *, verbose: bool = False, strict: bool = False, will_search: bool = False
+) -> str:
     """Return the report: each file's verdict with its findings and fixes, and then what was not examined.
 
+    With `will_search`, the fixes that a search may replace are left for `describe_fixes`.
     With `strict`, whatever could not be judged is a failure, so it is listed in full under its file.
     """
     results = [checked.result for checked in found]
@@ -26,7 +30,7 @@ def describe(found: Sequence[Checked], target: Machine, *, verbose: bool = False
     not_examined: list[str] = []
     for checked in found:
         result = checked.result
-        lines += [_heading(checked), *_problems(checked, verbose=verbose)]
+        lines += [_heading(checked), *_problems(checked, verbose=verbose, will_search=will_search)]
         if (
             result.verdict in WORKING
             and not target.is_known
@@ -48,6 +52,27 @@ def describe(found: Sequence[Checked], target: Machine, *, verbose: bool = False
     return printable("\n".join(lines))
 
 
+def describe_fixes(found: Sequence[Checked]) -> str:
+    """Return the part of the report that follows the search. Findings that share a fix are listed together."""
+    lines = []
+    for checked in (checked for checked in found if checked.searchable):
+        by_fix: dict[str, list[str]] = {}
+        for finding in checked.result.findings[: checked.searchable]:
+            package = f" ({finding.package})" if finding.package else ""
+            by_fix.setdefault(finding.fix, []).append(f"  {_prefix(finding)}{finding.code}{package}")
+        lines += ["", f"Fixes for {checked.result.name}:"]
+        for fix, titles in by_fix.items():
+            lines += [*dict.fromkeys(titles), f"    Fix: {fix}"]
+    return printable("\n".join(lines))
+
+
+def describe_limit(budget: SearchBudget, limit: Limit) -> str:
+    return (
+        f"The search for fixes stopped at its limit of {budget.describe(limit)}. To search further, raise"
+        f" {limit.value}. Packages that were already read are cached."
+    )
+
+
 def _heading(checked: Checked) -> str:
     result = checked.result
     if frameworks_of(result):
@@ -58,11 +83,12 @@ def _heading(checked: Checked) -> str:
     return f"{result.name}: {result.verdict}{caveat}, {title}"
 
 
-def _problems(checked: Checked, *, verbose: bool) -> list[str]:
+def _problems(checked: Checked, *, verbose: bool, will_search: bool) -> list[str]:
     """Return the lines for a file's findings, for what could not be checked, and for what the settings ignore."""
     lines = []
-    for finding in checked.result.findings:
-        lines += [f"  {_prefix(finding)}{finding.code}: {finding.message}", f"    Fix: {finding.fix}"]
+    for position, finding in enumerate(checked.result.findings):
+        lines.append(f"  {_prefix(finding)}{finding.code}: {finding.message}")
+        lines += [] if will_search and position < checked.searchable else [f"    Fix: {finding.fix}"]
         lines += [f"    | {line}" for text in finding.evidence if verbose for line in text.splitlines()]
     for gap in checked.result.gaps:
         lines += [f"  {_prefix(gap)}{gap.code}: {gap.message}", f"    To settle it: {gap.fix}"]

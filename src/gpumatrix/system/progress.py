@@ -1,6 +1,7 @@
 """Shows progress on standard error: one updating line for each matrix row on a terminal, or plain lines in a log."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -9,6 +10,8 @@ from rich.console import RenderableType
 
 from gpumatrix.system.console import new_console, printable
 from gpumatrix.system.sizes import format_size
+
+_LOG_SECONDS = 15
 
 
 class _Bar(live.BarColumn):
@@ -60,6 +63,26 @@ class Progress:
         task = self._live.add_task(format_size(size), row=name, total=size)
         try:
             yield lambda count: self._live.advance(task, count)
+        finally:
+            self._live.remove_task(task)
+
+    @contextmanager
+    def bar(self, name: str) -> Iterator[Callable[[float, str], None]]:
+        """Show a progress bar, and yield a function that sets the fraction done and the text beside the bar.
+
+        A log gets that text as a line at intervals.
+        """
+        task, logged = self._live.add_task("", row=name, total=1), time.monotonic()
+
+        def update(fraction: float, text: str) -> None:
+            nonlocal logged
+            self._live.update(task, completed=fraction, description=text)
+            if not self.console.is_interactive and time.monotonic() - logged >= _LOG_SECONDS:
+                logged = time.monotonic()
+                self.say(f"{name}: {text}")
+
+        try:
+            yield update
         finally:
             self._live.remove_task(task)
 
