@@ -18,6 +18,7 @@ class SitePackage:
     # Returns the contents of several files at once, because each call may cost a request. It omits unreadable ones.
     read: Callable[[Sequence[str]], Mapping[str, bytes]]
     key: str | None = None  # identifies these exact files in the cache, such as a wheel's hash; None if they may change
+    description: str = ""  # the long description in its metadata, whose examples show its public names
 
 
 @dataclass(frozen=True)

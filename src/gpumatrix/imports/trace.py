@@ -1,6 +1,6 @@
 """Defines where following imports starts, and what it finds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,7 +41,7 @@ class Trace:
     # Each file that certainly runs or is loaded, with the chain that leads to it. Extension modules are included.
     reached: Mapping[str, tuple[Location, ...]] = field(default_factory=dict)
     # The files that may run too: under a condition that is unknown, or when a function of a reached file is called.
-    # It is complete only for packages that have binaries.
-    maybe_reached: frozenset[str] = frozenset()
+    # The first question about a package reads more of its sources, so ask only where the answer matters.
+    maybe_reached: Container[str] = frozenset()
     # The dotted names that the project's code uses anywhere, functions included, and that are shown to be absent.
     absent_names: Mapping[str, Location] = field(default_factory=dict)

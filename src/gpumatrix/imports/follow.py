@@ -1,0 +1,200 @@
+"""Follows the imports of a project, or of some packages, and reports what they reach and where they fail."""
+
+import ast
+import logging
+import re
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from gpumatrix.conformance.common.public_names import example_names, public_names
+from gpumatrix.imports import stdlib
+from gpumatrix.imports.importer import Importer
+from gpumatrix.imports.interpreter import Frame, run_module
+from gpumatrix.imports.possible import PossibleFiles
+from gpumatrix.imports.site import Site, SitePackage
+from gpumatrix.imports.sources import Sources, join
+from gpumatrix.imports.summary import dotted, parse
+from gpumatrix.imports.trace import EntryPoints, ImportFailure, Location, Trace
+from gpumatrix.imports.values import Module, Raised
+
+_RECURSION_LIMIT = 6000  # each nested import takes about a dozen frames
+_STRAY = r"tests?|testing|docs?|examples?|benchmarks?|scripts|tools|build|samples|setup|conftest|noxfile"
+_NOT_RUN = re.compile(r"(^|/)((tests?|docs?)/|(setup|conftest|noxfile|test_\w*|\w*_test)\.py$)")
+
+
+def follow_imports(site: Site, entry_points: EntryPoints, cache: Path | None = None) -> Trace:
+    """Return what importing the entry points would do. `cache` is a folder for the summaries of packages' files."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    code = entry_points.code
+    project = SitePackage("", "", (), dict.fromkeys(code, ""), lambda paths: {path: code[path] for path in paths})
+    importer = Importer(site, Sources([project], None), cache, _run_or_give_up)
+    start = _Start(importer)
+    try:
+        scripts = [path for path in sorted(code) if path.endswith(".py") and not _NOT_RUN.search(path)]
+        for path in scripts:
+            start.import_file(path)
+        for package in site.packages:
+            if package.name in entry_points.packages:
+                start.import_package(package)
+        reached, possible = start.reached(), PossibleFiles(importer)
+        absent = {name: where for path in scripts[::-1] for name, where in start.absent_names(path, code[path])}
+    finally:
+        importer.sources.save()
+    return Trace(tuple(start.failures.values()), reached, possible, absent)
+
+
+def top_level_modules(package: SitePackage) -> list[str]:
+    """Return the modules that a package's users import. In a namespace package, those are one or more levels down."""
+    sources = Sources([package], None)
+    stems = set()
+    for path in package.files:
+        stem = ""
+        for part in path.split("/"):
+            stem = join(stem, name := part.partition(".")[0])
+            if not name.isidentifier() or name.startswith("_") or re.fullmatch(_STRAY, name):
+                break
+            if (file := sources.module_file(stem)) and (file.endswith(".py") or "/" not in stem):
+                stems.add(stem)
+                break
+    names = sorted(stem.replace("/", ".") for stem in stems)
+    own = [name for name in names if _letters(name) == _letters(package.name)]
+    return own or [name for name in names if "." not in name] or (names if len(names) <= 3 else [])
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[-_.]", "", name.lower())
+
+
+def _run_or_give_up(importer: Importer, module: Module) -> None:
+    """Run a module. If its steps cannot be evaluated, everything about it is unknown."""
+    try:
+        run_module(importer, module)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        logging.getLogger(__name__).debug("Cannot follow %s", module.path, exc_info=True)
+        module.is_open = module.may_raise = True
+
+
+class _Start:
+    """Imports the entry points, as a user's own script would."""
+
+    def __init__(self, importer: Importer) -> None:
+        self.failures: dict[tuple[Location, str], ImportFailure] = {}
+        self._importer = importer
+        self._main = Module("__main__", importer.project, "", None, None, None)
+
+    def import_file(self, path: str) -> None:
+        project = self._importer.project
+        stem = path.removesuffix(".py").removesuffix("/__init__")
+        stems = [stem]
+        while (folder := stems[0].rpartition("/")[0]) and folder != "src":
+            stems.insert(0, folder)
+        # The folders above the outermost package are not part of a module's name.
+        while len(stems) > 1 and not project.module_file(stems[0]):
+            stems.pop(0)
+        module = None
+        try:
+            for one in stems:
+                name = one.removeprefix(stems[0].rpartition("/")[0]).strip("/").replace("/", ".")
+                module = self._importer.load(project, one, name, module, self._frame())
+        except Raised as error:
+            if error.stack[-1].package or error.kind != "raised":
+                self._report(error, self._statement_in_project(error))
+
+    def import_package(self, package: SitePackage) -> None:
+        modules = top_level_modules(package)
+        examples = example_names(modules, package.description)
+        for name in modules:
+            try:
+                module = self._importer.import_module(name, self._frame())
+            except Raised as error:
+                self._report(error, f"import {name}")
+                continue
+            exported = module.names.get("__all__") if isinstance(module, Module) else None
+            listed = [one for one in exported if isinstance(one, str)] if isinstance(exported, tuple) else []
+            for public in public_names(name, listed, examples):
+                self._import_public_name(public)
+
+    def reached(self) -> Mapping[str, tuple[Location, ...]]:
+        chains: dict[Module, tuple[Location, ...]] = dict.fromkeys(self._main.imports, ())
+        pending = deque(chains)
+        while pending:
+            module = pending.popleft()
+            for imported, where in module.imports.items():
+                if imported not in chains:
+                    chains[imported] = (*chains[module], where)
+                    pending.append(imported)
+        return {module.path: chain for module, chain in chains.items() if module.path and module.package}
+
+    def absent_names(self, path: str, source: bytes) -> Iterator[tuple[str, Location]]:
+        """Yield the absent names that a file of the project uses anywhere."""
+        nodes = list(ast.walk(parse(source) or ast.Module([], [])))
+        aliases: dict[str, str] = {}
+        imported: dict[str, int] = {}
+        for node in nodes:
+            if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level):
+                for alias in node.names:
+                    name = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+                    imported.setdefault(name.removesuffix(".*"), node.lineno)
+                    top = alias.name.partition(".")[0]
+                    aliases[alias.asname or top] = name if alias.asname or top == alias.name else top
+        shadowed = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        shadowed |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        used = dict(imported)
+        for node in nodes:
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+                root, _, rest = dotted(node).partition(".")
+                if root in aliases and root not in shadowed:
+                    used.setdefault(f"{aliases[root]}.{rest}", node.lineno)
+        scratch = Module("__main__", self._importer.project, path.removesuffix(".py"), path, None, None)
+        frame = Frame(self._importer, scratch, {}, None)
+        for name, line in used.items():
+            top, *parts = name.split(".")
+            try:
+                value = self._importer.import_module(top, frame)
+                for part in parts:
+                    is_import = name in imported and isinstance(value, Module)
+                    value = (
+                        self._importer.import_name(value, part, frame) if is_import else frame.attribute(value, part)
+                    )
+            except Raised as error:
+                if error.kind in ("module", "name") and len(error.stack) == 1:
+                    yield error.missing, Location(None, path, line)
+
+    def _frame(self) -> Frame:
+        return Frame(self._importer, self._main, {}, None)
+
+    def _import_public_name(self, public: str) -> None:
+        owner, _, name = public.rpartition(".")
+        frame = self._frame()
+        try:
+            self._importer.import_name(self._importer.import_module(owner, frame), name, frame)
+        except Raised as error:
+            was_removed = error.missing == "pkg_resources" or stdlib.was_removed(error.missing, self._importer.python)
+            is_refusal = error.kind == "raised" and error.type in ("ImportError", "ModuleNotFoundError")
+            is_optional = (error.kind == "absent" and not was_removed) or (
+                error.kind == "raised" and not error.provider
+            )
+            if len(error.stack) > 1 and not is_optional and not is_refusal:
+                self._report(error, f"from {owner} import {name}")
+
+    def _statement_in_project(self, error: Raised) -> str:
+        """Return the import in the project's code that fails, or else an import of the project's own file."""
+        where = [location for location in error.stack if location.package is None][-1]
+        tree = parse((self._importer.project.text(where.path) or "").encode())
+        for node in ast.walk(tree) if tree else ():
+            if isinstance(node, ast.Import | ast.ImportFrom) and node.lineno == where.line:
+                return ast.unparse(node)
+        if where is error.stack[-1] and error.kind == "name":
+            return "from {} import {}".format(*error.missing.rsplit(".", 1))
+        return "import " + where.path.removeprefix("src/").removesuffix(".py").removesuffix("/__init__").replace(
+            "/", "."
+        )
+
+    def _report(self, error: Raised, statement: str) -> None:
+        stack = tuple(location for location in error.stack if location.path)
+        if stack:
+            text = f"{error.type}: {error.message}".removesuffix(": ")
+            failure = ImportFailure(error.kind, statement, stack, error.missing, error.provider, text)
+            self.failures.setdefault((stack[-1], error.missing), failure)

@@ -1,0 +1,43 @@
+"""Finds where a lazy module gets a name from, by what it declares for type checkers."""
+
+from collections.abc import Iterator
+
+from gpumatrix.imports.steps import Steps
+from gpumatrix.imports.values import Module
+
+
+def declared_imports(steps: Steps) -> Iterator[tuple[str, str, str]]:
+    """Yield the name that each `from` import binds in any branch, its module with leading dots, and its name there."""
+    for step in steps:
+        if step[0] == "from":
+            yield from ((alias or name, "." * step[2] + step[3], name) for name, alias in step[4])
+        elif step[0] == "if":
+            yield from declared_imports(step[3] + step[4])
+        elif step[0] == "try":
+            yield from declared_imports(step[2] + step[4])
+
+
+def exporting_file(module: Module, name: str) -> tuple[str | None, bool]:
+    """Return the file below a package whose `__all__` has `name`, and whether every file could be read.
+
+    Folders whose names resemble `name` are tried first, because reading all the others costs megabytes.
+    """
+    sources, prefix = module.sources, f"{module.stem}/"
+    files = [path for path in sources.owners if path.startswith(prefix) and path.endswith(".py")]
+    likely = [path for path in files if name.lower().startswith(path.split("/")[-2].replace("_", ""))]
+    is_complete = True
+    for batch in (likely, files):
+        for path in batch:
+            names = sources.exports(path, batch)
+            is_complete &= names is not None
+            if names and name in names:
+                return path, True
+    return None, is_complete
+
+
+def may_make_up(module: Module, name: str) -> bool:
+    """Return whether a lazy module may have a name that it declares nowhere."""
+    maker = module.lazy_class.module.summary if module.lazy_class else None
+    if not maker or not module.summary:
+        return True
+    return name in module.summary.words.split() or name.endswith(maker.suffixes)

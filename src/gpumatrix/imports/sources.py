@@ -1,0 +1,165 @@
+"""Lists the files of an environment or a project, and reads and summarises them on demand, through a cache."""
+
+import marshal
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from gpumatrix import __version__
+from gpumatrix.digests import digest_of
+from gpumatrix.imports.site import SitePackage
+from gpumatrix.imports.summary import Summary, summarise
+from gpumatrix.system.files import write_atomically
+
+_FORMAT = 1
+_BATCH = 300  # the most files that are read together in case they are needed
+_TESTS = re.compile(r"/tests?/")
+_EXTENSION = re.compile(r"(\w+)(?:\.(?:cpython|abi3|cp\d|pypy)[\w-]*)?\.(?:so|pyd|pyc)")
+_EXPORTS = re.compile(rb"^__all__\b[^=\n]*=\s*[\[(]([^\])]*)|^@(?:export|requires)\(.*\n(?:class|def) (\w+)", re.M)
+
+
+class _Distribution:
+    """The sources of one package, and what is known about them from earlier runs."""
+
+    def __init__(self, package: SitePackage, cache: Path | None) -> None:
+        self._package = package
+        name = digest_of(_FORMAT, __version__, sys.version_info[:2], package.key)[:32]
+        self._file = cache / f"{name}.marshal" if cache and package.key else None
+        self._stored = _load(self._file) if self._file else {}
+        self._sources: dict[str, bytes | None] = {}
+        self._changed = False
+
+    def derived(self, kind: str, path: str, derive: Callable[[bytes], object], batch: Sequence[str] = ()) -> Any:
+        """Return what `derive` makes of a file, or None if it is unreadable. `batch` is read along with it."""
+        key = f"{kind} {path}"
+        if key not in self._stored:
+            if path not in self._sources:
+                wanted = [other for other in {path, *(batch or self._neighbours(path))} if other not in self._sources]
+                self._sources |= dict.fromkeys(wanted) | dict(self._package.read(sorted(wanted)))
+            if (source := self._sources[path]) is None:
+                return None
+            self._stored[key] = marshal.dumps(derive(source))
+            self._changed = True
+        return marshal.loads(self._stored[key])
+
+    def save(self) -> None:
+        if self._file and self._changed:
+            with suppress(OSError):
+                write_atomically(self._file, marshal.dumps(self._stored), durable=False)
+            self._changed = False
+
+    @cached_property
+    def _below(self) -> dict[str, list[str]]:
+        below = defaultdict(list)
+        for path in self._package.files:
+            if path.endswith(".py") and not _TESTS.search(path):
+                for folder in _folders_of(path):
+                    below[folder].append(path)
+        return below
+
+    def _neighbours(self, path: str) -> list[str]:
+        """Return the sources in the largest small folder around `path`, or else those beside it."""
+        if not path.endswith(".py"):
+            return []
+        for folder in reversed(list(_folders_of(path))):
+            if len(self._below[folder]) <= _BATCH:
+                return self._below[folder]
+        folder = path.rpartition("/")[0]
+        return [other for other in self._below[folder] if other.rpartition("/")[0] == folder]
+
+
+@lru_cache(maxsize=1024)
+def _load(file: Path) -> dict[str, bytes]:
+    """Return a cache file's entries. Later runs in this process share the dictionary, and add to it."""
+    try:
+        stored = marshal.loads(file.read_bytes())
+    except (OSError, ValueError, EOFError, TypeError):
+        return {}
+    return stored if isinstance(stored, dict) else {}
+
+
+def _folders_of(path: str) -> Iterable[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+class Sources:
+    """The files below one root."""
+
+    def __init__(self, packages: Sequence[SitePackage], cache: Path | None) -> None:
+        self.owners = {path: package for package in packages for path in package.files}
+        self.folders: dict[str, SitePackage] = {}
+        self._compiled: dict[str, str] = {}
+        self._cache = cache
+        self._distributions: dict[str, _Distribution] = {}
+        self._summaries: dict[str, Summary | None] = {}
+        for path, package in self.owners.items():
+            folder, _, name = path.rpartition("/")
+            if folder not in self.folders:
+                self.folders |= dict.fromkeys(_folders_of(path), package)
+            if not name.endswith(".py") and (match := _EXTENSION.fullmatch(name)):
+                self._compiled[join(folder, match[1])] = path
+
+    def module_file(self, stem: str) -> str | None:
+        """Return the file that Python loads for a module's path without its suffix."""
+        for candidate in (f"{stem}/__init__", stem):
+            compiled, source = self._compiled.get(candidate), f"{candidate}.py"
+            if source in self.owners and (not compiled or compiled.endswith(".pyc")):
+                return source
+            if compiled:
+                return compiled
+        return None
+
+    def has_module(self, stem: str) -> bool:
+        return stem in self.folders or self.module_file(stem) is not None
+
+    @cached_property
+    def stems(self) -> dict[str, list[str]]:
+        """Return the path, without a suffix, of each module and folder, by its last part."""
+        stems = defaultdict(list)
+        for stem in (*self.folders, *self._compiled, *(path[:-3] for path in self.owners if path.endswith(".py"))):
+            stems[stem.rpartition("/")[2]].append(stem)
+        return dict(stems)
+
+    def summary(self, path: str) -> Summary | None:
+        if path not in self._summaries:
+            fields = self._distribution(path).derived("summary", path, _summary_fields)
+            self._summaries[path] = Summary(*fields) if fields else None
+        return self._summaries[path]
+
+    def text(self, path: str) -> str | None:
+        text: str | None = self._distribution(path).derived("text", path, lambda data: data.decode(errors="replace"))
+        return text
+
+    def exports(self, path: str, batch: Sequence[str]) -> list[str] | None:
+        """Return the words in a file's `__all__`, without parsing it, or None if it is unreadable."""
+        names: list[str] | None = self._distribution(path).derived("exports", path, _exported_words, batch)
+        return names
+
+    def save(self) -> None:
+        for distribution in self._distributions.values():
+            distribution.save()
+
+    def _distribution(self, path: str) -> _Distribution:
+        package = self.owners[path]
+        if package.name not in self._distributions:
+            self._distributions[package.name] = _Distribution(package, self._cache)
+        return self._distributions[package.name]
+
+
+def _summary_fields(source: bytes) -> tuple[object, ...] | None:
+    summary = summarise(source)
+    return tuple(summary) if summary else None
+
+
+def _exported_words(source: bytes) -> list[str]:
+    return [word.decode() for match in _EXPORTS.findall(source) for word in re.findall(rb"\w+", b" ".join(match))]
