@@ -1,6 +1,9 @@
 """Chooses the packages whose binaries a prediction needs, reads their symbols, and links them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import compress
 
 from gpumatrix.conformance.binaries.static_linker import StaticLinker
 from gpumatrix.conformance.common.facts import Inventory
@@ -24,6 +27,7 @@ from gpumatrix.sources.wheels.reader import WheelReader
 from gpumatrix.subjects.subject import Contents
 
 Address = Callable[[Wheel], str]
+_INSPECTED_AT_ONCE, _DOWNLOADED_AT_ONCE = 8, 3
 
 
 class SymbolReading:
@@ -50,7 +54,7 @@ class SymbolReading:
         native = static_linking.with_binaries(facts, self._contents)
         added = [name for name in static_linking.added_packages(facts, SUITE_NEEDS) if name in self._wheels]
         dependants = conda.dependants() if conda else {}
-        self._read_wheels([name for name in native if name in added or holds_cuda_library(name)])
+        self._read_relevant(native, added)
         packages = {name: [self._read[name]] for name in added if name in self._read}
         if conda:
             conda.read_symbols(name for names in dependants.values() for name in names)
@@ -89,7 +93,7 @@ class SymbolReading:
             cost = cost_of(unread)
             unseen.append(f"the symbols and GPU code of {names_of(unread)}: {cost} were not read (see --read-limit)")
         unseen += [f"{TITLES[name]}'s own symbols" for name in facts["frameworks"] if name not in linked]
-        if {*native} - self._wanted.keys() or conda:
+        if {*native} - self._wanted.keys() - {*added} or conda:
             unseen.append("the symbols of the frameworks' dependencies other than CUDA")
         if imported := sorted([*added, *(name for name in dependants if not facts["wheels"][name].get("is_native"))]):
             unseen.append(f"whether {listed(imported)} can be imported")
@@ -124,11 +128,30 @@ class SymbolReading:
             if not is_conda(facts, owner) or facts["wheels"][owner]["conda"][0] in declared
         )
 
+    def _read_relevant(self, native: Sequence[str], added: Sequence[str]) -> None:
+        """Read CUDA's libraries, the `added` packages that may use them or a framework, and what those link to."""
+        candidates = [name for name in native if name in added]
+        with ThreadPoolExecutor(_INSPECTED_AT_ONCE) as pool:
+            relevant = {*compress(candidates, pool.map(self._may_use_gpu, candidates))}
+        names = [name for name in native if name in relevant or holds_cuda_library(name)]
+        while names:
+            self._read_wheels(names)
+            others = {name: self._contents[name] for name in candidates if name not in self._wanted}
+            needing = {name: self._read[name] for name in candidates if name in self._read}
+            names = static_linking.providers(needing, others)
+
+    def _may_use_gpu(self, name: str) -> bool:
+        wheel = self._wheels[name]
+        return bool(self._reader.known_symbols(wheel)) or self._reader.may_use_gpu(wheel, self._address)
+
     def _read_wheels(self, names: Sequence[str]) -> None:
         wheels = [self._wheels[name] for name in names if name not in self._wanted]
         self._wanted |= {wheel.name: wheel for wheel in wheels}
         kept = {wheel: self._reader.known_symbols(wheel) for wheel in wheels}
         granted = self._downloads.grant([wheel for wheel, symbols in kept.items() if not symbols])
-        for wheel in filter(granted.__contains__, wheels):
-            kept[wheel] = self._reader.symbols(wheel, self._address, self._downloads.watch)
+        largest_first = sorted(granted, key=lambda wheel: -wheel.size)
+        missing = [self._wheels[package.name] for package in largest_first]
+        read = partial(self._reader.symbols, address=self._address, watch=self._downloads.watch)
+        with ThreadPoolExecutor(_DOWNLOADED_AT_ONCE) as pool:
+            kept |= zip(missing, pool.map(read, missing), strict=True)
         self._read |= {wheel.name: symbols for wheel, symbols in kept.items() if symbols}

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from gpumatrix.errors import NETWORK_ADVICE, MachineError
 from gpumatrix.system import limits, stopping
@@ -26,8 +27,11 @@ _LONGEST_PAUSE = 30.0
 _SHORT_TIMEOUT = 5
 _PROGRESS_BYTES = 4 << 20  # an attempt that receives this many new bytes resets the count of failures
 _RETRY_STATUSES = {408, 429, 500, 502, 503, 504, 520, 522, 524}
-# A session for each thread keeps its connection open between small requests.
+_SHORT_BODY = 1 << 14
+# A session is not thread-safe, but its adapter is. All threads share the open connections, as a new one costs more CPU
+# time than ten small requests.
 _thread = threading.local()
+_connections = HTTPAdapter(pool_maxsize=32)
 
 
 def download(address: str, target: Path, on_bytes: Callable[[int], None] = lambda _: None) -> str:
@@ -148,6 +152,8 @@ def _get(address: str, headers: dict[str, str], timeout: int | None = None) -> r
         raise MachineError(f"{_name(address)} is not in the cache, and UV_OFFLINE is set", OFFLINE_ADVICE)
     if not hasattr(_thread, "session"):
         _thread.session = requests.Session()
+        for scheme in ("http://", "https://"):
+            _thread.session.mount(scheme, _connections)
     response: requests.Response = _thread.session.get(
         address,
         headers={"Accept-Encoding": "identity", **headers},
@@ -157,6 +163,9 @@ def _get(address: str, headers: dict[str, str], timeout: int | None = None) -> r
         stream=True,
     )
     if not response.ok:
+        length = response.headers.get("Content-Length", "")
+        if length.isdecimal() and int(length) <= _SHORT_BODY:
+            response.raw.drain_conn()  # the connection can be used again only after the body
         response.close()
         response.raise_for_status()
     return response

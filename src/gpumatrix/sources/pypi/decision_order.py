@@ -17,16 +17,31 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
+from pydantic import BaseModel
 
 from gpumatrix.dependencies.manifest import Entry, extra_name, pin_in
+from gpumatrix.digests import digest_of
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.markers import holds
+from gpumatrix.model.platforms import Python
 from gpumatrix.sources.pypi.project_uv import ProjectResolver
-from gpumatrix.sources.pypi.release_metadata import metadata_of
+from gpumatrix.sources.pypi.release_metadata import metadata_of, parse_requirements
 from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
+from gpumatrix.system.cache import INDEX_METADATA
+from gpumatrix.system.code_version import code_version
+from gpumatrix.system.uv import uv_environment
+from gpumatrix.system.value_cache import ValueCache
 
 Solve = Callable[[Sequence[Entry]], list[Distribution]]
 _MOST_STEPS = 5  # for each package
+_EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']*)""")
+
+
+class _Outcome(BaseModel):
+    pins: list[str]
+
+
+_OUTCOMES = ValueCache(f"{INDEX_METADATA}/decisions", _Outcome, expires_daily=True)
 
 
 @dataclass
@@ -58,7 +73,31 @@ class DecisionOrder:
         self._gather_needs()
 
     def applied_to(self, packages: list[Distribution]) -> list[Distribution]:
-        """Given the package versions that uv chose, return the versions that pip or Poetry would choose."""
+        """Given the package versions that uv chose, return the versions that pip or Poetry would choose.
+
+        The replay runs uv several times, so its outcome is reused until midnight UTC while uv's choice stays the same.
+        """
+        key = self._cache_key(packages)
+        if earlier := _OUTCOMES.get(key):
+            if earlier == _outcome(packages):
+                return packages
+            pins = [self._resolver.entry(pin, "constraint") for pin in earlier.pins]
+            with suppress(Unsatisfiable):
+                if _outcome(pinned := self._solve([*self._entries, *pins])) == earlier:
+                    return pinned
+        chosen = self._replayed(packages)
+        _OUTCOMES.put(key, _outcome(chosen))
+        return chosen
+
+    def _cache_key(self, packages: list[Distribution]) -> str:
+        resolver, manifest = self._resolver, self._resolver.manifest
+        asked = [(str(e.requirement), bool(e.written), e.role, e.index, e.archive, e.ranges) for e in self._entries]
+        indexes = [(index.address, index.kind, index.name, index.options) for index in resolver.indexes]
+        settings = manifest.installer, manifest.is_complete, manifest.python, manifest.uv_settings, resolver.python
+        variables = {name: value for name, value in uv_environment().items() if name.startswith("UV_")}
+        return digest_of(code_version(), asked, repr((indexes, settings, packages)), variables)
+
+    def _replayed(self, packages: list[Distribution]) -> list[Distribution]:
         fixed = {entry.name for entry in self._entries if entry.pin or entry.archive}
         asked = [self._entry(package.name) for package in packages if package.name not in fixed]
         self._first = {package.name: package for package in self._resolver.each_alone(asked)}
@@ -72,7 +111,7 @@ class DecisionOrder:
                 if not ready or not (is_open or self._departs_from(packages)):
                     break
                 package = min(ready, key=self._poetrys_rank(ready) if self._is_poetry else self._pips_rank)
-                packages = self._with_newer(package) or self._decide(package, packages)
+                packages = self._with_newer(package, packages) or self._decide(package, packages)
             if self._departs_from(packages):
                 return self._solve([*self._entries, *self._pins(self._decided)])
         return packages
@@ -81,7 +120,7 @@ class DecisionOrder:
         chosen = {package.name: package.version for package in packages}
         return any(chosen.get(name, package.version) != package.version for name, package in self._decided.items())
 
-    def _with_newer(self, package: Distribution) -> list[Distribution] | None:
+    def _with_newer(self, package: Distribution, packages: list[Distribution]) -> list[Distribution] | None:
         """Resolve again with a newer release of `package`, or return None if the installer would not take one."""
         if not _is_newer(tried := self._tried(package), package):
             return None
@@ -90,10 +129,20 @@ class DecisionOrder:
         # Nobody wrote this requirement, so it is no reason to take a pre-release.
         newer = replace(self._entry(package.name, limit), written="")
         try:
-            packages = self._solve([newer, *self._entries, *self._commitments()])
+            packages = self._solve([newer, *self._entries, *self._commitments(), *self._undisputed(tried, packages)])
         except Unsatisfiable:
             return None
         return packages if all(self._is_offered(found) for found in packages if found.name == package.name) else None
+
+    def _undisputed(self, tried: Distribution, packages: list[Distribution]) -> list[Entry]:
+        """Pin the releases chosen so far that only the project requires.
+
+        pip goes back to its latest choice first, so it gives up `tried` before any of these. Without the pins, uv
+        would make room for `tried` by taking an ever older release of what the user asked for.
+        """
+        needs = (need for package in (tried, *packages) for need in self._requirements(package))
+        required = {canonicalize_name(need.name) for need in needs}
+        return self._pins(name for name in self._decided if name not in required)
 
     def _is_offered(self, package: Distribution) -> bool:
         """Return whether Poetry sees this release. It skips supplemental sources if a primary source has a match."""
@@ -127,7 +176,8 @@ class DecisionOrder:
         return [self._resolver.entry(f"{name}==={self._decided[name].version}", "constraint") for name in names]
 
     def _is_met(self, package: Distribution) -> bool:
-        return self._needs.get(package.name, _Need()).limits.contains(package.version, prereleases=True)
+        need = self._needs.get(package.name)
+        return not (need and need.limits) or need.limits.contains(package.version, prereleases=True)
 
     def _entry(self, name: str, limits: object = "") -> Entry:
         return self._resolver.entry(f"{name}{limits}", index=self._needs.get(name, _Need()).index)
@@ -142,38 +192,49 @@ class DecisionOrder:
                 need.ranges = need.ranges or entry.ranges
                 need.index, need.position = entry.index or need.index, min(need.position, position)
         for package in self._decided.values() if not self._resolver.manifest.is_complete else ():
-            requirements = self._requirements(package)
-            names = Counter(requirement.name for requirement in requirements)
-            for requirement in requirements[::step]:
-                marker = str(requirement.marker or "")
-                # For Poetry one for another platform counts too, unless it is one of several alternatives.
-                counts_anyway = self._is_poetry and names[requirement.name] == 1 and "python" not in marker
-                if counts_anyway or holds(marker, self._resolver.python, self._extras(package)):
-                    self._ask(requirement)
+            counted = _counted(package, self._extras(package), self._resolver.python, is_poetry=self._is_poetry)
+            for requirement in counted[::step]:
+                self._ask(requirement)
 
     def _ask(self, requirement: Requirement) -> _Need:
-        need = self._needs.setdefault(canonicalize_name(requirement.name), _Need())
-        need.limits &= requirement.specifier
+        if (need := self._needs.get(name := canonicalize_name(requirement.name))) is None:
+            need = self._needs[name] = _Need()
+        if requirement.specifier:
+            need.limits &= requirement.specifier
         need.extras |= set(map(extra_name, requirement.extras))
         return need
 
     def _extras(self, package: Distribution) -> frozenset[str]:
-        return frozenset(self._needs.get(package.name, _Need()).extras)
+        return frozenset(need.extras if (need := self._needs.get(package.name)) else ())
 
     def _requirements(self, package: Distribution) -> list[Requirement]:
         return _requirements(package, self._extras(package))
 
     def _tried(self, package: Distribution) -> Distribution:
         """Return the release of a package that the installer would try first, given the requirements so far."""
-        limits = self._needs[package.name].limits & self._constraints.get(package.name, "")
+        limits = self._limits(package.name)
         newest = self._first.get(package.name)
         if not newest or not _is_newer(newest, package) or pin_in(limits):
             return package
         if limits.contains(newest.version, prereleases=True):
             return newest
         if (key := f"{package.name}{limits}") not in self._first:
-            self._first[key] = next(iter(self._resolver.each_alone([self._entry(package.name, limits)])), None)
+            self._find_first_releases(package.name)
         return self._first[key] or package
+
+    def _limits(self, name: str) -> SpecifierSet:
+        return self._needs[name].limits & self._constraints.get(name, "")
+
+    def _find_first_releases(self, asked: str) -> None:
+        """Find the newest allowed release of `asked`. In the same run of uv, do so for those that may be asked next."""
+        entries = {}
+        for name in (name for name in self._needs if name == asked or name not in self._decided):
+            limits, newest = self._limits(name), self._first.get(name)
+            is_held_back = newest and not pin_in(limits) and not limits.contains(newest.version, prereleases=True)
+            if is_held_back and (key := f"{name}{limits}") not in self._first:
+                entries[key] = self._entry(name, limits)
+        found = {package.name: package for package in self._resolver.each_alone(list(entries.values()))}
+        self._first |= {key: found.get(entry.name) for key, entry in entries.items()}
 
     def _pips_rank(self, package: Distribution) -> tuple[object, ...]:
         need = self._needs[package.name]
@@ -196,11 +257,29 @@ class DecisionOrder:
 def _requirements(package: Distribution, extras: frozenset[str]) -> list[Requirement]:
     """List a release's requirements for all platforms. Include those of an extra only if it is in `extras`."""
 
-    def is_wanted(requirement: Requirement) -> bool:
-        needed_extras = set(map(extra_name, re.findall(r'extra == "([^"]*)"', str(requirement.marker))))
+    def is_wanted(line: str) -> bool:
+        needed_extras = set(map(extra_name, _EXTRA.findall(line)))
         return not needed_extras or bool(needed_extras & extras)
 
-    return list(filter(is_wanted, metadata_of(package).requirements))
+    return list(parse_requirements(filter(is_wanted, metadata_of(package).requires_dist)))
+
+
+@cache
+def _counted(package: Distribution, extras: frozenset[str], python: Python, *, is_poetry: bool) -> list[Requirement]:
+    """List the requirements of a release that the installer takes into account."""
+    requirements = _requirements(package, extras)
+    names = Counter(requirement.name for requirement in requirements)
+
+    def counts(requirement: Requirement) -> bool:
+        marker = str(requirement.marker or "")
+        # For Poetry one for another platform counts too, unless it is one of several alternatives.
+        return (is_poetry and names[requirement.name] == 1 and "python" not in marker) or holds(marker, python, extras)
+
+    return list(filter(counts, requirements))
+
+
+def _outcome(packages: Iterable[Distribution]) -> _Outcome:
+    return _Outcome(pins=sorted(f"{package.name}==={package.version}" for package in packages if package.version))
 
 
 def _is_newer(other: Distribution | None, package: Distribution) -> bool:

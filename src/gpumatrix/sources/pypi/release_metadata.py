@@ -4,9 +4,9 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from email.parser import HeaderParser
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -73,16 +73,17 @@ def _read(package: Distribution) -> tuple[str, list[str]]:
 
 
 def _from_wheel(address: str, size: int | None) -> str:
-    from gpumatrix.system.download import download, read_range, remote_size
-    from gpumatrix.system.remote_zip import NoRanges, RemoteFile, read_text
+    from gpumatrix.system.download import download, remote_size
+    from gpumatrix.system.remote_zip import NoRanges, open_remote, read_text
 
-    with tempfile.TemporaryDirectory(prefix="gpumatrix-") as folder:
-        file: RemoteFile | Path
+    with suppress(zipfile.BadZipFile), ExitStack() as held:  # judging the wheel reports any damage
         try:
-            file = RemoteFile(partial(read_range, address), size or remote_size(address) or 0, lambda _: None)
+            archive = open_remote(address, size or remote_size(address) or 0)
         except NoRanges:
-            download(address, file := Path(folder, "wheel"))
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:  # judging the wheel reports any damage
-            names = (name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+            file = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="gpumatrix-")), "wheel")
+            download(address, file)
+            archive = zipfile.ZipFile(file)
+        with archive:
+            names = (n for n in archive.namelist() if n.endswith(".dist-info/METADATA") and n.count("/") == 1)
             return read_text(archive, next(names, ""))
     return ""

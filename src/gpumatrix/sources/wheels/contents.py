@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Iterable
 
 from gpumatrix.conformance.probe.wheels import holds_code
 from gpumatrix.conformance.toolchain.run_time import read_compilation
@@ -10,21 +11,30 @@ from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.wheel_facts import WheelContents
 from gpumatrix.system.remote_zip import read_text
 
+_LIBRARY_DATA = re.compile(r"^[^/]+\.data/(pure|plat)lib/")
+
 
 def installed_members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     """Return a wheel's files, keyed by the path at which each is installed under site-packages."""
-    placed = {re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", info.filename): info for info in archive.infolist()}
-    return {
-        path: info for path, info in placed.items() if not (info.is_dir() or path.partition("/")[0].endswith(".data"))
-    }
+    members = {}
+    for info in archive.infolist():
+        path = _LIBRARY_DATA.sub("", info.filename) if ".data/" in info.filename else info.filename
+        if not (path.endswith("/") or not path or path.partition("/")[0].endswith(".data")):
+            members[path] = info
+    return members
+
+
+def metadata_headers(archive: zipfile.ZipFile, paths: Iterable[str]) -> str:
+    """Return a wheel's METADATA without the description. `paths` lists the wheel's files."""
+    named = (path for path in paths if path.endswith(".dist-info/METADATA") and path.count("/") == 1)
+    return re.split(r"\r?\n\r?\n", read_text(archive, next(named, "")), maxsplit=1)[0]
 
 
 def read_contents(archive: zipfile.ZipFile, package: str) -> WheelContents:
     installed = installed_members(archive)
     files = {path: f"{info.CRC:x}-{info.file_size:x}" for path, info in installed.items() if holds_code(path)}
     described = next((framework for framework in FRAMEWORKS.values() if framework.is_described_by(package)), None)
-    metadata = next((name for name in installed if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)), "")
-    headers = read_text(archive, metadata).partition("\n\n")[0]
+    headers = metadata_headers(archive, installed)
     requires = [text.strip() for text in re.findall(r"^Requires-Dist:(.*)$", headers, re.MULTILINE)]
 
     def read(path: str) -> bytes:

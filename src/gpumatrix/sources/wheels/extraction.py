@@ -2,7 +2,8 @@
 
 import hashlib
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, cast
 
 from gpumatrix.conformance.binaries.binary import BinaryFile, module_entry
@@ -62,11 +63,16 @@ def _is_readable(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bool:
 
 
 def _read(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: str, *, with_names: bool) -> tuple[Head, BinaryFile]:
-    with temporary_copy(
-        member_chunks(cast("IO[bytes]", archive.fp), info), "copy.dll" if is_dll(path) else "copy"
-    ) as copy:
-        binary = BinaryFile(copy, None)
+    with read_binary(archive, info) as binary:
         return head_of(binary, path, with_names=with_names), binary
+
+
+@contextmanager
+def read_binary(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[BinaryFile]:
+    """Unpack one binary to a temporary file."""
+    chunks = member_chunks(cast("IO[bytes]", archive.fp), info)
+    with temporary_copy(chunks, "copy.dll" if is_dll(info.filename) else "copy") as copy:
+        yield BinaryFile(copy, None)
 
 
 def head_of(binary: BinaryFile, path: str, *, with_names: bool) -> Head:

@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from gpumatrix.conformance.probe.wheels import fingerprint, record_entries
 from gpumatrix.errors import MachineError
@@ -21,19 +21,21 @@ from gpumatrix.model.wheel_symbols import WheelSymbols
 from gpumatrix.sources.wheels.binaries import shipped
 from gpumatrix.sources.wheels.contents import read_contents
 from gpumatrix.sources.wheels.extraction import extract
+from gpumatrix.sources.wheels.gpu_use import GpuUse, read_gpu_use
 from gpumatrix.sources.wheels.repacking import is_sdist, repack
 from gpumatrix.sources.wheels.store import WheelStore, check_hash
 from gpumatrix.sources.wheels.symbol_store import SymbolStore, shipped_name, shipped_symbols
 from gpumatrix.system.cache import WHEEL_FACTS, cache_root
-from gpumatrix.system.download import download, read_range
+from gpumatrix.system.download import download
 from gpumatrix.system.once import Once
-from gpumatrix.system.remote_zip import NoRanges, RemoteFile, read_text
+from gpumatrix.system.remote_zip import NoRanges, open_remote, read_text
 from gpumatrix.system.value_cache import ValueCache
 
-# Parts of the cache's paths: increase one when the same wheel starts to give different facts, or different symbols.
-_READING, _SYMBOL_READING = 9, 7
+# Parts of the cache's paths: increase one when the same wheel starts to give different facts, symbols or GPU use.
+_READING, _SYMBOL_READING, _GPU_USE_READING = 9, 7, 1
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, struct.error, NoRanges, SyntaxError, ValueError, TypeError, EOFError)
 
+Found = TypeVar("Found")
 OnBytes = Callable[[int], None]
 Watch = Callable[[Wheel], AbstractContextManager[OnBytes]]  # shows one wheel's download
 
@@ -56,6 +58,8 @@ class WheelReader:
         self._shipped = shipped() if trust_shipped else {}
         self._folder = cache_root() / WHEEL_FACTS / str(_SYMBOL_READING)
         self._stored_facts = ValueCache(f"{WHEEL_FACTS}/{_READING}", WheelFacts)
+        self._stored_gpu_use = ValueCache(f"{WHEEL_FACTS}/gpu-use-{_GPU_USE_READING}", GpuUse)
+        self._gpu_use: Once[GpuUse] = Once()
         self._known: Once[WheelFacts] = Once()
         self._symbols: Once[WheelSymbols] = Once()
         self._kept: Once[WheelSymbols | None] = Once()
@@ -79,6 +83,21 @@ class WheelReader:
         with self.opened(wheel, address) as archive:
             records = (name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/RECORD", name))
             return fingerprint(record_entries(read_text(archive, next(records, ""))))
+
+    def may_use_gpu(self, wheel: Wheel, address: Callable[[Wheel], str]) -> bool:
+        """Return whether a wheel's binaries may use CUDA or a framework. This reads a small part of the wheel."""
+
+        def load_or_read() -> GpuUse:
+            if (use := self._stored_gpu_use.get(wheel.sha256)) is None:
+                use = self._inspect(wheel, address, read)
+                self._stored_gpu_use.put(wheel.sha256, use)
+            return use
+
+        def read(wheel: Wheel, url: str) -> GpuUse:
+            with self.opened(wheel, url) as archive:
+                return read_gpu_use(archive)
+
+        return self._gpu_use.get(wheel.sha256, load_or_read).is_possible
 
     def known_symbols(self, wheel: Wheel) -> WheelSymbols | None:
         """Return a wheel's symbols if they ship with gpumatrix or are in the cache. Nothing is downloaded."""
@@ -106,16 +125,16 @@ class WheelReader:
             self.traffic.wheels += wheel.size
         if facts := self._stored_facts.get(wheel.sha256):
             return facts
-        facts = self._of_stored(wheel) or self.read(wheel, address(wheel))
+        facts = self._inspect(wheel, address, self.read)
         self._stored_facts.put(wheel.sha256, facts)
         return facts
 
-    def _of_stored(self, wheel: Wheel) -> WheelFacts | None:
-        """Inspect a wheel that is already in the download cache. Return None if it is not there or is damaged."""
-        if address := WheelStore().address(wheel):
+    def _inspect(self, wheel: Wheel, address: Callable[[Wheel], str], read: Callable[[Wheel, str], Found]) -> Found:
+        """Read the wheel's copy in the download cache or, if that is missing or damaged, the one on the index."""
+        if stored := WheelStore().address(wheel):
             with suppress(MachineError, OSError):
-                return self.read(wheel, address)
-        return None
+                return read(wheel, stored)
+        return read(wheel, address(wheel))
 
     @contextmanager
     def opened(
@@ -130,22 +149,19 @@ class WheelReader:
 
         try:
             with ExitStack() as held:
-                file: RemoteFile | Path | None = None
+                archive = None
                 try:
-                    file = (
-                        None
-                        if whole or is_sdist(wheel.file)
-                        else RemoteFile(partial(read_range, address), wheel.size, count)
-                    )
+                    archive = None if whole or is_sdist(wheel.file) else open_remote(address, wheel.size, count)
                 except NoRanges:
                     if not self._whole_wheels:
                         raise
-                if file is None:
+                if archive is None:
                     file = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="gpumatrix-")), wheel.file)
                     check_hash(wheel, download(address, file, count))
                     if is_sdist(wheel.file):
                         repack(file, wheel.name, wheel.version, file := file.with_name("repacked.whl"))
-                yield held.enter_context(zipfile.ZipFile(file))
+                    archive = zipfile.ZipFile(file)
+                yield held.enter_context(archive)
         except _UNREADABLE as error:
             raise MachineError(
                 f"{wheel.file} cannot be read as a wheel: {error}",

@@ -10,6 +10,7 @@ from gpumatrix.conformance.binaries.fatbin import GpuCode
 from gpumatrix.conformance.binaries.static_linker import StaticLinker
 from gpumatrix.conformance.common.facts import Inventory, PackageFacts
 from gpumatrix.conformance.common.names import (
+    file_name,
     holds_cuda_library,
     is_binary,
     library_family,
@@ -103,6 +104,14 @@ def needed_by(packages: Iterable[WheelSymbols]) -> set[str]:
     """Return the names of the libraries that these packages' binaries link to, or may open."""
     heads = (head for read in packages for head in read.heads.binaries.values())
     return {name for head in heads for name in (*head.dynamic.needed, *head.opens)}
+
+
+def providers(packages: Mapping[str, WheelSymbols], others: Mapping[str, WheelContents]) -> list[str]:
+    """List those of `others` that have a library which one of `packages` links to and does not contain."""
+    needed: set[str] = set()
+    for read in packages.values():
+        needed |= {*map(str.lower, needed_by([read]))} - {file_name(path).lower() for path in read.heads.binaries}
+    return [name for name, held in others.items() if any(file_name(path).lower() in needed for path in held.files)]
 
 
 def with_binaries(facts: Inventory, contents: Mapping[str, WheelContents]) -> list[str]:
