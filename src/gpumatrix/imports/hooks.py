@@ -78,8 +78,7 @@ class Hooks:
         for line in map(str.strip, (text or "").splitlines()):
             if line.startswith(("import ", "import\t")):
                 self._startup_words.update(re.findall(r"\w+", line))
-                is_harmless = path.endswith("-nspkg.pth") or re.search("_distutils_hack|_virtualenv|environ", line)
-                self.has_unknown_roots |= not is_harmless
+                self.has_unknown_roots |= bool(re.search(r"editable|sys\.path|addsitedir|bootstrap", f"{path} {line}"))
             elif (folder := join("", line.removeprefix("./").rstrip("/"))) in self._site.folders:
                 self.roots.append(folder)
             elif line and not line.startswith("#"):

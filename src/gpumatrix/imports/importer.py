@@ -115,7 +115,7 @@ class Importer:
         if name.startswith("__") and (name in _MODULE_ATTRIBUTES or name != "__version__"):
             return UNKNOWN
         if module.is_finished and not self.hooks.may_set(module.name, name):
-            if module.lazy_class:
+            if module.lazy_class or module.is_attached:
                 return self._lazy_attribute(module, name, caller)
             if "__getattr__" in module.names:
                 return self._computed_attribute(module, name, caller)
@@ -277,11 +277,6 @@ class Importer:
                     raise
             else:
                 return UNKNOWN if module.is_open and not isinstance(value, Module) else value
-        elif (stub := f"{module.stem}/__init__.pyi") in module.sources.owners and not module.is_open:
-            summary = module.sources.summary(stub)
-            for bound, source, original in lazy.declared_imports(summary.steps if summary else ()):
-                if bound == name and source.startswith("."):
-                    return self._declared(module, source, original, caller)
         caller.doubt()
         return UNKNOWN
 
@@ -296,7 +291,9 @@ class Importer:
     def _lazy_attribute(self, module: Module, name: str, caller: Caller) -> Any:
         if self._has_submodule(module, name):
             return self._try_submodule(module, name, caller)
-        declared = list(lazy.declared_imports(module.summary.steps if module.summary else ()))
+        if not (declared := lazy.declarations(module)):
+            caller.doubt()
+            return UNKNOWN
         for bound, source, original in declared:
             if bound == name:
                 return self._declared(module, source, original, caller)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from gpumatrix.imports import operations
+from gpumatrix.imports import lazy, operations
 from gpumatrix.imports.expressions import LONGEST_LOOP, Evaluator
 from gpumatrix.imports.importer import Importer
 from gpumatrix.imports.steps import Step, Steps
@@ -185,7 +185,10 @@ class Frame(Evaluator):
         self._bind(name, Class(self.module, name, {method: (is_static, code) for method, is_static, code in methods}))
 
     def _assign(self, targets: Steps, step: Step) -> None:
+        was_open = self.module.is_open
         value = self.evaluate(step)
+        if lazy.attaches(targets, step) and self.is_certain:
+            self.module.is_attached, self.module.is_open = True, was_open
         for target in targets:
             self.assign(target, value)
             if target[0] == "item" and target[2] == ("name", "__name__") and step[0] == "call" and self.is_certain:

@@ -2,19 +2,38 @@
 
 from collections.abc import Iterator
 
-from gpumatrix.imports.steps import Steps
+from gpumatrix.imports.steps import Step, Steps
 from gpumatrix.imports.values import Module
 
 
-def declared_imports(steps: Steps) -> Iterator[tuple[str, str, str]]:
+def attaches(targets: Steps, value: Step) -> bool:
+    """Return whether an assignment is like `__getattr__, __dir__ = attach(__name__, ...)`."""
+    if not targets or targets[0][0] != "many" or ("name", "__getattr__") not in targets[0][1] or value[0] != "call":
+        return False
+    name = value[1][2] if value[1][0] == "attribute" else value[1][1]
+    is_literal = all(argument[0] in ("name", "list", "dict") for _, argument in value[3])
+    return name in ("attach", "_attach", "attach_stub") and is_literal
+
+
+def declarations(module: Module) -> list[tuple[str, str, str]] | None:
+    """Return the imports in a lazy module and in its stub, as _imports() gives them, or None if one is unreadable."""
+    summaries = [module.summary]
+    if module.is_attached and (stub := f"{module.path}i") in module.sources.owners:
+        summaries.append(module.sources.summary(stub))
+    if None in summaries:
+        return None
+    return [found for summary in summaries if summary for found in _imports(summary.steps)]
+
+
+def _imports(steps: Steps) -> Iterator[tuple[str, str, str]]:
     """Yield the name that each `from` import binds in any branch, its module with leading dots, and its name there."""
     for step in steps:
         if step[0] == "from":
             yield from ((alias or name, "." * step[2] + step[3], name) for name, alias in step[4])
         elif step[0] == "if":
-            yield from declared_imports(step[3] + step[4])
+            yield from _imports(step[3] + step[4])
         elif step[0] == "try":
-            yield from declared_imports(step[2] + step[4])
+            yield from _imports(step[2] + step[4])
 
 
 def exporting_file(module: Module, name: str) -> tuple[str | None, bool]:
@@ -37,6 +56,8 @@ def exporting_file(module: Module, name: str) -> tuple[str | None, bool]:
 
 def may_make_up(module: Module, name: str) -> bool:
     """Return whether a lazy module may have a name that it declares nowhere."""
+    if module.is_attached and module.summary:
+        return module.is_open or name in module.summary.words.split()
     maker = module.lazy_class.module.summary if module.lazy_class else None
     if not maker or not module.summary:
         return True

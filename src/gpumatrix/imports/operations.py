@@ -97,6 +97,8 @@ def add(left: Any, right: Any) -> Any:
 
 
 def item(owner: Any, index: Any) -> Any:
+    if owner in (External("dict"), External("collections.OrderedDict")):
+        return owner
     return (
         attempt(operator.getitem, owner, index)
         if isinstance(owner, tuple | str | dict) and is_plain(index)

@@ -16,7 +16,7 @@ from gpumatrix.imports.site import SitePackage
 from gpumatrix.imports.summary import Summary, summarise
 from gpumatrix.system.files import write_atomically
 
-_FORMAT = 1
+_FORMAT = 2
 _BATCH = 300  # the most files that are read together in case they are needed
 _TESTS = re.compile(r"/tests?/")
 _EXTENSION = re.compile(r"(\w+)(?:\.(?:cpython|abi3|cp\d|pypy)[\w-]*)?\.(?:so|pyd|pyc)")
@@ -28,7 +28,7 @@ class _Distribution:
 
     def __init__(self, package: SitePackage, cache: Path | None) -> None:
         self._package = package
-        name = digest_of(_FORMAT, __version__, sys.version_info[:2], package.key)[:32]
+        name = digest_of(_FORMAT, __version__, sys.version_info[:2], package.key)
         self._file = cache / f"{name}.marshal" if cache and package.key else None
         self._stored = _load(self._file) if self._file else {}
         self._sources: dict[str, bytes | None] = {}

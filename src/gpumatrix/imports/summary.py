@@ -15,8 +15,10 @@ _DYNAMIC = re.compile(
 )
 _MUTATORS = {"append", "extend", "insert", "update", "add", "remove", "pop", "setdefault", "clear", "discard", "sort"}
 _READERS = {"get", "keys", "items", "values", "copy", "format", "format_map", "list", "set", "sorted", "dir", "eval"}
+_READERS |= {"__import__", "getattr", "hasattr", "get_type_hints"}
 _VARIABLE = re.compile(rb"""(?:environ\[|environ\.setdefault\(|putenv\()\s*["'](\w+)["'](?:\]\s*=[^=]|\s*,)""")
 _MENTION = re.compile(rb"""["'/](\.*[A-Za-z_][\w+-]*(?:\.[\w-]+)+|\.+\w+)[:"']""")
+_ATTACHES = re.compile(rb"\n__getattr__, ")
 _SUFFIX = re.compile(rb"""name\.endswith\(["'](\w+)["']""")
 
 
@@ -50,7 +52,9 @@ def summarise(source: bytes) -> Summary | None:
         return None
     scan = _Scan(source)
     scan.block(tree.body, in_function=False)
-    changes_imports = scan.effects & {"aliases", "replaced", "search_path"}
+    if scan.finds_modules and scan.stores_attributes:
+        scan.effects.add("sets_attributes")
+    changes_imports = scan.effects & {"aliases", "replaced", "search_path"} or _ATTACHES.search(source)
     return Summary(
         module_steps(tree),
         frozenset(scan.effects),
@@ -83,6 +87,8 @@ class _Scan:
         self.rebound: set[str] = set()
         self.mutated: set[str] = set()
         self.imports: list[str] = []
+        self.finds_modules = False
+        self.stores_attributes = False  # in objects that may be modules
         self._aliases: dict[str, str] = {}
         self._stores: set[str] = set()
         self._lines: list[int] = []
@@ -137,6 +143,7 @@ class _Scan:
     def _store(self, target: ast.expr) -> None:
         if isinstance(target, ast.Attribute):
             self._stores.add(dotted(target))
+            self.stores_attributes |= not dotted(target).startswith(("self.", "cls."))
         elif isinstance(target, ast.Subscript):
             self.mutated.add(last_name(target.value))
         elif isinstance(target, ast.Tuple):
@@ -165,7 +172,7 @@ class _Scan:
             if isinstance(parent, ast.Subscript) and dotted(parent.slice) in ("__name__", "__spec__.name"):
                 self.effects.add("replaced" if is_stored else "sets_globals")
             elif isinstance(parent, ast.Subscript | ast.Attribute):
-                self.effects.add("sets_attributes")
+                self.finds_modules = True
         elif name == "__dict__" and isinstance(node, ast.Attribute) and is_changed:
             self._set_attributes(node.value, "*")
         elif name in ("meta_path", "path_hooks"):

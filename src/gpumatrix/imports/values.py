@@ -43,6 +43,7 @@ class Module:
     is_finished: bool = False
     may_raise: bool = False
     lazy_class: "Class | None" = None  # the class of the object that takes its place in sys.modules
+    is_attached: bool = False  # whether its __getattr__ was made by lazy_loader's attach(), or a copy of that
     failure: "Raised | None" = None
     imports: "dict[Module, Location]" = field(default_factory=dict)  # what it certainly imports, and where
 
