@@ -223,3 +223,28 @@ def test_a_faulty_torch_that_only_an_extra_index_has_is_a_finding(checkout, tmp_
         assert faults(checkout.row("--gpu", "Tesla K80", status=1))[0] == ("gpu-unsupported", "requirements.txt:2")
     finally:
         private.close()
+
+
+def test_pip_gives_up_a_newer_dependency_before_the_package_that_was_asked_for(checkout, index):
+    index.add("server", "0.1", ["codec"])
+    index.add("server", "2.0", ["codec", "schema"])
+    index.add("schema", "1.0", ["codec!=2.0"])
+    for version in ("1.0", "2.0"):
+        index.add("codec", version)
+    checkout.put({"requirements.txt": f"--index-url {index.url}\nserver"})
+    releases = chosen(checkout.row())
+    assert releases["server"] == "2.0"
+    assert chosen(checkout.row()) == releases  # from the cache
+
+
+def test_pips_choice_is_the_same_when_it_comes_from_the_cache(checkout, index):
+    for version in ("1.0", "2.0"):
+        index.add("alpha", version)
+    index.add("omega", "1.0")
+    index.add("omega", "2.0", ["alpha!=2.0"])
+    index.add("server", "1.0", ["omega", "alpha"])
+    checkout.put({"requirements.txt": f"--index-url {index.url}\nserver"})
+    releases = chosen(checkout.row())
+    assert chosen(checkout.row()) == releases
+    index.add("omega", "3.0")
+    assert chosen(checkout.row()) == {"server": "1.0", "alpha": "2.0", "omega": "3.0"}
