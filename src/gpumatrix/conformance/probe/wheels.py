@@ -34,7 +34,8 @@ from .installation import read_installation
 _GPU_WORDS = re.compile(r"(?i)(cuda|nvidia|gpu|tensorrt|triton|/lib(cu|nv|nccl)).*\.(so|dll|pyd)")
 # Careless wheels ship these at the top of site-packages, and nothing imports them.
 _STRAY_FOLDERS = ("..", "benchmarks", "build", "doc", "docs", "examples", "scripts", "test", "tests")
-_STRAY_FILES = ("conftest.py", "noxfile.py", "setup.py")
+_BUILD_SCRIPTS = ("build_backend.py", "hatch_build.py", "pdm_build.py", "setup.py", "versioneer.py")
+_STRAY_FILES = ("conftest.py", "noxfile.py", *_BUILD_SCRIPTS)
 
 
 class Installed:
