@@ -5,6 +5,7 @@ from diagnose.planted import library
 from kit.extensions import GONE, extension, package
 from kit.field import add_tensorflow, add_torch, nvidia
 from kit.results import write_results
+from kit.wheels import make_sdist
 
 from gpumatrix.frameworks.builds import public_address
 from gpumatrix.model.result import Results
@@ -82,6 +83,38 @@ def test_a_companion_is_the_newest_release_that_links_and_the_newest_torch_that_
     assert "pip install torch==8.0.0 vision==1.1 numpy" in said
     assert "binary-mismatch" in said.partition("ruled out")[2]
     assert "no wheel" in project.run(*asked, "absent", status=2).stderr
+
+
+def test_the_framework_follows_the_newest_release_of_the_package_that_serves(project, field):
+    # The first release accepts any torch, and the last needs one that the driver cannot run.
+    for version, torch in (("0.1", ">=7"), ("0.8", "==7.0.0"), ("0.9", "==7.1.0"), ("0.12", "==7.2.0")):
+        tag = "py3-none-manylinux_2_31_x86_64" if version == "0.9" else "py3-none-any"
+        field.add("server", version, [f"torch{torch}"], tag=tag)
+    asked = [*predicted(project, "7.1.1", "7.2.0"), "--gpu", "A100", "--driver", "550", "--with", "server"]
+    said = project.run(*asked).stdout
+    assert "pip install torch==7.1.0 server==0.9 numpy" in said
+    assert "The newest server, 0.12, requires torch==7.2.0." in said
+    assert "The wheel of server 0.9 needs glibc 2.31" in said
+    asked[asked.index("--torch") + 1] = "7.1.1"
+    assert "server 0.9 requires torch==7.1.0" in project.run(*asked, status=1).stdout
+
+
+def test_a_newer_package_is_preferred_to_a_newer_framework(project, field):
+    # Both ship a build script by mistake, as vLLM's dependencies do. That is no reason to go back.
+    field.add("helper", "1.0", ["torch<7.2"], {"build_backend.py": "# one", "helper/libcuda_ops.so": ""})
+    field.add("trainer", "1.0", ["torch"])
+    field.add("trainer", "2.0", ["helper"], {"build_backend.py": "# another"})
+    [row] = project.rows(*predicted(project, "7.1.1", "7.2.0"), "--gpu", "A100", "--with", "trainer").values()
+    assert row["install"] == "pip install torch==7.1.1 trainer==2.0 numpy"
+
+
+def test_a_release_with_only_sources_is_preferred_to_an_older_wheel(project, field):
+    field.add("speedy", "0.3", ["torch"])
+    settings = '[project]\nname = "speedy"\nversion = "0.20"\ndependencies = ["torch"]\n'
+    metadata = "Metadata-Version: 2.2\nName: speedy\nVersion: 0.20\nRequires-Dist: torch\n"
+    files = {"PKG-INFO": metadata, "pyproject.toml": settings, "speedy/__init__.py": ""}
+    make_sdist(field.folder, "speedy", "0.20", files)
+    assert "speedy==0.20" in project.run(*predicted(project, "7.1.1"), "--gpu", "A100", "--with", "speedy").stdout
 
 
 def test_poetry_gets_a_file_only_where_it_needs_no_override(project, field):

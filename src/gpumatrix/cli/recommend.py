@@ -42,7 +42,9 @@ def recommend(
     companions: Annotated[
         list[str] | None,
         typer.Option(
-            "--with", metavar="PACKAGE", help="Also choose a compatible release of this package. May be repeated."
+            "--with",
+            metavar="PACKAGE",
+            help="Add the newest working release of this package, with the framework it needs. May be repeated.",
         ),
     ] = None,
     tool: questions.Format = None,
@@ -97,9 +99,11 @@ def recommend(
     if target.gpus and all(map(is_jetson, target.gpus)) and not as_json:
         options.say(printable(describe_jetson(target.gpus[0].name)))
         raise typer.Exit(ExitStatus.FAULT)
-    is_named = wanted or any(versions.get(name) for name in FRAMEWORKS)
+    has_framework = any(versions.get(name) for name in FRAMEWORKS)
     has_count = (origin := context.get_parameter_source("count")) and origin.name != "DEFAULT"
-    is_brief = not (verbose or is_named or has_count)
+    is_brief = not (verbose or wanted or has_framework or has_count)
+    if wanted and not (has_framework or has_count):  # each alternative means reading another set of large wheels
+        count = 1
     answers, works, sources = [], True, atlas_sources(parts, site, options.say)
     for on, part in parts.items():
         with progress.shown():

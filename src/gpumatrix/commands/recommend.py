@@ -9,7 +9,7 @@ from gpumatrix.advise.recommend.answer import Answer
 from gpumatrix.advise.recommend.atlas_source import AtlasSource
 from gpumatrix.advise.recommend.builds import UNREAD, OtherBuilds
 from gpumatrix.advise.recommend.choose import Kind, Limits, advice_for, advise, by_kind, newness
-from gpumatrix.advise.recommend.companions import frameworks_needed, with_companions
+from gpumatrix.advise.recommend.companions import Companions, frameworks_needed
 from gpumatrix.advise.recommend.fleet_groups import divided, upgrade_for
 from gpumatrix.advise.recommend.ranking import is_offered
 from gpumatrix.advise.recommend.unknown_versions import reject_unknown_versions
@@ -74,7 +74,7 @@ class Question:
                 self.progress.say(f"No known {TITLES[name]} release matches these options.")
         if not any(kinds.values()):
             reject_unknown_versions(limits, [*known, *others])
-        return [self._answer(kind, results, gaps.get(kind, ())) for kind, results in kinds.items() if results]
+        return [self._answer(kind, results, gaps.get(kind, ()), limits) for kind, results in kinds.items() if results]
 
     @property
     def _build(self) -> str:
@@ -106,10 +106,10 @@ class Question:
             return []
         return builds.beside(by_kind(known, self.target, any_cuda).get(kind, []), partners)
 
-    def _answer(self, kind: Kind, results: Sequence[RowResult], gaps: tuple[str, ...]) -> Answer:
+    def _answer(self, kind: Kind, results: Sequence[RowResult], gaps: tuple[str, ...], limits: Limits) -> Answer:
         groups = []
         for group in divided(results, self.target):
-            examine = partial(with_companions, self.companions, self._search(group)) if self.companions else None
+            examine = Companions(self.companions, self._search(group), limits).examine if self.companions else None
             groups.append((group, advice_for(kind, results, group, self.count, examine)))
         offered = groups[0][1].offered if len(groups) == 1 else ()
         upgrade = None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpumatrix.errors import InputError, suggest
-from gpumatrix.model.platforms import LINUX, Platform, Python
+from gpumatrix.model.platforms import LINUX, ROW_GLIBC, Platform, Python
 
 if TYPE_CHECKING:
     from gpumatrix.model.result import StoredBuild
@@ -60,6 +60,7 @@ class Row:
     nvcc: str | None = None
     gcc: str | None = None
     project_build: "StoredBuild | None" = None  # if installing the user's project compiles code
+    glibc: int = ROW_GLIBC  # the newest glibc 2.x that a wheel may need; only `recommend --with` raises it
     # The file and line of each of the row's keys, and of the row itself under "".
     places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -109,6 +110,7 @@ class Row:
         given = {
             **self.versions,
             "platform": str(self.platform) if self.platform != LINUX else None,
+            "glibc": f"2.{self.glibc}" if self.glibc != ROW_GLIBC else None,
             "torch_build": self.torch_build,
             "packages": sorted(self.packages),
             "conda": sorted(self.conda),

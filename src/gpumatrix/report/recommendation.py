@@ -178,7 +178,7 @@ def _downgrade_lines(target: Machine) -> list[str]:
 def _install_lines(option: Option, target: Machine) -> list[str]:
     result = option.result
     lines = [*terminal_install_command(result).splitlines(), *_override_lines(result), *_driver_lines(result, target)]
-    lines += _old_release_notes(result)
+    lines += dict.fromkeys((*_old_release_notes(result), *option.notes))
     if by_ptx := [
         gpu.name for gpu in target.gpus if gpu_support(result.all_builds, result.on, gpu.compute_capability).only_by_ptx
     ]:

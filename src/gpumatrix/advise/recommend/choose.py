@@ -2,10 +2,9 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.evaluate.fix_text import finding_of, row_change
@@ -33,7 +32,6 @@ Kind = tuple[str, ...]  # the frameworks in a row
 
 # With no framework named, offer each one alone and the first two together.
 _USUAL_KINDS = [*((name,) for name in FRAMEWORKS), tuple(FRAMEWORKS)[:2]]
-_MOST_FAILURES = 10
 OWN_PYTHON = f"3.{sys.version_info.minor}"
 
 
@@ -44,6 +42,7 @@ class Option:
     result: RowResult
     obstacles: tuple[Finding, ...]
     only_by_ptx: bool
+    notes: tuple[str, ...] = ()  # about the packages of --with
 
     @property
     def works(self) -> bool:
@@ -68,7 +67,8 @@ class Advice:
     on_last_driver: "Advice | None" = None  # the advice after a downgrade, if the driver no longer supports the GPU
 
 
-Examine = Callable[[Option], Option | None]  # a further check, which may change an option or withdraw it
+# A further check of options, newest first, until a number of them work. It may change options or withdraw them.
+Examine = Callable[[Sequence[Option], int], Sequence[Option]]
 
 
 def advise(results: Sequence[RowResult], target: Machine, limits: Limits, count: int) -> list[Advice]:
@@ -151,7 +151,7 @@ def advice_for(
         [option for option in newest if bool(old_frameworks(option.result)) == is_old] for is_old in (False, True)
     ]
     for candidates in by_age:
-        examined = list(_until_enough(filter(None, map(examine, candidates)), count)) if examine else candidates
+        examined = examine(candidates, count) if examine else candidates
         failed_later += [option for option in examined if not option.works]
         if newest := [option for option in examined if option.works]:
             break
@@ -208,11 +208,3 @@ def preference(result: RowResult, python: str) -> tuple[object, ...]:
     is_last_resort = bool(result.swept), bool(result.repair and result.repair.for_gpu)
     # A row that names no CUDA has the shorter command.
     return is_last_resort, uncertainty(result), result.repair is not None, distance, bool(result.cuda), build
-
-
-def _until_enough(options: Iterable[Option], count: int) -> Iterator[Option]:
-    """Yield options until `count` of them work or too many have failed. The limit saves downloads."""
-    for option in islice(options, count + _MOST_FAILURES):
-        yield option
-        if not (count := count - option.works):
-            return

@@ -71,6 +71,7 @@ class Resolver:
     answers: Answers = field(default_factory=Answers, compare=False, repr=False)
     # The packages to take from a source distribution, with their requirements. uv is told these, and builds nothing.
     from_source: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    glibc: int = ROW_GLIBC  # the newest glibc 2.x that a wheel may need
 
     @property
     def python_title(self) -> str:
@@ -254,7 +255,7 @@ class Resolver:
         # uv takes 3.6 for 3.6.0, which many releases for the oldest Pythons exclude.
         python = f"{self.python}.{NEWEST_PATCH}" if self.python in ("3.6", "3.7") else self.python
         flags += ["--python", sys.executable, "--python-version", python]
-        flags += ["--python-platform", self.platform.for_uv(ROW_GLIBC)]
+        flags += ["--python-platform", self.platform.for_uv(self.glibc)]
         if self.torch_build and not self._builds_address():
             flags += ["--torch-backend", self.torch_build]
         if self.as_of:

@@ -7,7 +7,6 @@ from gpumatrix.errors import GpumatrixError
 from gpumatrix.frameworks import AXES
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.lock import Lock
-from gpumatrix.model.platforms import ROW_GLIBC
 from gpumatrix.model.row import Indexes, Row
 from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.locked_files import best_files, locate_wheels, locked_wheel
@@ -40,7 +39,9 @@ def lock_row(
     """
     today = datetime.now(timezone.utc).date()
     day, is_backdated = as_of or today, bool(as_of and as_of < today) or None
-    resolver = Resolver(row.python, indexes, as_of, platform=row.platform, answers=answers or Answers())
+    resolver = Resolver(
+        row.python, indexes, as_of, platform=row.platform, answers=answers or Answers(), glibc=row.glibc
+    )
     kept = previous if previous and _has_same_stack(row, previous) else None
     solver = solver or CondaSolver()
     try:
@@ -81,7 +82,7 @@ def lock_row(
 
 
 def lock_for(row: Row, **content: Any) -> Lock:
-    return Lock(row=row.resolver_input, platform=row.platform.for_uv(ROW_GLIBC), **content)
+    return Lock(row=row.resolver_input, platform=row.platform.for_uv(row.glibc), **content)
 
 
 def _files_of(found: Resolution) -> list[Distribution]:

@@ -41,7 +41,7 @@ class RowSubject:
         if conflict := lock.conflict:
             fault = Fault(conflict.code, conflict.message, Change(advice=conflict.fix), conflict.evidence)
             return Contents(self.row, lock, conflict=fault)
-        resolver = self.resolver_for(self.row.interpreter, lock.torch_build)
+        resolver = replace(self.resolver_for(self.row.interpreter, lock.torch_build), glibc=self.row.glibc)
         offered: Once[list[Distribution]] = Once()
 
         def address(wheel: Wheel) -> str:
