@@ -13,6 +13,7 @@ from gpumatrix.conformance.fact_checks.conditions import is_conda
 from gpumatrix.errors import MachineError
 from gpumatrix.evaluate.conda_reading import CondaReading
 from gpumatrix.evaluate.declared_parts import DeclaredParts
+from gpumatrix.evaluate.import_reading import FollowedImports, ImportReader
 from gpumatrix.evaluate.package_downloads import PackageDownloads
 from gpumatrix.evaluate.predicted_builds import Builds
 from gpumatrix.evaluate.predicted_inventory import add_cpu_variants, add_frameworks, package_facts
@@ -51,6 +52,7 @@ class PredictedEnvironment:
     gaps: list[Gap]
     builds_without_gpu: bool
     uses_this_machine: bool  # its compilers or its variables decide the answer
+    imports: FollowedImports
 
 
 class ContentsReader:
@@ -66,6 +68,7 @@ class ContentsReader:
     ) -> None:
         self._wheels, self._conda, self._solver, self._downloads = wheels, conda, solver, downloads
         self._resolver = resolver
+        self._imports = ImportReader(wheels)
         self._pool = ThreadPoolExecutor(_WHEELS_AT_ONCE)
 
     def read(self, contents: Contents, compilers: Compilers, target: Machine) -> PredictedEnvironment:
@@ -103,8 +106,9 @@ class ContentsReader:
         in_wheels = {wheel.name: read.contents.compiles for wheel, read in wheels.items() if read.contents.compiles}
         builds.add(cast(dict[str, Compilation], in_wheels))
         notes, gaps = declared.notes + builds.notes, declared.gaps + builds.gaps
+        imports, without_gpu = self._imports.follow(contents, facts), not builds.machine.has_gpu
         return PredictedEnvironment(
-            facts, installed, unread, not_examined, notes, gaps, not builds.machine.has_gpu, builds.uses_this_machine
+            facts, installed, unread, not_examined, notes, gaps, without_gpu, builds.uses_this_machine, imports
         )
 
     def _torch_rules(self, wheels: Mapping[Wheel, WheelFacts], row: Row, version: str) -> TorchRules | None:

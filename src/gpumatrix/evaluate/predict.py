@@ -14,6 +14,7 @@ from gpumatrix.evaluate.contents_reading import ContentsReader
 from gpumatrix.evaluate.fix_text import finding_of, row_change
 from gpumatrix.evaluate.package_downloads import PackageDownloads, unread_gap
 from gpumatrix.evaluate.resolution_cache import ResolutionCache
+from gpumatrix.evaluate.unopened_binaries import excuse_unopened
 from gpumatrix.frameworks import WITH_BUILDS
 from gpumatrix.inventory.builds import builds_of, other_builds_of
 from gpumatrix.inventory.sources import source_of
@@ -28,7 +29,7 @@ from gpumatrix.model.verdict import verdict_of
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.results.atlas import known_releases
 from gpumatrix.results.rows import error_result, row_result
-from gpumatrix.rules import collisions, package_remarks
+from gpumatrix.rules import collisions, package_remarks, python_imports
 from gpumatrix.rules.fault import Fault
 from gpumatrix.rules.findings import find_faults
 from gpumatrix.rules.local_paths import cleaned, path_remover
@@ -61,6 +62,7 @@ class Prediction:
     waived: tuple[Waived, ...] = ()
     uses_this_machine: bool = False  # its compilers or its variables decide the result
     expected: Expected | None = None
+    absent_names: frozenset[str] = frozenset()  # those that a project's code uses anywhere, and that do not exist
 
 
 class Predictor:
@@ -114,14 +116,18 @@ class Predictor:
         facts, unread, not_examined = predicted.facts, predicted.unread, predicted.not_examined
         expected: Expected = {**subject.expected(facts), "builds_without_gpu": predicted.builds_without_gpu}
         target = contents.machine or self.target
+        imports = predicted.imports
+        unopened = excuse_unopened(facts, expected, imports)
         found = find_faults(facts, expected, target, known_releases)
+        found += python_imports.not_explained(imports.faults, found)
         faults, waived = split_waived([*contents.faults, *found], contents.waivers)
         for_cpu = cpu_installs(facts, expected)
         builds = {name: build for name, build in builds_of(facts).items() if name not in for_cpu}
         # A predictor that reads no binaries only screens rows for another step, and gives the user no verdict.
         gaps = [*map(unread_gap, unread)] if self.may_read else []
         names_nvcc = self._compilers.nvcc not in (None, ABSENT) or row.nvcc
-        gaps += predicted.gaps
+        gaps += [*predicted.gaps, *imports.gaps]
+        not_examined = [*not_examined, *imports.not_examined]
         gaps += toolchain_remarks.gaps(facts, expected, target)
         gaps += _without_known_gpus(builds)
         if isinstance(subject, RowSubject):  # `check` lists a project's minor gaps itself
@@ -138,6 +144,8 @@ class Predictor:
             other_builds=other_builds_of(facts),
             notes=(
                 *predicted.notes,
+                *imports.notes,
+                *unopened,
                 *package_remarks.notes(facts, expected),
                 *toolchain_remarks.notes(facts, expected, target),
                 *(toolchain_remarks.on_future_builds(facts, expected, target) if names_nvcc else ()),
@@ -153,7 +161,7 @@ class Predictor:
             cuda = {"cuda": builds[WITH_BUILDS].cuda} if WITH_BUILDS in builds else {}
             installed = {**result.installed, **cuda}
             result = result.changed(torch_build=contents.unread_build, installed=installed, lock=None, lock_digest=None)
-        names = frozenset(package.name for package in unread)
+        names = frozenset(package.name for package in unread) | {gap.package or "" for gap in imports.gaps}
         return Prediction(
             result,
             lock,
@@ -164,6 +172,7 @@ class Predictor:
             waived,
             predicted.uses_this_machine,
             expected,
+            frozenset(imports.trace.absent_names),
         )
 
     def _lock(self, row: Row) -> Lock:

@@ -1,7 +1,10 @@
 """Computes the cache key for a project's prediction. Only predictions with no fault are cached."""
 
+import hashlib
+
 from gpumatrix.dependencies.dockerfile.names import is_dockerfile
 from gpumatrix.digests import digest_of
+from gpumatrix.subjects.project.code import code_beside
 from gpumatrix.subjects.project.resolved import ResolvedProject
 from gpumatrix.subjects.project.settings import Settings
 from gpumatrix.subjects.project.source_packages import has_sources_outside_index
@@ -30,4 +33,7 @@ def cache_key(project: ResolvedProject, settings: Settings, *, may_be_cpu: bool)
     name, python = project.subject.name, repr(project.interpreter)
     conda = project.conda
     of_conda = conda and repr((conda.packages, conda.declared, conda.entries, project.manifest.variables))
-    return digest_of(code_version(), of_conda, name, python, wheels, asked, project.unread_build, machines)
+    code = code_beside(project.subject.file)
+    files = {path: hashlib.sha256(text).hexdigest() for path, text in code.files.items()}
+    usage = (files, code.is_whole, project.manifest.installer, project.subject.is_secondary, project.subject.no_deps)
+    return digest_of(code_version(), of_conda, name, python, wheels, asked, project.unread_build, machines, usage)

@@ -95,7 +95,8 @@ class SymbolReading:
         unseen += [f"{TITLES[name]}'s own symbols" for name in facts["frameworks"] if name not in linked]
         if {*native} - self._wanted.keys() - {*added} or conda:
             unseen.append("the symbols of the frameworks' dependencies other than CUDA")
-        if imported := sorted([*added, *(name for name in dependants if not facts["wheels"][name].get("is_native"))]):
+        of_conda = [name for name in dependants if not facts["wheels"][name].get("is_native")]
+        if imported := sorted(of_conda if contents.usage else [*added, *of_conda]):
             unseen.append(f"whether {listed(imported)} can be imported")
         return unread, unseen
 

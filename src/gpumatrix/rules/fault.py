@@ -19,6 +19,7 @@ class Suspects:
     is_binary: bool = False  # the culprit's binaries are at fault, so look for the nearest compatible release
     cuda: str | None = None  # look for a variant for this CUDA major version, such as cupy-cuda12x for 12
     may_go: bool = False  # the culprit does not import, so uninstalling it loses nothing
+    missing: str = ""  # the dotted name of the module or attribute that is imported, and is not there
 
 
 @dataclass(frozen=True)

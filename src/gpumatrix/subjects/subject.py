@@ -10,11 +10,26 @@ from gpumatrix.model.change import Change
 from gpumatrix.model.conda import CondaAddress
 from gpumatrix.model.declared import Declared, System
 from gpumatrix.model.lock import Lock, Wheel
+from gpumatrix.model.platforms import Python
 from gpumatrix.model.row import Row
 from gpumatrix.model.source_build import Compilers
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import Fault
+from gpumatrix.subjects.project.code import ProjectCode
 from gpumatrix.subjects.waivers import Waiver
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How a project uses its environment, and what that holds besides the wheels."""
+
+    code: ProjectCode
+    requirements: Sequence[str]  # the packages that it asks for by name
+    python: Python
+    own: Mapping[str, str]  # the project's name and version, if it is installed itself
+    without_wheels: Mapping[str, str]  # the version of each other package that has no wheel, empty if unknown
+    is_complete: bool  # the environment holds nothing but what its files name
+    has_seed_packages: bool  # setuptools comes with the environment, as it does with `python -m venv` before 3.12
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,7 @@ class Contents:
     build_variables: Mapping[str, str] = field(default_factory=dict)  # besides those of `row` or `variables`
     compilers: Compilers | None = None  # those of its image
     builds_in_container: bool = False  # which has no GPU, and none of this machine's tools and variables
+    usage: Usage | None = None  # None for a matrix row, whose imports are not followed
 
 
 class Subject(Protocol):

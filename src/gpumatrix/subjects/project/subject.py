@@ -32,6 +32,7 @@ from gpumatrix.subjects.project.resolving import resolve_project
 from gpumatrix.subjects.project.source_locations import place_of
 from gpumatrix.subjects.project.source_packages import source_packages
 from gpumatrix.subjects.project.system_cuda import on_system_cuda
+from gpumatrix.subjects.project.usage import usage_of
 from gpumatrix.subjects.subject import Contents
 from gpumatrix.subjects.waivers import Waiver
 
@@ -106,6 +107,7 @@ class ProjectSubject:
             unread_build=project.unread_build,
             waivers=self.waivers,
             sources=self.sources(),
+            usage=usage_of(project),
         )
         if project.manifest.tool == "pixi":  # conda sets a file's variables only after pip has run
             contents = replace(contents, build_variables={**project.manifest.variables, **self.env})

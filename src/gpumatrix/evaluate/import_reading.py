@@ -1,0 +1,119 @@
+"""Follows a project's imports through the sources of its wheels, and decides which of the failures are faults."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gpumatrix.conformance.common.facts import Inventory
+from gpumatrix.conformance.common.names import requirement_name
+from gpumatrix.evaluate.numpy_extensions import built_for_numpy_1
+from gpumatrix.evaluate.predicted_site import PredictedSite
+from gpumatrix.imports.follow import follow_imports
+from gpumatrix.imports.trace import EntryPoints, ImportFailure, Trace
+from gpumatrix.model.gap import Gap
+from gpumatrix.rules.fault import Fault
+from gpumatrix.rules.python_imports import import_faults, importer_of, numpy_fault, some_of
+from gpumatrix.sources.wheels.python_sources import WheelSources
+from gpumatrix.sources.wheels.reader import WheelReader
+from gpumatrix.subjects.subject import Contents, Usage
+from gpumatrix.system.cache import WHEEL_FACTS, cache_root
+
+_SEEDED_MODULES = ("pip", "pkg_resources", "setuptools", "wheel")
+
+
+@dataclass(frozen=True)
+class FollowedImports:
+    """What following a project's imports found. For a matrix row it is empty."""
+
+    site: PredictedSite | None = None
+    trace: Trace = field(default_factory=Trace)
+    code: Sequence[bytes] = ()  # all of the project's files, if the trace starts from them
+    faults: Sequence[Fault] = ()
+    notes: Sequence[str] = ()
+    not_examined: Sequence[str] = ()
+    gaps: Sequence[Gap] = ()
+
+
+class ImportReader:
+    """Follows the imports of projects, from any number of threads."""
+
+    def __init__(self, wheels: WheelReader) -> None:
+        self._sources = WheelSources(wheels)
+
+    def follow(self, contents: Contents, facts: Inventory) -> FollowedImports:
+        usage, lock, address = contents.usage, contents.lock, contents.address
+        if not (usage and lock and address):
+            return FollowedImports()
+        wheels = PredictedSite(lock.ready_wheels, address, self._sources, facts)
+        site, cache = wheels.site(usage, dict(contents.row.env)), cache_root() / WHEEL_FACTS / "imports"
+        direct = [name for name in usage.requirements or _roots(facts) if name in wheels.listings]
+
+        trace = follow_imports(site, EntryPoints(code=usage.code.files), cache) if usage.code.files else Trace()
+        # Code that imports none of the requirements says nothing about how they are used.
+        from_code = any(_is_used(name, wheels, trace) for name in direct)
+        if not from_code:
+            trace = follow_imports(site, EntryPoints(packages=direct), cache)
+
+        undeclared = {f.missing.partition(".")[0] for f in trace.failures if f.kind == "absent" and not importer_of(f)}
+        doubtful = [failure for failure in trace.failures if _may_be_provided(failure, usage, undeclared)]
+        faults = list(import_faults(facts, (failure for failure in trace.failures if failure not in doubtful)))
+        if extensions := built_for_numpy_1(wheels, facts, trace.reached):
+            faults.append(numpy_fault(facts, extensions, trace.reached))
+        return FollowedImports(
+            wheels,
+            trace,
+            list(usage.code.files.values()) if from_code and usage.code.is_whole else (),
+            faults,
+            list(_notes(doubtful, usage)),
+            list(_not_examined(usage, direct, wheels, trace, from_code=from_code)),
+            [_unread_gap(name, wheels) for name in sorted(wheels.errors)],
+        )
+
+
+def _roots(facts: Inventory) -> list[str]:
+    """List the packages that no other requires. They stand for the direct requirements of a lock file."""
+    required = {requirement_name(text) for wheel in facts["wheels"].values() for text in wheel["requires"]}
+    return [name for name in facts["wheels"] if name not in required]
+
+
+def _is_used(package: str, wheels: PredictedSite, trace: Trace) -> bool:
+    is_reached = not trace.reached.keys().isdisjoint(wheels.listings[package].members)
+    return is_reached or any(failure.provider == package for failure in trace.failures)
+
+
+def _may_be_provided(failure: ImportFailure, usage: Usage, undeclared: set[str]) -> bool:
+    """Return whether a module that no wheel has may come from elsewhere, such as a step in the project's README."""
+    module = failure.missing.partition(".")[0]
+    is_seeded = usage.has_seed_packages and module in _SEEDED_MODULES
+    return failure.kind == "absent" and (module in undeclared or is_seeded or not usage.is_complete)
+
+
+def _notes(doubtful: Sequence[ImportFailure], usage: Usage) -> Iterator[str]:
+    by_importer: dict[str, set[str]] = {}
+    for failure in doubtful if usage.is_complete else ():
+        importer = importer_of(failure) or "The project's code"
+        by_importer.setdefault(importer, set()).add(f"`{failure.missing.partition('.')[0]}`")
+    for importer, modules in by_importer.items():
+        yield f"{importer} imports {some_of(sorted(modules))}, which no requirement provides."
+
+
+def _not_examined(
+    usage: Usage, direct: Sequence[str], wheels: PredictedSite, trace: Trace, *, from_code: bool
+) -> Iterator[str]:
+    if not (usage.requirements or wheels.wheels):
+        return
+    if not (trace.reached or trace.failures):
+        yield "whether the packages can be imported, because no import could be followed into their sources"
+        return
+    if from_code and not usage.code.is_whole:
+        yield "the imports in some of the project's files, which are unreadable, too large or too many"
+    with_code = (name for name in direct if wheels.listings[name].members) if from_code else ()
+    if unused := [name for name in with_code if not _is_used(name, wheels, trace)]:
+        yield f"the imports of {some_of(unused)}, which the project's code does not import at module level"
+    if unread := [name for name in usage.requirements if name in usage.without_wheels]:
+        yield f"the imports of {some_of(unread)}, for which no wheel was read"
+    yield "failures that show only when code runs: imports were followed through the sources, and not executed"
+
+
+def _unread_gap(package: str, wheels: PredictedSite) -> Gap:
+    message = f"The imports of {package} were not followed: {wheels.errors[package].cause}."
+    return Gap(code="not-read", package=package, message=message, fix="Check the package index, and run again.")

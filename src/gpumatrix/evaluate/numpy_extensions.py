@@ -1,0 +1,77 @@
+"""Finds the extension modules that a project loads and that were compiled for NumPy 1, reading few of their bytes."""
+
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import PurePosixPath
+
+from pydantic import BaseModel
+
+from gpumatrix.conformance.common.facts import Inventory
+from gpumatrix.conformance.common.names import numbers, requirement_name
+from gpumatrix.evaluate.predicted_site import PredictedSite
+from gpumatrix.frameworks import provided_by
+from gpumatrix.frameworks.numpy_abi import numpy_major_of
+from gpumatrix.system.cache import WHEEL_FACTS
+from gpumatrix.system.limits import MB
+from gpumatrix.system.value_cache import ValueCache
+
+# NumPy 2 appeared in 2024. A later wheel that needs NumPy 1 nearly always says so, and is not worth a large download.
+_LAST_YEAR_OF_NUMPY_1 = 2024
+_BYTES_OF_AN_OLD_WHEEL, _BYTES_OF_A_NEW_WHEEL = 64 * MB, 1 * MB
+_PACKAGES_AT_ONCE = 8
+
+
+class _Majors(BaseModel):
+    """The major version of NumPy for each of a wheel's extension modules that was read. None if it uses no NumPy."""
+
+    by_path: dict[str, int | None] = {}
+
+
+_STORED = ValueCache(f"{WHEEL_FACTS}/numpy-1", _Majors)
+
+
+def built_for_numpy_1(site: PredictedSite, facts: Inventory, reached: Collection[str]) -> dict[str, str]:
+    """Return a `reached` extension module of each package that the environment's NumPy would refuse to load."""
+    wheels = facts["wheels"]
+    if "numpy" not in wheels or numbers(wheels["numpy"]["version"]) < (2,):
+        return {}
+    users = [
+        name
+        for name in site.listings
+        if name in wheels and "numpy" in map(requirement_name, wheels[name]["requires"])
+        if not provided_by(name)  # the frameworks have a rule of their own
+    ]
+    with ThreadPoolExecutor(_PACKAGES_AT_ONCE) as pool:
+        found = pool.map(partial(_first_for_numpy_1, site, reached), users)
+        return {name: path for name, path in zip(users, found, strict=True) if path}
+
+
+def _first_for_numpy_1(site: PredictedSite, reached: Collection[str], package: str) -> str | None:
+    """Read the smallest of a package's loaded extensions until one uses NumPy. All are built with the same headers."""
+    listing, key = site.listings[package], site.wheels[package].sha256
+    loaded = _loaded(list(listing.members), reached)
+    if not loaded:
+        return None
+    majors = (_STORED.get(key) or _Majors()).by_path
+    room = _BYTES_OF_AN_OLD_WHEEL if listing.year <= _LAST_YEAR_OF_NUMPY_1 else _BYTES_OF_A_NEW_WHEEL
+    for path in sorted(loaded, key=lambda path: listing.member(path).packed_size):
+        room -= listing.member(path).packed_size
+        if room < 0 or 2 in majors.values():
+            break
+        if path not in majors and (code := site.read(package, [path]).get(path)) is not None:
+            majors[path] = numpy_major_of(code)
+            _STORED.put(key, _Majors(by_path=majors))
+        if majors.get(path) == 1:
+            return path
+    return None
+
+
+def _loaded(paths: Sequence[str], reached: Collection[str]) -> list[str]:
+    """List the extension modules that are imported. A package such as cv2 loads the one with its own name by hand."""
+
+    def replaces_its_package(path: PurePosixPath) -> bool:
+        return path.name.partition(".")[0] == str(path.parent) and f"{path.parent}/__init__.py" in reached
+
+    extensions = (path for path in paths if path.endswith((".so", ".pyd")))
+    return [path for path in extensions if path in reached or replaces_its_package(PurePosixPath(path))]

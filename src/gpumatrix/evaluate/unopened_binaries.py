@@ -1,0 +1,107 @@
+"""Excuses the binaries that would not link, if it can be shown that a project never opens them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from gpumatrix.conformance.common.facts import Expected, Inventory, Linked
+from gpumatrix.conformance.common.names import file_name, numbers
+from gpumatrix.conformance.fact_checks.binaries import in_use
+from gpumatrix.evaluate.import_reading import FollowedImports
+from gpumatrix.evaluate.predicted_site import PredictedSite
+from gpumatrix.inventory.packages import faulty_packages
+from gpumatrix.model.row import SITE_PACKAGES
+from gpumatrix.rules.fault import listed, named, titled
+from gpumatrix.rules.symbols import describe_gap
+
+# Code with one of these may open a binary whose name it computes, or may import a module by its name.
+_OPENS = re.compile(
+    rb"CDLL|cdll|LoadLibrary|load_\w*(library|module)|dlopen|FileLoader|spec_from_file|import_module|__import__"
+)
+
+
+def excuse_unopened(facts: Inventory, expected: Expected, imports: FollowedImports) -> list[str]:
+    """Remove from `facts` the link errors of binaries that are never opened. Return a note for each package."""
+    notes: list[str] = []
+    for name, package in faulty_packages(facts, expected).items() if imports.site else ():
+        if not (imports.site and name in imports.site.listings):
+            continue
+        opening, reasons = _Opening(name, facts, imports, imports.site), []
+        for first in (group[0] for group in in_use(facts, package)):
+            variants = [binary for binary in package["binaries"] if _family(binary) == _family(first)]
+            if (first["gaps"] or first["absent"]) and (reason := opening.why_never(variants)):
+                reasons.append(f"{_trouble(facts, name, first)}. {reason}.")
+                for binary in variants:
+                    binary.update({"gaps": [], "absent": [], "off_path": []})
+        notes += reasons[:1]
+    return notes
+
+
+def _family(binary: Linked) -> str:
+    return re.sub(r"\d+", "", binary["path"])
+
+
+def _trouble(facts: Inventory, package: str, binary: Linked) -> str:
+    if binary["gaps"]:
+        return describe_gap(facts, binary["gaps"][0])
+    return f"{file_name(binary['path'])} of {named(facts, package)} needs {listed(binary['absent'])}, which is missing"
+
+
+class _Opening:
+    """Decides which of one package's binaries may be opened. In doubt, a binary is."""
+
+    def __init__(self, package: str, facts: Inventory, imports: FollowedImports, site: PredictedSite) -> None:
+        self._package, self._facts, self._imports, self._site = package, facts, imports, site
+        self._paths = site.listings[package].members.keys()
+        self._may_run = self._paths & {*imports.trace.reached, *imports.trace.maybe_reached}
+
+    def why_never(self, variants: Sequence[Linked]) -> str | None:
+        """Say why none of these builds of one binary is opened, or return None if one may be."""
+        paths = [binary["path"].removeprefix(f"{SITE_PACKAGES}/") for binary in variants]
+        if any(path in self._imports.trace.reached for path in paths):
+            return None
+        for framework in self._other_releases(paths):
+            if not self._naming(paths) and self._is_read:
+                return f"It is named for another release, so it is not opened with {titled(self._facts, framework)}"
+        if self._is_unused(paths, are_modules=all(binary["is_module"] for binary in variants)):
+            return "Nothing that the project's code imports opens it"
+        return None
+
+    def _other_releases(self, paths: Sequence[str]) -> Iterator[str]:
+        """Yield a framework if the files' names give several of its releases, as in torch24, but not the one in use."""
+        for name, framework in self._facts["frameworks"].items():
+            matches = [re.search(rf"{name}[-_]?(\d)[._]?(\d+)", path) for path in paths]
+            releases = {(int(match[1]), int(match[2])) for match in matches if match}
+            installed = numbers(framework["version"] or "")[:2]
+            if all(matches) and len(releases) > 1 and installed and installed not in releases:
+                yield name
+
+    def _is_unused(self, paths: Sequence[str], *, are_modules: bool) -> bool:
+        """Return whether the project imports other parts of the package, and none that leads to these binaries."""
+        # A package that is not imported at all may be there as a plug-in, or for its commands.
+        if not self._imports.code or self._imports.trace.reached.keys().isdisjoint(self._paths):
+            return False
+        if self._may_run.intersection(paths) or any(_names(code, paths) for code in self._imports.code):
+            return False
+        if not are_modules and not all(path.endswith((".py", ".pyi")) for path in self._may_run):
+            return False  # another of its binaries may link to it
+        naming = self._naming(paths)
+        may_open = any(_OPENS.search(self._sources.get(path, b"")) for path in self._may_run)
+        return self._is_read and bool(naming) and not (may_open or naming & self._may_run)
+
+    def _naming(self, paths: Sequence[str]) -> set[str]:
+        return {path for path, source in self._sources.items() if _names(source, paths)}
+
+    @cached_property
+    def _sources(self) -> dict[str, bytes]:
+        return self._site.read(self._package, [path for path in self._paths if path.endswith(".py")])
+
+    @property
+    def _is_read(self) -> bool:
+        return bool(self._sources) and self._package not in self._site.errors
+
+
+def _names(source: bytes, paths: Sequence[str]) -> bool:
+    """Return whether source code mentions one of these binaries, with or without its prefix and suffix."""
+    stems = (re.escape(file_name(path).partition(".")[0].removeprefix("lib")) for path in paths)
+    return bool(re.search(rf"\b(lib)?({'|'.join(stems)})\b".encode(), source))
