@@ -1,5 +1,6 @@
 """Follows a project's imports through the sources of its wheels, and decides which of the failures are faults."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -53,8 +54,7 @@ class ImportReader:
         if not from_code:
             trace = follow_imports(site, EntryPoints(packages=direct), cache)
 
-        undeclared = {f.missing.partition(".")[0] for f in trace.failures if f.kind == "absent" and not importer_of(f)}
-        doubtful = [failure for failure in trace.failures if _may_be_provided(failure, usage, undeclared)]
+        doubtful = [failure for failure in trace.failures if _may_be_provided(failure, usage)]
         faults = list(import_faults(facts, (failure for failure in trace.failures if failure not in doubtful)))
         if extensions := built_for_numpy_1(wheels, facts, trace.reached):
             faults.append(numpy_fault(facts, extensions, trace.reached))
@@ -80,11 +80,16 @@ def _is_used(package: str, wheels: PredictedSite, trace: Trace) -> bool:
     return is_reached or any(failure.provider == package for failure in trace.failures)
 
 
-def _may_be_provided(failure: ImportFailure, usage: Usage, undeclared: set[str]) -> bool:
+def _may_be_provided(failure: ImportFailure, usage: Usage) -> bool:
     """Return whether a module that no wheel has may come from elsewhere, such as a step in the project's README."""
     module = failure.missing.partition(".")[0]
-    is_seeded = usage.has_seed_packages and module in _SEEDED_MODULES
-    return failure.kind == "absent" and (module in undeclared or is_seeded or not usage.is_complete)
+    if failure.kind != "absent" or not usage.is_complete:
+        return failure.kind == "absent"
+    if module in _SEEDED_MODULES or not importer_of(failure):
+        return usage.has_seed_packages and module in _SEEDED_MODULES
+    # A project that imports the module too, without requiring it, must have its users install it in another way.
+    statement = re.compile(rf"^[ \t]*(import|from) {re.escape(module)}\b".encode(), re.MULTILINE)
+    return any(map(statement.search, usage.code.files.values()))
 
 
 def _notes(doubtful: Sequence[ImportFailure], usage: Usage) -> Iterator[str]:

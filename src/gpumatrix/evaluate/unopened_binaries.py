@@ -53,7 +53,6 @@ class _Opening:
     def __init__(self, package: str, facts: Inventory, imports: FollowedImports, site: PredictedSite) -> None:
         self._package, self._facts, self._imports, self._site = package, facts, imports, site
         self._paths = site.listings[package].members.keys()
-        self._may_run = self._paths & {*imports.trace.reached, *imports.trace.maybe_reached}
 
     def why_never(self, variants: Sequence[Linked]) -> str | None:
         """Say why none of these builds of one binary is opened, or return None if one may be."""
@@ -91,6 +90,11 @@ class _Opening:
 
     def _naming(self, paths: Sequence[str]) -> set[str]:
         return {path for path, source in self._sources.items() if _names(source, paths)}
+
+    @cached_property
+    def _may_run(self) -> set[str]:
+        trace = self._imports.trace
+        return {path for path in self._paths if path in trace.reached or path in trace.maybe_reached}
 
     @cached_property
     def _sources(self) -> dict[str, bytes]:

@@ -18,8 +18,10 @@ def import_faults(facts: Inventory, failures: Iterable[ImportFailure]) -> Iterat
     """Yield one fault for each package whose imports fail, and one for each that lacks what the project imports."""
     by_culprit: dict[str, list[ImportFailure]] = {}
     for failure in failures:
-        if culprit := importer_of(failure) or failure.provider:
-            by_culprit.setdefault(culprit, []).append(failure)
+        by_culprit.setdefault(importer_of(failure) or failure.provider or "", []).append(failure)
+    # A project's own code may raise an error, or be wrong about itself, whatever its environment holds.
+    if of_project := [failure for failure in by_culprit.pop("", ()) if failure.kind == "absent"]:
+        by_culprit[""] = of_project
     for culprit, group in by_culprit.items():
         yield _import_fault(facts, culprit, sorted(group, key=lambda failure: len(failure.stack)))
 
@@ -44,6 +46,9 @@ def _import_fault(facts: Inventory, culprit: str, failures: Sequence[ImportFailu
     suspects = Suspects(culprit, providers, victims, missing=first.missing)
     if first.kind in ("absent", "module") and (requirement := undeclared(facts, first.error)):
         return fault("import-crash", message, install_package(requirement), evidence, packages=[culprit, *victims])
+    if not culprit:
+        advice = f"Stop importing `{first.missing}`, or use a version of Python that has it"
+        return fault("import-crash", message, Change(advice=advice), evidence, packages=())
     advice = f"Choose another release of {' or '.join([culprit, *providers[:1]])}"
     if first.kind == "absent":
         advice = f"Require the package that provides `{first.missing}`, or choose another release of {culprit}"
