@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from gpumatrix.conformance.common.facts import Inventory
 from gpumatrix.conformance.common.names import requirement_name
-from gpumatrix.evaluate.numpy_extensions import built_for_numpy_1
+from gpumatrix.evaluate.numpy_extensions import built_for_numpy_1, is_optional
 from gpumatrix.evaluate.predicted_site import PredictedSite
 from gpumatrix.imports.follow import follow_imports
 from gpumatrix.imports.trace import EntryPoints, ImportFailure, Trace
 from gpumatrix.model.gap import Gap
-from gpumatrix.rules.fault import Fault
+from gpumatrix.rules.fault import Fault, named
 from gpumatrix.rules.python_imports import import_faults, importer_of, numpy_fault, some_of
 from gpumatrix.sources.wheels.python_sources import WheelSources
 from gpumatrix.sources.wheels.reader import WheelReader
@@ -28,6 +28,7 @@ class FollowedImports:
     site: PredictedSite | None = None
     trace: Trace = field(default_factory=Trace)
     code: Sequence[bytes] = ()  # all of the project's files, if the trace starts from them
+    direct: Sequence[str] = ()  # the requirements that the project names
     faults: Sequence[Fault] = ()
     notes: Sequence[str] = ()
     not_examined: Sequence[str] = ()
@@ -56,14 +57,21 @@ class ImportReader:
 
         doubtful = [failure for failure in trace.failures if _may_be_provided(failure, usage)]
         faults = list(import_faults(facts, (failure for failure in trace.failures if failure not in doubtful)))
-        if extensions := built_for_numpy_1(wheels, facts, trace.reached):
-            faults.append(numpy_fault(facts, extensions, trace.reached))
+        notes, extensions, chains = list(_notes(doubtful, usage)), {}, {}
+        for name, path in built_for_numpy_1(wheels, facts, trace.reached).items():
+            chains[path] = trace.reached.get(path) or trace.reached.get(f"{path.rpartition('/')[0]}/__init__.py", ())
+            if is_optional(name, chains[path], wheels, usage.code.files):
+                notes.append(f"{named(facts, name)} was compiled for NumPy 1, so an optional import of it will fail.")
+            else:
+                extensions[name] = path
+        faults += [numpy_fault(facts, extensions, chains)] if extensions else []
         return FollowedImports(
             wheels,
             trace,
             list(usage.code.files.values()) if from_code and usage.code.is_whole else (),
+            direct,
             faults,
-            list(_notes(doubtful, usage)),
+            notes,
             list(_not_examined(usage, direct, wheels, trace, from_code=from_code)),
             [_unread_gap(name, wheels) for name in sorted(wheels.errors)],
         )

@@ -1,6 +1,7 @@
 """Finds the extension modules that a project loads and that were compiled for NumPy 1, reading few of their bytes."""
 
-from collections.abc import Collection, Sequence
+import ast
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import PurePosixPath
@@ -12,6 +13,8 @@ from gpumatrix.conformance.common.names import numbers, requirement_name
 from gpumatrix.evaluate.predicted_site import PredictedSite
 from gpumatrix.frameworks import provided_by
 from gpumatrix.frameworks.numpy_abi import numpy_major_of
+from gpumatrix.imports.summary import parse
+from gpumatrix.imports.trace import Location
 from gpumatrix.system.cache import WHEEL_FACTS
 from gpumatrix.system.limits import MB
 from gpumatrix.system.value_cache import ValueCache
@@ -75,3 +78,14 @@ def _loaded(paths: Sequence[str], reached: Collection[str]) -> list[str]:
 
     extensions = (path for path in paths if path.endswith((".so", ".pyd")))
     return [path for path in extensions if path in reached or replaces_its_package(PurePosixPath(path))]
+
+
+def is_optional(package: str, chain: Sequence[Location], site: PredictedSite, code: Mapping[str, bytes]) -> bool:
+    """Return whether the chain of imports that leads to a package passes through another's `try` statement."""
+    for step in (step for step in chain if step.package != package):
+        sources = site.read(step.package, [step.path]) if step.package else code
+        tree = parse(sources.get(step.path, b""))
+        tries = (node for node in ast.walk(tree) if isinstance(node, ast.Try) and node.handlers) if tree else ()
+        if any(node.lineno <= step.line < node.handlers[0].lineno for node in tries):
+            return True
+    return False

@@ -34,8 +34,8 @@ class PredictedSite:
         packages = [SitePackage(name, version, (), {}, lambda _: {}) for name, version in usage.own.items()]
         for name, listing in self.listings.items():
             wheel, requires = self.wheels[name], installed[name]["requires"] if name in installed else ()
-            read = partial(self.read, name)
-            packages.append(SitePackage(name, wheel.version, requires, listing.checksums, read, wheel.sha256))
+            files, read = listing.checksums, partial(self.read, name)
+            packages.append(SitePackage(name, wheel.version, requires, files, read, wheel.sha256, listing.description))
         others = {**{name: found["version"] for name, found in installed.items()}, **usage.without_wheels}
         known = {package.name for package in packages}
         return Site(usage.python, packages, {name: others[name] for name in others if name not in known}, variables)
@@ -49,7 +49,7 @@ class PredictedSite:
 
     def _listing(self, package: str) -> Listing | None:
         if holds_cuda_library(package):
-            return Listing(members={}, year=0)
+            return Listing(members={})
         try:
             return self._sources.listing(self.wheels[package], self._address)
         except MachineError as error:

@@ -1,7 +1,7 @@
 """Excuses the binaries that would not link, if it can be shown that a project never opens them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 from gpumatrix.conformance.common.facts import Expected, Inventory, Linked
@@ -10,6 +10,7 @@ from gpumatrix.conformance.fact_checks.binaries import in_use
 from gpumatrix.evaluate.import_reading import FollowedImports
 from gpumatrix.evaluate.predicted_site import PredictedSite
 from gpumatrix.inventory.packages import faulty_packages
+from gpumatrix.inventory.requirements import needs_of
 from gpumatrix.model.row import SITE_PACKAGES
 from gpumatrix.rules.fault import listed, named, titled
 from gpumatrix.rules.symbols import describe_gap
@@ -76,10 +77,11 @@ class _Opening:
                 yield name
 
     def _is_unused(self, paths: Sequence[str], *, are_modules: bool) -> bool:
-        """Return whether the project imports other parts of the package, and none that leads to these binaries."""
-        # A package that is not imported at all may be there as a plug-in, or for its commands.
-        if not self._imports.code or self._imports.trace.reached.keys().isdisjoint(self._paths):
+        """Return whether nothing that the project's code imports can lead to these binaries."""
+        if not self._imports.code:
             return False
+        if not self._is_imported:
+            return self._serves_unused_modules()
         if self._may_run.intersection(paths) or any(_names(code, paths) for code in self._imports.code):
             return False
         if not are_modules and not all(path.endswith((".py", ".pyi")) for path in self._may_run):
@@ -88,7 +90,30 @@ class _Opening:
         may_open = any(_OPENS.search(self._sources.get(path, b"")) for path in self._may_run)
         return self._is_read and bool(naming) and not (may_open or naming & self._may_run)
 
-    def _naming(self, paths: Sequence[str]) -> set[str]:
+    def _serves_unused_modules(self) -> bool:
+        """Return whether the package is there only for modules of other packages that the project does not import.
+
+        A package that nothing imports, or that the project requires itself, may be a plug-in or provide a command.
+        """
+        modules = {path.partition("/")[0] for path in self._paths if path.endswith(".py")}
+        if self._package in self._imports.direct or any(_names(code, modules) for code in self._imports.code):
+            return False
+        users = [
+            _Opening(name, self._facts, self._imports, self._site)
+            for name in self._site.listings.keys() & self._facts["wheels"].keys()
+            if any(need.name == self._package for need in needs_of(self._facts, name))
+        ]
+        return bool(users) and not self._may_run and all(user._never_runs_its_uses_of(modules) for user in users)
+
+    def _never_runs_its_uses_of(self, modules: Collection[str]) -> bool:
+        naming = self._naming(modules) if self._is_imported else set()
+        return bool(naming) and self._is_read and not naming & self._may_run
+
+    @property
+    def _is_imported(self) -> bool:
+        return not self._imports.trace.reached.keys().isdisjoint(self._paths)
+
+    def _naming(self, paths: Collection[str]) -> set[str]:
         return {path for path, source in self._sources.items() if _names(source, paths)}
 
     @cached_property
@@ -105,7 +130,7 @@ class _Opening:
         return bool(self._sources) and self._package not in self._site.errors
 
 
-def _names(source: bytes, paths: Sequence[str]) -> bool:
-    """Return whether source code mentions one of these binaries, with or without its prefix and suffix."""
+def _names(source: bytes, paths: Collection[str]) -> bool:
+    """Return whether source code mentions one of these files, with or without its prefix and suffix."""
     stems = (re.escape(file_name(path).partition(".")[0].removeprefix("lib")) for path in paths)
     return bool(re.search(rf"\b(lib)?({'|'.join(stems)})\b".encode(), source))

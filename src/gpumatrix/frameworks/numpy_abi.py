@@ -2,7 +2,7 @@
 
 import zipfile
 
-from gpumatrix.conformance.common.numpy_headers import is_built_for_numpy_1
+from gpumatrix.conformance.common.numpy_headers import is_built_for_numpy_1, is_built_for_numpy_2
 from gpumatrix.system.remote_zip import open_member
 
 
@@ -13,7 +13,7 @@ def numpy_major_of(extension: bytes) -> int | None:
     """
     if b"_ARRAY_API is not PyC" not in extension and b"_ARRAY_API is NULL pointer" not in extension:
         return None
-    return 2 if b"numpy._core._multiarray_umath" in extension else 1
+    return 2 if is_built_for_numpy_2(extension) else 1
 
 
 def is_for_numpy_1_only(archive: zipfile.ZipFile, extension: str) -> bool:

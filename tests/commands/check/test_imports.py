@@ -35,7 +35,9 @@ def index(tmp_path_factory):
     index.add("torch", "6.0.0", files=torch)
     broken = extension(GONE, ["libtorch_cpu.so"])
     graphics = {"__init__.py": "", "geometry.py": "", "render.py": OPENS.format("'raster.so'"), "raster.so": broken}
-    index.add("graphics", "1.0", ["torch"], {f"graphics/{path}": data for path, data in graphics.items()})
+    graphics["render.py"] += "import operators\n"
+    index.add("operators", "1.0", files={"operators/__init__.py": OPENS.format("'ops.so'"), "operators/ops.so": broken})
+    index.add("graphics", "1.0", ["torch", "operators"], {f"graphics/{path}": data for path, data in graphics.items()})
     for name, releases in (("bridge", ("58", "59")), ("current", ("59", "60"))):
         builds = {f"{name}/addon_torch{release}.so": broken for release in releases}
         source = "def load(release):\n    " + OPENS.format("f'addon_torch{release}.so'").replace("\n", "; ")
@@ -96,6 +98,8 @@ def test_it_says_when_no_import_could_be_followed(checkout):
 def test_only_an_imported_extension_for_numpy_1_is_a_finding(checkout):
     checkout.put({"requirements.txt": "learn\nmodern\n", "app.py": "import learn, modern.fit\n"})
     verdict(checkout, 0)
+    checkout.put({"app.py": "try:\n    import learn.fit\nexcept Exception:\n    pass\nimport modern\n"})
+    verdict(checkout, 0)
 
     checkout.put({"app.py": "import learn.fit, modern.fit\n"})
     row = checkout.check_and_fix()
@@ -119,7 +123,7 @@ def test_a_binary_that_is_never_opened_is_a_note(checkout, code, is_opened):
 
     row = verdict(checkout, int(is_opened))
 
-    assert [finding["code"] for finding in row["findings"]] == ["binary-mismatch"] * is_opened
+    assert [finding["code"] for finding in row["findings"]] == ["binary-mismatch"] * (2 if is_opened else 0)
     assert any("raster.so" in note for note in row["notes"]) != is_opened
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from gpumatrix.conformance.common.names import is_dll, is_shared_object
+from gpumatrix.conformance.common.public_names import description_of
 from gpumatrix.errors import MachineError
 from gpumatrix.model.lock import Wheel
 from gpumatrix.sources.wheels.contents import installed_members
@@ -21,10 +22,10 @@ from gpumatrix.system import limits
 from gpumatrix.system.cache import WHEEL_FACTS
 from gpumatrix.system.download import read_range
 from gpumatrix.system.once import Once
-from gpumatrix.system.remote_zip import RemoteFile
+from gpumatrix.system.remote_zip import RemoteFile, read_text
 from gpumatrix.system.value_cache import ValueCache
 
-_LISTING = 1  # part of the cache's path: increase it when the same wheel starts to give another listing
+_LISTING = 2  # part of the cache's path: increase it when the same wheel starts to give another listing
 _SOURCES = (".py", ".pyi", ".pth")
 _LARGEST_GAP = 1 << 16  # between two files that are fetched together; another request would take longer
 _REQUESTS_AT_ONCE = 8
@@ -48,7 +49,8 @@ class Listing(BaseModel):
     """The files of a wheel that hold code, by the paths at which they are installed."""
 
     members: dict[str, tuple[int, int, int, int, int, int]]  # the fields of a Member, which load faster as a tuple
-    year: int  # of the newest file
+    year: int = 0  # of the newest file
+    description: str = ""  # the long description in its metadata
 
     def member(self, path: str) -> Member:
         return Member(*self.members[path])
@@ -133,7 +135,9 @@ def _listing_of(archive: zipfile.ZipFile) -> Listing:
         path: (i.header_offset, ends[i.header_offset], i.compress_type, i.compress_size, i.file_size, i.CRC)
         for path, i in code.items()
     }
-    return Listing(members=members, year=max((info.date_time[0] for info in code.values()), default=0))
+    year = max((info.date_time[0] for info in code.values()), default=0)
+    metadata = (name for name in archive.namelist() if name.endswith(".dist-info/METADATA") and name.count("/") == 1)
+    return Listing(members=members, year=year, description=description_of(read_text(archive, next(metadata, ""))))
 
 
 def _runs(members: Mapping[str, Member]) -> Iterator[list[tuple[str, Member]]]:
