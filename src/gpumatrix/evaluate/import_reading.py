@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpumatrix.conformance.common.facts import Inventory
 from gpumatrix.conformance.common.names import requirement_name
@@ -49,14 +49,21 @@ class ImportReader:
         site, cache = wheels.site(usage, dict(contents.row.env)), cache_root() / WHEEL_FACTS / "imports"
         direct = [name for name in usage.requirements or _roots(facts) if name in wheels.listings]
 
-        trace = follow_imports(site, EntryPoints(code=usage.code.files), cache) if usage.code.files else Trace()
+        start = EntryPoints(code=usage.code.files)
+        trace = follow_imports(site, start, cache) if start.code else Trace()
         # Code that imports none of the requirements says nothing about how they are used.
         from_code = any(_is_used(name, wheels, trace) for name in direct)
         if not from_code:
-            trace = follow_imports(site, EntryPoints(packages=direct), cache)
+            start = EntryPoints(packages=direct)
+            trace = follow_imports(site, start, cache)
 
         doubtful = [failure for failure in trace.failures if _may_be_provided(failure, usage)]
-        faults = list(import_faults(facts, (failure for failure in trace.failures if failure not in doubtful)))
+        failures = [failure for failure in trace.failures if failure not in doubtful]
+        if doubtful:  # each of those ended an import early, so follow the rest as if the modules were there
+            assumed = {failure.missing.partition(".")[0]: "" for failure in doubtful}
+            trace = follow_imports(replace(site, unread={**assumed, **site.unread}), start, cache)
+            failures += [f for f in trace.failures if f not in failures and not _may_be_provided(f, usage)]
+        faults = list(import_faults(facts, failures))
         notes, extensions, chains = list(_notes(doubtful, usage)), {}, {}
         for name, path in built_for_numpy_1(wheels, facts, trace.reached).items():
             chains[path] = trace.reached.get(path) or trace.reached.get(f"{path.rpartition('/')[0]}/__init__.py", ())

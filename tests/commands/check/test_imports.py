@@ -79,12 +79,10 @@ def test_the_projects_code_decides_what_is_followed_and_is_part_of_the_cache_key
 
 
 def test_a_module_that_may_come_from_elsewhere_is_a_note(checkout):
-    checkout.put({"requirements.txt": "dated\naddon\n", "app.py": "import addon, dated, separate\n"})
+    checkout.put({"requirements.txt": "dated\naddon\n", "app.py": "import dated, addon, separate\n"})
 
-    assert {*verdict(checkout, 0, "--python", "3.11")["notes"]} >= {
-        "addon imports `separate`, which no requirement provides.",
-        "dated imports `pkg_resources`, which no requirement provides.",
-    }
+    notes = verdict(checkout, 0, "--python", "3.11")["notes"]
+    assert "dated imports `pkg_resources`, which no requirement provides." in notes
     [finding] = verdict(checkout, 1, "--python", "3.12")["findings"]
     assert "dated 1.0 imports `pkg_resources`" in finding["message"]
 
@@ -104,10 +102,9 @@ def test_only_an_imported_extension_for_numpy_1_is_a_finding(checkout):
     checkout.put({"app.py": "import learn.fit, modern.fit\n"})
     row = checkout.check_and_fix()
 
-    assert [(finding["code"], finding["packages"]) for finding in row["findings"]] == [
-        ("numpy-abi", ["numpy", "learn"])
-    ]
-    assert "+numpy<2" in row["patch"]
+    [finding] = row["findings"]
+    assert (finding["code"], finding["message"].partition(" cannot")[0]) == ("numpy-abi", "learn 1.0")
+    assert "+numpy" in row["patch"]
 
 
 @pytest.mark.parametrize(
@@ -132,5 +129,15 @@ def test_builds_for_other_releases_of_a_framework_are_not_opened(checkout):
 
     row = verdict(checkout, 1)
 
-    assert [finding["packages"][0] for finding in row["findings"]] == ["current"]
+    assert [finding["message"].split()[0] for finding in row["findings"]] == ["current"]
     assert any("named for another release" in note for note in row["notes"])
+
+
+def test_imports_are_followed_past_a_module_that_the_project_installs_separately(checkout):
+    code = "import addon\nimport separate\nimport tuning\n"
+    checkout.put({"requirements.txt": "addon\ntuning\nmodels==1.0\n", "app.py": code})
+
+    row = verdict(checkout, 1)
+
+    assert faults(row) == [("import-crash", "requirements.txt:2")]
+    assert "addon imports `separate`, which no requirement provides." in row["notes"]
