@@ -101,7 +101,7 @@ def check(
     from gpumatrix.nvidia.fleet import implied_platform, parse_target, platform_asked
     from gpumatrix.repair.search_budget import SearchBudget
     from gpumatrix.report import check as summary
-    from gpumatrix.results.verdicts import PREDICTION_LIMITS
+    from gpumatrix.results.verdicts import CHECK_LIMITS
     from gpumatrix.subjects.named_compilers import named_compilers
     from gpumatrix.subjects.project import patch
     from gpumatrix.subjects.project.selection import ProjectTarget, find_targets
@@ -167,7 +167,7 @@ def check(
         sizes = {package.file: package.size or 0 for checked in found for package in checked.packages if package.file}
         options.print_rows(
             [checked.json_row() for checked in found],
-            cannot_see=PREDICTION_LIMITS,
+            cannot_see=CHECK_LIMITS,
             downloaded_bytes=checker.downloaded_bytes,
             wheel_bytes=sum(sizes.values()),
             **({"unused_ignores": [waiver.title for waiver in unused]} if saved.waivers else {}),

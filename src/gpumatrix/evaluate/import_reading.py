@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
 from gpumatrix.conformance.common.facts import Inventory
 from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.evaluate.numpy_extensions import built_for_numpy_1, is_optional
 from gpumatrix.evaluate.predicted_site import PredictedSite
+from gpumatrix.frameworks import provided_by
 from gpumatrix.imports.follow import follow_imports
 from gpumatrix.imports.trace import EntryPoints, ImportFailure, Trace
 from gpumatrix.model.gap import Gap
@@ -63,7 +65,7 @@ class ImportReader:
             assumed = {failure.missing.partition(".")[0]: "" for failure in doubtful}
             trace = follow_imports(replace(site, unread={**assumed, **site.unread}), start, cache)
             failures += [f for f in trace.failures if f not in failures and not _may_be_provided(f, usage)]
-        faults = list(import_faults(facts, failures))
+        faults = list(import_faults(facts, filterfalse(_is_frameworks_own, failures)))
         notes, extensions, chains = list(_notes(doubtful, usage)), {}, {}
         for name, path in built_for_numpy_1(wheels, facts, trace.reached).items():
             chains[path] = trace.reached.get(path) or trace.reached.get(f"{path.rpartition('/')[0]}/__init__.py", ())
@@ -107,6 +109,15 @@ def _may_be_provided(failure: ImportFailure, usage: Usage) -> bool:
     return any(map(statement.search, usage.code.files.values()))
 
 
+def _is_frameworks_own(failure: ImportFailure) -> bool:
+    """Return whether a framework raises an error that blames no other package.
+
+    What a framework accepts depends on its build and its machine, and the wheel that was read may be another build.
+    """
+    importer = importer_of(failure)
+    return failure.kind == "raised" and failure.provider in (None, importer) and bool(provided_by(importer or ""))
+
+
 def _notes(doubtful: Sequence[ImportFailure], usage: Usage) -> Iterator[str]:
     by_importer: dict[str, set[str]] = {}
     for failure in doubtful if usage.is_complete else ():
@@ -131,7 +142,8 @@ def _not_examined(
         yield f"the imports of {some_of(unused)}, which the project's code does not import at module level"
     if unread := [name for name in usage.requirements if name in usage.without_wheels]:
         yield f"the imports of {some_of(unread)}, for which no wheel was read"
-    yield "failures that show only when code runs: imports were followed through the sources, and not executed"
+    for failure in filter(_is_frameworks_own, trace.failures):
+        yield f"what follows the import of {importer_of(failure)}, whose sources raise {failure.error}"
 
 
 def _unread_gap(package: str, wheels: PredictedSite) -> Gap:

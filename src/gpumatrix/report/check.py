@@ -10,7 +10,7 @@ from gpumatrix.repair.search_budget import Limit, SearchBudget
 from gpumatrix.report.annotations import workflow_command
 from gpumatrix.report.cells import format_not_examined, stack_title, tally
 from gpumatrix.results.rows import frameworks_of
-from gpumatrix.results.verdicts import PREDICTION_LIMITS, WORKING
+from gpumatrix.results.verdicts import CHECK_LIMITS, WORKING
 from gpumatrix.rules.gpu_support import gpu_support, supported_gpus
 from gpumatrix.subjects.waivers import Waiver
 from gpumatrix.system.console import printable
@@ -48,7 +48,7 @@ def describe(
         lines.append("To accept a gap, list its code and package with a reason under `ignore` in [tool.gpumatrix].")
     no_target = "No GPU or driver was given. Add --gpu and --driver to check for a particular machine."
     lines.append(f"Checked for {target.description}." if target.is_known else no_target)
-    lines += [PREDICTION_LIMITS] if verbose else format_not_examined(not_examined, verbose=False)
+    lines += [CHECK_LIMITS] if verbose else format_not_examined(not_examined, verbose=False)
     return printable("\n".join(lines))
 
 

@@ -11,6 +11,10 @@ UNJUDGED = ("error", "untested", "inconclusive")
 PREDICTION_LIMITS = (
     "A prediction cannot detect an import that crashes, a faulty system library or a wrong result from a kernel."
 )
+CHECK_LIMITS = (
+    "Imports are followed without running them, so a prediction can still miss an import that crashes. It cannot detect"
+    " a faulty system library or a wrong result from a kernel."
+)
 
 _ONLY_MEASURED = {"import-crash", "library-shadowed", "check-failed"}
 
