@@ -80,7 +80,7 @@ def compare(case: dict[str, Any], requirements: Path, work: Path, *, with_fixes:
     """Run `check` on the project. If it edits the requirements, install them and import again."""
     before = requirements.read_text()
     options = ["--fix"] if with_fixes else ["--budget", "0"]
-    check = [sys.executable, "-m", "gpumatrix", "check", "--python", PYTHON, "--json", *options]
+    check = [sys.executable, "-m", "gpumatrix", "check", "--python", PYTHON, "--installer", "uv", "--json", *options]
     done = run(*check, folder=requirements.parent)
     (row,) = json.loads(done.stdout)["rows"]
     findings = [finding["message"] for finding in row["findings"] if finding["code"] in IMPORT_CODES]
