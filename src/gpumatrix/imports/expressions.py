@@ -16,7 +16,7 @@ from gpumatrix.imports.values import UNKNOWN, Class, External, Function, Instanc
 
 LONGEST_LOOP = 200
 _DEEPEST_CALL = 8
-_BUILTINS = frozenset(dir(builtins))
+_BUILTINS = frozenset(name for name in dir(builtins) if not name.startswith("_")) | {"__import__"}
 # Functions that are known by name, although they are not in the standard library.
 _KNOWN_FUNCTIONS = {
     "packaging.version.parse": "packaging.version.parse",
@@ -38,6 +38,8 @@ class Evaluator(ABC):
         self.line = 0
         self.is_certain: bool = outer.is_certain if outer else True  # whether this line certainly runs
         self.root: Evaluator = outer.root if outer else self  # the module that is being imported
+        # The count of doubts at the start of the outermost `try` statement that may swallow an error here.
+        self.guarded_since: int | None = outer.guarded_since if outer else None
         self.consulted: str | None = None  # the last other package whose version or contents were tested
 
     @abstractmethod
@@ -53,7 +55,8 @@ class Evaluator(ABC):
         self.importer.doubts += 1
 
     def imported(self, module: Module) -> None:
-        if module not in self.root.module.imports:
+        may_be_skipped = self.guarded_since is not None and self.importer.doubts > self.guarded_since
+        if module not in self.root.module.imports and not may_be_skipped:
             self.root.module.imports[module] = self.root.here()
 
     @contextmanager
@@ -124,16 +127,14 @@ class Evaluator(ABC):
 
     def _hand_over(self, function: Any, arguments: Sequence[Any]) -> None:
         """Allow for a function that binds names in a module that it is given, or whose name it is given."""
-        is_known = isinstance(function, Function | Class)
-        if is_known and function.module.has_effect("sets_callers_globals") and "log" not in function.name.lower():
-            self.module.is_open |= function.module.package == self.module.package or not arguments
-        if is_known and not function.module.has_effect("sets_attributes", "aliases"):
-            return
         for argument in arguments:
             if isinstance(argument, Module):
                 argument.is_open = True
-            elif is_known and isinstance(argument, str) and argument == self.module.name:
-                self.module.is_open |= "log" not in function.name.lower()
+        if isinstance(function, Function | Class) and (summary := function.module.summary):
+            is_named = function.name in summary.module_finders and self.module.name in arguments
+            is_own = function.module.package == self.module.package or not arguments
+            if (is_named or (is_own and function.name in summary.frame_users)) and not _only_reads(function.name):
+                self.module.is_open = True
 
     def _consult(self, package: str | None) -> None:
         if package != self.root.module.package:
@@ -151,6 +152,9 @@ class Evaluator(ABC):
             return self._optional_attribute(first, second, third, wants_value=name == "getattr")
         elif not isinstance(first, str):
             pass
+        elif name == "__import__" and len(arguments) == 1 and not keywords and first[:1].isidentifier():
+            self.importer.import_module(first, self)
+            return self.importer.import_module(first.partition(".")[0], self)
         elif name == "importlib.import_module":
             package = keywords.get("package", second)
             if first.startswith(".") and isinstance(package, str) and not first.startswith(".."):
@@ -210,10 +214,15 @@ class Evaluator(ABC):
         if self.module.package and name in ("__name__", "__package__"):
             is_whole = name == "__name__" or self.module.is_package
             return self.module.name if is_whole else self.module.name.rpartition(".")[0]
-        if name in _BUILTINS and not name.startswith("__"):
+        if name in _BUILTINS:
             return External(name)
         self.doubt()
         return UNKNOWN
+
+    def _defined_value(self, name: str) -> Any:
+        """Tell whether a flag that a build script would set, such as `__X_SETUP__`, is defined."""
+        is_unset = name.isupper() and name not in self.names and name not in self.module.names
+        return False if is_unset else UNKNOWN
 
     def _global_value(self, key: Step) -> Any:
         name = self.evaluate(key)
@@ -235,7 +244,7 @@ class Evaluator(ABC):
         named = {name: self.evaluate(value) for name, value in keywords}
         self.line = line
         if function is UNKNOWN and ("name", "__name__") in arguments:
-            self.module.is_open |= "log" not in repr(callee).lower()
+            self.module.is_open |= not _only_reads(repr(callee))
         return self.call(function, values, named)
 
     def _other_value(self, parts: Steps) -> Any:
@@ -328,3 +337,8 @@ def _is_worth_following(function: Function, arguments: Sequence[Any]) -> bool:
     if function.name == "register":
         return bool(arguments) and isinstance(arguments[0], str)
     return not any(argument is UNKNOWN or isinstance(argument, Function | Class) for argument in arguments)
+
+
+def _only_reads(callee: str) -> bool:
+    """Return whether a callee is a logger or a test runner, which take a module's name only to show it."""
+    return "log" in callee.lower() or "Tester" in callee

@@ -41,7 +41,6 @@ class Frame(Evaluator):
         self._may_have_returned = False
         self._may_have_jumped = False
         self._handling: Raised | None = None
-        self._guards: int = outer._guards if outer else 0  # how many `try` statements may swallow an import error
         self._bound: list[tuple[str, int]] = []  # each name that was bound, and the count of doubts at that time
 
     def run(self, steps: Steps) -> None:
@@ -117,7 +116,7 @@ class Frame(Evaluator):
 
     def _may_raise(self) -> None:
         self.doubt()
-        self.top.module.may_raise |= not self._guards
+        self.top.module.may_raise |= self.guarded_since is None
 
     def _import(self, name: str, alias: str | None) -> None:
         top = name.partition(".")[0]
@@ -292,13 +291,15 @@ class Frame(Evaluator):
         doubts, first = self.importer.doubts, len(self._bound)
         swallows = any(not steps or steps[-1][0] != "raise" for _, _, steps in handlers)
         stop: Exception | None = None
-        self._guards += swallows
+        outer_guard = self.guarded_since
+        if swallows and outer_guard is None:
+            self.guarded_since = doubts
         try:
             self.run(body)
         except (Raised, _Return, _Jump) as error:
             stop = error
         finally:
-            self._guards -= swallows
+            self.guarded_since = outer_guard
         # An exception that could not be foreseen may have ended the body early.
         is_doubtful = swallows and (self.importer.doubts > doubts or not self.is_certain)
         if is_doubtful:

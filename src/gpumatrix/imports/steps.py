@@ -89,6 +89,12 @@ class _Translator:
                 yield "for", line, _target(node.target), _expression(node.iter), self.block(node.body)
                 if node.orelse:
                     yield "if", line, UNKNOWN_VALUE, self.block(node.orelse), ()
+            case ast.Try(
+                body=[ast.Expr(value=ast.Name(id=name))],
+                handlers=[ast.ExceptHandler(type=ast.Name(id="NameError"), body=handler)],
+                finalbody=[],
+            ):
+                yield "if", line, ("defined", name), self.block(node.orelse), self.block(handler)
             case ast.Try():
                 handlers = tuple((h.type and _expression(h.type), h.name, self.block(h.body)) for h in node.handlers)
                 yield "try", line, self.block(node.body), handlers, self.block(node.orelse), self.block(node.finalbody)

@@ -19,15 +19,18 @@ _READERS |= {"__import__", "getattr", "hasattr", "get_type_hints"}
 _VARIABLE = re.compile(rb"""(?:environ\[|environ\.setdefault\(|putenv\()\s*["'](\w+)["'](?:\]\s*=[^=]|\s*,)""")
 _MENTION = re.compile(rb"""["'/](\.*[A-Za-z_][\w+-]*(?:\.[\w-]+)+|\.+\w+)[:"']""")
 _ATTACHES = re.compile(rb"\n__getattr__, ")
+_CALLED = re.compile(rb"(?<![\w.])(\w+)\(")
 _SUFFIX = re.compile(rb"""name\.endswith\(["'](\w+)["']""")
 
 
 class Summary(NamedTuple):
     steps: Steps
-    # sets_globals: binds names that cannot be listed. sets_attributes: may do so in a module that it is given.
+    # sets_globals: binds names that cannot be listed.
     # replaced: takes itself from sys.modules. aliases: adds to sys.modules, or installs a finder.
     # own_path, search_path: changes __path__ or sys.path. imports_by_name: imports modules whose names it computes.
     effects: frozenset[str]
+    module_finders: frozenset[str]  # the functions and classes that can get hold of a module from its name
+    frame_users: frozenset[str]  # those that can bind names in their caller
     rebound: frozenset[str]  # the names that functions declare `global`
     mutated: frozenset[str]  # the names of the lists and dictionaries that change in place
     patched: frozenset[str]  # the dotted names that it sets in other modules, ending in `.*` if it computes them
@@ -52,12 +55,12 @@ def summarise(source: bytes) -> Summary | None:
         return None
     scan = _Scan(source)
     scan.block(tree.body, in_function=False)
-    if scan.finds_modules and scan.stores_attributes:
-        scan.effects.add("sets_attributes")
     changes_imports = scan.effects & {"aliases", "replaced", "search_path"} or _ATTACHES.search(source)
     return Summary(
         module_steps(tree),
         frozenset(scan.effects),
+        scan.reaching("modules", tree, source),
+        scan.reaching("frames", tree, source),
         frozenset(scan.rebound),
         frozenset(scan.mutated),
         frozenset(scan.patched()),
@@ -75,6 +78,13 @@ def dotted(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
+def _module_level(nodes: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for node in nodes:
+        yield node
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield from _module_level(inner_statements(node))
+
+
 def _found(pattern: re.Pattern[bytes], source: bytes) -> list[str]:
     return [word.decode() for word in dict.fromkeys(pattern.findall(source))]
 
@@ -87,8 +97,7 @@ class _Scan:
         self.rebound: set[str] = set()
         self.mutated: set[str] = set()
         self.imports: list[str] = []
-        self.finds_modules = False
-        self.stores_attributes = False  # in objects that may be modules
+        self._reaching: dict[str, list[int]] = {"modules": [], "frames": []}  # the lines that get hold of these
         self._aliases: dict[str, str] = {}
         self._stores: set[str] = set()
         self._lines: list[int] = []
@@ -103,6 +112,22 @@ class _Scan:
             root, _, rest = store.partition(".")
             if root in self._aliases:
                 yield f"{self._aliases[root]}.{rest}"
+
+    def reaching(self, target: str, tree: ast.Module, source: bytes) -> frozenset[str]:
+        """Return the functions and classes that get hold of modules or frames, themselves or through this file's."""
+        if not (lines := self._reaching[target]):
+            return frozenset()
+        spans = {
+            node.name: range(node.lineno - 1, node.end_lineno or 0)
+            for node in _module_level(tree.body)
+            if isinstance(node, ast.FunctionDef | ast.ClassDef)
+        }
+        found = {name for name, span in spans.items() if any(line - 1 in span for line in lines)}
+        text = source.split(b"\n")
+        calls = {name: set(_found(_CALLED, b" ".join(text[span.start : span.stop]))) for name, span in spans.items()}
+        while callers := {name for name in spans.keys() - found if calls[name] & found}:
+            found |= callers
+        return frozenset(found)
 
     def block(self, nodes: list[ast.stmt], *, in_function: bool) -> None:
         for node in nodes:
@@ -143,7 +168,6 @@ class _Scan:
     def _store(self, target: ast.expr) -> None:
         if isinstance(target, ast.Attribute):
             self._stores.add(dotted(target))
-            self.stores_attributes |= not dotted(target).startswith(("self.", "cls."))
         elif isinstance(target, ast.Subscript):
             self.mutated.add(last_name(target.value))
         elif isinstance(target, ast.Tuple):
@@ -172,7 +196,7 @@ class _Scan:
             if isinstance(parent, ast.Subscript) and dotted(parent.slice) in ("__name__", "__spec__.name"):
                 self.effects.add("replaced" if is_stored else "sets_globals")
             elif isinstance(parent, ast.Subscript | ast.Attribute):
-                self.finds_modules = True
+                self._reaching["modules"].append(parent.lineno)
         elif name == "__dict__" and isinstance(node, ast.Attribute) and is_changed:
             self._set_attributes(node.value, "*")
         elif name in ("meta_path", "path_hooks"):
@@ -181,8 +205,9 @@ class _Scan:
             self.effects.add("own_path")
         elif dotted(node).endswith("sys.path") and (is_changed or is_assigned):
             self.effects.add("search_path")
-        elif name in ("f_globals", "f_locals"):
-            self.effects.add("sets_callers_globals")
+        elif name in ("f_globals", "f_locals") and isinstance(node, ast.expr):
+            is_read = last_name(parent) in _READERS or (isinstance(parent, ast.Subscript) and not is_stored)
+            self._reaching["frames"] += [] if is_read else [node.lineno]
         elif name == "global_enum":
             self.effects.add("sets_globals")
 
@@ -207,6 +232,7 @@ class _Scan:
             self.effects.add("search_path")
         elif name in ("import_module", "__import__") and not isinstance(first, ast.Constant):
             self.effects.add("imports_by_name")
+            self._reaching["modules"].append(node.lineno)
         elif name in ("import_module", "__import__") and isinstance(first, ast.Constant):
             self.imports.append(str(first.value))
         if name in ("get", "import_module") and first and dotted(first) == "__name__":
@@ -214,5 +240,3 @@ class _Scan:
 
     def _set_attributes(self, owner: ast.expr, name: str) -> None:
         self._stores.add(f"{dotted(owner)}.{name}")
-        if dotted(owner) not in ("self", "cls"):
-            self.effects.add("sets_attributes")
