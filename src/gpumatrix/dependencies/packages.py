@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,7 @@ def _package(given: Mapping[str, Any], lock: Path, python: Python) -> Distributi
     archives = [*given.get("wheels", ()), *(given[key] for key in ("archive", "sdist") if key in given)]
     wheels = {_file_name(archive): archive for archive in archives if _file_name(archive).endswith(".whl")}
     sdist = next((archive for archive in archives if _file_name(archive) not in wheels), None)
+    times = [archive.get("upload-time") for archive in archives]
     package = Distribution(
         canonicalize_name(given["name"], validate=True),
         given.get("version", ""),
@@ -50,6 +52,7 @@ def _package(given: Mapping[str, Any], lock: Path, python: Python) -> Distributi
         sdist_sha256=table(sdist or {}, "hashes").get("sha256"),
         marker=given.get("marker", ""),
         has_variants=not all(map(_is_plain_wheel, wheels)),
+        released=min((time.date() for time in times if isinstance(time, datetime)), default=None),
     )
     if best := wheel_for(wheels, python):
         wheel, version = wheels[best], str(Version(package.version or best.split("-")[1]))

@@ -29,6 +29,7 @@ def cache_key(project: ResolvedProject, settings: Settings, *, may_be_cpu: bool)
         repr((settings.target, settings.compilers, project.subject.no_build_isolation, project.manifest.builds)),
         dict(settings.env),
         may_be_cpu,
+        str(project.subject.as_of),
     )
     name, python = project.subject.name, repr(project.interpreter)
     conda = project.conda

@@ -118,6 +118,10 @@ def _with_line(gap: Gap, project: ResolvedProject) -> Gap:
 def _notes(project: ResolvedProject) -> Iterator[str]:
     if not (project.manifest.all_entries or project.packages or project.conda or project.own_notes):
         yield "This file lists no requirement."
+    if (day := project.subject.as_of) and project.is_locked:
+        yield f"The versions in a lock file are checked as they are, even those released after {day}."
+    elif day:
+        yield f"Releases after {day} were ignored."
     if project.first_python:
         yield f"It does not install on Python {project.first_python}."
     if project.lock and project.is_locked and project.is_editable:

@@ -1,6 +1,7 @@
 """A package that would be installed, and where it comes from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import date
 from enum import Enum
 
 
@@ -73,6 +74,7 @@ class Distribution:
     sdist_sha256: str | None = None
     marker: str = ""  # the environments in which it is installed
     has_variants: bool = False
+    released: date | None = field(default=None, compare=False)  # the day of its first upload, if the index says
 
     @property
     def outside(self) -> bool:

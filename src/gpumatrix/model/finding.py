@@ -11,6 +11,14 @@ def _optional() -> Any:
     return Field(default=None, exclude_if=lambda value: value is None)
 
 
+class Move(Stored):
+    """A package whose version a fix changes. `old` is None if the fix adds it, and `new` if the fix removes it."""
+
+    name: str
+    old: str | None
+    new: str | None
+
+
 class Finding(Stored):
     """One root cause of a failure, with its evidence and its fix."""
 
@@ -22,6 +30,7 @@ class Finding(Stored):
     file: str | None = _optional()  # with `line`, where a project asks for that distribution
     line: int | None = _optional()
     change: dict[str, Any] | None = _optional()  # the fix as data; see `Change.declared`
+    moves: tuple[Move, ...] | None = _optional()  # for an edit of a project's files, every package that it affects
 
 
 FINDING_CODES: dict[str, str] = {

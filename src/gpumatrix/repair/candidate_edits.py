@@ -16,10 +16,27 @@ from gpumatrix.results.atlas import known_measurements
 from gpumatrix.results.install_spec import stack_of
 from gpumatrix.results.torch_variants import builds_for
 from gpumatrix.rules.fault import Fault
+from gpumatrix.sources.pypi.builds import TorchIndex
 from gpumatrix.subjects.matrix.subject import UNNAMED
 from gpumatrix.subjects.project.subject import ProjectSubject
 
 _MOST_NEIGHBOURS = 6
+
+
+def other_builds(subject: ProjectSubject, faults: Sequence[Fault], predictor: Predictor) -> Iterator[Change]:
+    """Yield the edits that keep every release, and only change how a framework gets CUDA."""
+    project = subject.project
+    blocked = {part.removesuffix("-gpu") for fault in faults for part in fault.blocks}
+    if project.conda and (project.conda.conflict or blocked & subject.conda_frameworks.keys()):
+        return
+    if project.conflict:
+        yield Change()  # keeps the frameworks, and lets the packages around them move
+    if builds := supporting_builds(subject, faults):
+        # A project that works with the default index is sent to another one only if that can be read.
+        needs_index = project.unread_build or build_in(project.pins.get(WITH_BUILDS)) or project.platform != LINUX
+        if needs_index or TorchIndex(predictor.indexes).responds:
+            yield from (Change(build=name) for name in builds)
+    yield from _cuda_extras(subject, faults)
 
 
 def candidate_edits(subject: ProjectSubject, faults: Sequence[Fault], predictor: Predictor) -> Iterator[Change]:
@@ -33,15 +50,10 @@ def candidate_edits(subject: ProjectSubject, faults: Sequence[Fault], predictor:
         blocked = {part.removesuffix("-gpu") for fault in faults for part in fault.blocks}
         if project.conda.conflict or blocked & subject.conda_frameworks.keys():
             return
-    if project.conflict:
-        yield Change()  # keeps the frameworks, and lets the packages around them move
-    # On Linux for x86-64, another release from the default index is a smaller step than another index.
-    if project.unread_build or build_in(project.pins.get(WITH_BUILDS)) or project.platform != LINUX:
-        yield from (Change(build=name) for name in supporting_builds(subject, faults))
-    yield from _cuda_extras(subject, faults)
     if (change := as_requirements(faults)).declared:
         yield change
-    if any(fault.suspects for fault in faults):
+    # A release that gets CUDA from outside the index is kept, and the finding says how to install it.
+    if any(fault.suspects or has_own_cuda_build(subject, fault) for fault in faults):
         return
     # The release that a rule recommends may be missing from this index, or for this Python.
     yield from (Change(require=(name,)) for name in _blocked_by("gpu-unsupported", faults))
@@ -82,6 +94,12 @@ def supporting_builds(subject: ProjectSubject, faults: Sequence[Fault]) -> list[
     if not release or not any(WITH_BUILDS in _blocked_by(code, faults) for code in codes):
         return []
     return builds_for(release, subject.project.platform, subject.machine)
+
+
+def has_own_cuda_build(subject: ProjectSubject, fault: Fault) -> bool:
+    """Return whether a fault is a framework's lack of CUDA, and that release has a CUDA build outside the index."""
+    lacking = _blocked_by("cpu-only-build", [fault])
+    return any(FRAMEWORKS[name].cuda_advice(release) for name, release in subject.frameworks.items() if name in lacking)
 
 
 def _blocked_by(code: str, faults: Sequence[Fault]) -> list[str]:

@@ -1,21 +1,24 @@
 """Searches for an edit to a project's dependency files that removes their faults. Each edit is resolved to test it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 from gpumatrix.dependencies.edits import Unwritable
 from gpumatrix.dependencies.texts import Texts
 from gpumatrix.errors import InputError, MachineError
-from gpumatrix.evaluate.predict import Prediction, Predictor
+from gpumatrix.evaluate.predict import Predictor
 from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS
 from gpumatrix.frameworks.from_conda import framework_of
 from gpumatrix.model.change import Change
 from gpumatrix.model.row import Indexes
-from gpumatrix.repair.candidate_edits import candidate_edits
+from gpumatrix.repair.candidate_edits import candidate_edits, other_builds
+from gpumatrix.repair.dated_search import DatedSearch
+from gpumatrix.repair.moves import is_left_years_behind
 from gpumatrix.repair.predicted import searched_faults
+from gpumatrix.repair.predicted_project import PredictedProject
 from gpumatrix.repair.search import Budget, Search
 from gpumatrix.results import torch_variants
 from gpumatrix.rules.fault import Fault
@@ -28,48 +31,18 @@ from gpumatrix.system.stopping import OutOfBudget
 
 _MOST_EDITS = 3  # on top of each other; each can uncover one more fault
 _MOST_TRIALS = 32
-_TOOLCHAIN_CODES = ("toolchain-missing", "toolchain-mismatch")
 _MOST_CONDA_BUILDS = 3  # of a framework; each one that is tried has to be downloaded
 
 # Lists the project's other files and extras, each with whether it may be meant for the CPU.
 OtherTargets = Callable[[], Mapping[ProjectTarget, bool]]
 
 
-@dataclass(frozen=True)
-class PredictedProject:
-    """A project's dependency files, possibly edited, and the predicted result of installing them."""
-
-    subject: ProjectSubject
-    prediction: Prediction
-
-    @property
-    def fault_keys(self) -> set[tuple[str, str]]:
-        """Identify the faults that other releases may fix."""
-        return {key_of(fault) for fault in self.prediction.faults if fault not in self.build_faults}
-
-    @cached_property
-    def build_faults(self) -> list[Fault]:
-        """List the faults of packages that cannot compile, or that would compile for other GPUs."""
-        compiles = self.prediction.facts.get("compiles", {}) if self.prediction.facts else {}
-        built = [(name,) for name, compilation in compiles.items() if compilation["when"] == "install"]
-        return [
-            fault
-            for fault in self.prediction.faults
-            if fault.code in _TOOLCHAIN_CODES or (fault.code == "gpu-unsupported" and tuple(fault.packages) in built)
-        ]
-
-
-def key_of(fault: Fault) -> tuple[str, str]:
-    """Return a key that identifies a fault while package versions change: its code and the package to blame."""
-    return fault.code, fault.suspects.culprit if fault.suspects else ""
-
-
 def faults_with_releases(found: PredictedProject, predictor: Predictor) -> tuple[Fault, ...]:
     """Return a project's faults, except `build_faults`. A faulty package's fix is a release that should work."""
     project = found.subject.project
     default = next((index.address for index in project.availability.available if index.kind == "default"), None)
-    resolver = Resolver(project.python, Indexes(default), platform=project.platform)
-    faults = tuple(fault for fault in found.prediction.faults if fault not in found.build_faults)
+    resolver = Resolver(project.python, Indexes(default), project.subject.as_of, platform=project.platform)
+    faults = found.release_faults
     with suppress(InputError):  # the default index may lack a release that another index has
         return searched_faults(
             replace(found.prediction, faults=faults), predictor, resolver, found.subject.with_releases
@@ -82,11 +55,13 @@ class EditSearch:
     """Searches for the edit to a project's dependency files that removes the most faults."""
 
     start: PredictedProject
-    faults: Sequence[Fault]  # those of `start`, after `faults_with_releases`
     predictor: Predictor
     so_far: Texts | None  # the edits that were made for the project's other subjects, to build on
     other_targets: OtherTargets
     _seen: list[object] = field(default_factory=list)
+    _resolved: dict[str, ProjectSubject] = field(default_factory=dict)  # by the edited files
+    _predictions: dict[str, PredictedProject] = field(default_factory=dict)
+    _searched: tuple[Fault, ...] | None = None
     _conda_builds: set[frozenset[str]] = field(default_factory=set)
 
     def best(self) -> tuple[Change, PredictedProject] | None:
@@ -105,37 +80,66 @@ class EditSearch:
                         break
         return best
 
+    def faults(self, *, with_releases: bool) -> tuple[Fault, ...]:
+        """Return the faults of `start`. If the search ran `faults_with_releases`, or with `with_releases`, use that."""
+        if with_releases and self._searched is None:
+            self._searched = faults_with_releases(self.start, self.predictor)
+        return self.start.release_faults if self._searched is None else self._searched
+
     def _edits(self) -> Iterator[tuple[Change, PredictedProject]]:
         # A framework that is at fault must not be excused, after an edit, as meant for the CPU.
-        blocked = {part.removesuffix("-gpu") for fault in self.faults for part in fault.blocks}
+        blocked = {part.removesuffix("-gpu") for fault in self.start.release_faults for part in fault.blocks}
         start = replace(self.start, subject=replace(self.start.subject, for_gpu=frozenset(blocked & FRAMEWORKS.keys())))
-        search = Search(self._attempt, Budget(_MOST_TRIALS), self._follow_ups, _MOST_EDITS)
+        search = Search(self._attempt, Budget(_MOST_TRIALS), self._candidates, _MOST_EDITS)
         if not self.so_far:
-            return search.run(start, self._candidates(start, self.faults))
+            return search.run(start, self._candidates(start))
         start = self._predicted(start.subject.with_texts(self.so_far))
-        return chain([(Change(), start)], search.run(start, self._follow_ups(start)))
+        return chain([(Change(), start)], search.run(start, self._candidates(start)))
 
-    def _follow_ups(self, found: PredictedProject) -> Iterator[Change]:
-        yield from self._candidates(found, faults_with_releases(found, self.predictor))
-
-    def _candidates(self, found: PredictedProject, faults: Sequence[Fault]) -> Iterator[Change]:
-        if found.subject.project.is_editable:  # a lock with no source file is never edited
-            yield from found.subject.first_candidates(faults, found.prediction.facts)
-            yield from candidate_edits(found.subject, faults, self.predictor)
+    def _candidates(self, found: PredictedProject) -> Iterator[Change]:
+        """Yield edits in order of preference. Later ones cost more to find, so each is worked out only when needed."""
+        subject, faults = found.subject, found.release_faults
+        if not subject.project.is_editable:  # a lock with no source file is never edited
+            return
+        yield from subject.first_candidates(faults, found.prediction.facts)
+        yield from other_builds(subject, faults, self.predictor)
+        yield from DatedSearch(found, partial(self._edited, found), partial(self._judged, found)).changes()
+        is_start = found.prediction is self.start.prediction
+        searched = self.faults(with_releases=True) if is_start else faults_with_releases(found, self.predictor)
+        yield from candidate_edits(subject, searched, self.predictor)
 
     def _attempt(self, before: PredictedProject, change: Change) -> PredictedProject | None:
+        subject = self._edited(before, change)
+        if not subject or subject.project.texts.edited in self._seen:
+            return None
+        self._seen.append(subject.project.texts.edited)
+        return self._judged(before, subject)
+
+    def _edited(self, before: PredictedProject, change: Change) -> ProjectSubject | None:
+        """Edit the files and resolve them. Return None if no edit makes the change, or if the result is unusable."""
         try:
             texts = before.subject.rewritten(change)
-            if texts.edited == before.subject.project.texts.edited or texts.edited in self._seen:
+            if texts.edited == before.subject.project.texts.edited:
                 return None
-            self._seen.append(texts.edited)
-            subject = _on_a_listed_build(before.subject.with_texts(texts), before)
-            if not self._may_download(subject):
-                return None
-            after = self._predicted(subject)
+            if (key := repr(texts.edited)) not in self._resolved:
+                self._resolved[key] = before.subject.with_texts(texts)
+            subject = _on_a_listed_build(self._resolved[key], before)
         except (Unwritable, InputError):
             return None
-        return None if after.subject.project.conflict or _hides_more(after, before) else after
+        is_unusable = subject.project.conflict or is_left_years_behind(before.subject.project, subject.project, change)
+        return None if is_unusable else subject
+
+    def _judged(self, before: PredictedProject, subject: ProjectSubject) -> PredictedProject | None:
+        """Predict an edited project. Return None if it hides a fault, or lacks a name that the project's code uses."""
+        if not self._may_download(subject):
+            return None
+        if (key := repr(subject.project.texts.edited)) not in self._predictions:
+            try:
+                self._predictions[key] = self._predicted(subject)
+            except (Unwritable, InputError):
+                return None
+        after = self._predictions[key]
+        return None if _hides_more(after, before) else after
 
     def _may_download(self, subject: ProjectSubject) -> bool:
         """Count the builds of conda's frameworks that the search has tried. Return False for one too many."""

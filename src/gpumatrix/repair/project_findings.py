@@ -22,8 +22,10 @@ from gpumatrix.model.change import (
 )
 from gpumatrix.model.finding import MACHINE_CODES, Finding
 from gpumatrix.model.platforms import LINUX
-from gpumatrix.repair.candidate_edits import as_requirements, supporting_builds
-from gpumatrix.repair.project import EditSearch, OtherTargets, PredictedProject, faults_with_releases, key_of
+from gpumatrix.repair.candidate_edits import as_requirements, has_own_cuda_build, supporting_builds
+from gpumatrix.repair.moves import moves_between
+from gpumatrix.repair.predicted_project import PredictedProject, key_of
+from gpumatrix.repair.project import EditSearch, OtherTargets
 from gpumatrix.rules.fault import Fault, listed
 from gpumatrix.subjects.project.patch import describe_edit
 from gpumatrix.subjects.project.resolved import ResolvedProject
@@ -46,20 +48,22 @@ def findings_and_edit(
     found: PredictedProject, predictor: Predictor, so_far: Texts | None, other_targets: OtherTargets
 ) -> tuple[tuple[Finding, ...], Texts | None]:
     """Return a project's findings, and its dependency files with the best fix added to the earlier edits `so_far`."""
-    project, faults = found.subject.project, faults_with_releases(found, predictor)
-    edit, after = EditSearch(found, faults, predictor, so_far, other_targets).best() or (Change(), None)
+    project, search = found.subject.project, EditSearch(found, predictor, so_far, other_targets)
+    edit, after = search.best() or (Change(), None)
+    faults = search.faults(with_releases=not after or bool(after.fault_keys))
     findings = []
     for fault in faults:
+        moves = None
         if after and key_of(fault) not in after.fault_keys:
             edited = after.subject.project
             build = edited.unread_build if edited.unread_build != project.unread_build else None
             change = edit.then(Change(build=build))
-            text = _describe(edited, project)
+            text, moves = _describe(edited, project), moves_between(project, edited)
         else:
             change, text = as_requirements([fault]).then(Change(env=fault.fix.env)), _advice(fault, found)
         text = redact(" ".join([f"{text}.", *_alternatives(fault, faults, found)]))
         place = project.texts.file_and_line(found.subject.place_of(fault, found.prediction.facts, change))
-        findings.append(finding_of(replace(fault, fix=change)).changed(fix=text, **place))
+        findings.append(finding_of(replace(fault, fix=change)).changed(fix=text, moves=moves, **place))
     texts = after.subject.project.texts if after else None
     if found.build_faults:
         of_builds, texts = _of_builds(found, predictor, texts or so_far, texts)
@@ -82,7 +86,8 @@ def _of_builds(
         parts = [_describe(edited, project)] if repair.is_edited or not rest else []
         text = "; then ".join(filter(None, [*parts, rest]))
         place = project.texts.file_and_line(found.subject.place_of(fault, found.prediction.facts, Change()))
-        findings.append(finding_of(fault).changed(fix=redact(f"{text[:1].upper()}{text[1:]}."), **place))
+        moves = moves_between(project, edited) if repair.is_edited else None
+        findings.append(finding_of(fault).changed(fix=redact(f"{text[:1].upper()}{text[1:]}."), moves=moves, **place))
     return findings, edited.texts if repair.is_edited else own_edit
 
 
@@ -107,6 +112,8 @@ def _advice(fault: Fault, found: PredictedProject, preface: str = "No automatic 
     needs_two_environments = any(isinstance(step, InstallApart) for step in fault.fix.steps)
     actions = "" if needs_two_environments else "; ".join(_actions(fault, project))
     text = found.subject.advice(fault, found.prediction.facts) or actions or fault.fix.advice or "Choose other releases"
+    if has_own_cuda_build(found.subject, fault):
+        return text
     if not project.is_editable:
         return f"In the file that this lock is made from: {text}. Then lock again"
     return f"{preface} {text[:1].upper()}{text[1:]}"

@@ -1,6 +1,6 @@
 """Orders the known releases of a framework for a fix that replaces the installed one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.frameworks import FRAMEWORKS
@@ -24,3 +24,10 @@ def best_first(releases: Sequence[KnownRelease], name: str, installed: str) -> l
         return list(releases)
     later = [known for known in releases if numbers(known.version)[:2] >= numbers(installed)[:2]]
     return [*sorted(later, key=lambda known: numbers(known.version)[:2]), *releases[len(later) :]]
+
+
+def nearest_first(series: Collection[tuple[int, ...]], present: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Sort minor versions by how many others lie between each and `present`. Of two that tie, the later is first."""
+    later = enumerate(sorted(one for one in series if one >= present))
+    earlier = enumerate(sorted((one for one in series if one < present), reverse=True))
+    return [one for _, one in sorted([*later, *earlier], key=lambda pair: pair[0])]

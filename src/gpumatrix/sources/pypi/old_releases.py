@@ -15,8 +15,8 @@ from packaging.version import Version
 from gpumatrix.conformance.common.names import numbers, requirement_name
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.row import Row
-from gpumatrix.sources.pypi.uv import Pins, Resolver, UndatedIndex
-from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
+from gpumatrix.sources.pypi.uv import Pins, Resolver
+from gpumatrix.sources.pypi.uv_messages import UndatedIndex, Unsatisfiable
 from gpumatrix.sources.pypi.without_wheels import solve_allowing_sdists
 
 # A requirement, or its wheel for this Python, is sometimes published after the framework.

@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,15 +17,18 @@ from gpumatrix.dependencies.manifest import Entry, Index, Manifest, Place, Role
 from gpumatrix.dependencies.packages import NEWEST_GLIBC, of_pylock
 from gpumatrix.dependencies.uv_settings import uv_variables
 from gpumatrix.errors import NETWORK_ADVICE, InputError, MachineError
-from gpumatrix.frameworks.builds import BACKEND_SETTING
+from gpumatrix.frameworks import BUILD_INDEX
+from gpumatrix.frameworks.builds import BACKEND_SETTING, build_at
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.platforms import Python
 from gpumatrix.sources.pypi.no_build import no_build_options, was_refused
 from gpumatrix.sources.pypi.uv_messages import (
+    UndatedIndex,
     Unsatisfiable,
     package_to_build,
     refused_setting,
     refuses_python,
+    undated_file,
     unsatisfiable,
     without_project_name,
 )
@@ -75,6 +79,8 @@ def run_without_building(
         raise Unsatisfiable(reason, reason, is_about_python=True)
     if (error := unsatisfiable(said)) and not (is_offline() and error.may_be_for_lack_of_network):
         raise error
+    if undated := undated_file(said):
+        raise UndatedIndex(undated)
     raise MachineError(f"the package index failed: {said}", NETWORK_ADVICE)
 
 
@@ -94,6 +100,16 @@ class ProjectResolver:
         """Return a copy with some uv settings changed. Write their names with underscores instead of hyphens."""
         changed = self.manifest.uv_settings | {key.replace("_", "-"): value for key, value in settings.items()}
         return replace(self, manifest=replace(self.manifest, uv_settings=changed))
+
+    def as_of(self, day: date) -> "ProjectResolver":
+        """Return a copy that ignores files uploaded after `day`. An earlier date in the project's settings stays."""
+        settings, end = self.manifest.uv_settings, f"{day}T23:59:59Z"
+        own = str(settings.get("exclude-newer"))
+        dated = self.with_settings(exclude_newer=min(own, end) if re.match(r"\d{4}-", own) else end)
+        if not any(build_at(index.address) or BACKEND_SETTING in index.options for index in self.indexes):
+            return dated
+        exempt = dict.fromkeys(BUILD_INDEX.undated, False)
+        return dated.with_settings(exclude_newer_package={**exempt, **settings.get("exclude-newer-package", {})})
 
     def solve(
         self, entries: Sequence[Entry], prefer: Mapping[str, str], left_out: Collection[str] = ()

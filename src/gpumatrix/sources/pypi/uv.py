@@ -20,7 +20,7 @@ from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.platforms import LINUX, NEWEST_PATCH, ROW_GLIBC, Platform
 from gpumatrix.model.row import Indexes
 from gpumatrix.sources.pypi.mirror import ON_BOTH, ask_until_complete, project_text
-from gpumatrix.sources.pypi.uv_messages import Unsatisfiable, undated_file, unsatisfiable
+from gpumatrix.sources.pypi.uv_messages import UndatedIndex, Unsatisfiable, undated_file, unsatisfiable
 from gpumatrix.system.documents import parse_toml
 from gpumatrix.system.once import Once
 from gpumatrix.system.secrets import redact
@@ -45,10 +45,6 @@ _STEERING_VARIABLES = (
     "UV_TORCH_BACKEND",
 )
 _LOCATIONS = "pylock.toml"
-
-
-class UndatedIndex(MachineError):
-    """A resolution as of a date needs an upload time that the package index does not give."""
 
 
 class Answers(Once[str]):
@@ -234,10 +230,7 @@ class Resolver:
         if error := unsatisfiable(said):
             raise error
         if file := undated_file(said):
-            raise UndatedIndex(
-                f"the package index does not say when {file} was uploaded, so --as-of {self.as_of} cannot be applied",
-                "Leave out --as-of, or use an index that gives upload times.",
-            )
+            raise UndatedIndex(file)
         advice = OFFLINE_ADVICE if is_offline() else NETWORK_ADVICE
         if self.torch_build and not is_offline():
             advice += f" This row takes {WITH_BUILDS}'s {self.torch_build} build from {BUILD_INDEX.owner}'s index;"

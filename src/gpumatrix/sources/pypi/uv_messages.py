@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpumatrix.conformance.common.names import wheel_family
+from gpumatrix.errors import MachineError
 from gpumatrix.model.message import Message
 
 _INDEX_TROUBLE = re.compile(r"could not be queried|\b40[13] |network was disabled|missing an upload date")
@@ -68,6 +69,16 @@ class Unsatisfiable(Exception):
 
     def __str__(self) -> str:
         return self.explanation
+
+
+class UndatedIndex(MachineError):
+    """A resolution as of a date needs an upload time that the package index does not give."""
+
+    def __init__(self, file: str) -> None:
+        super().__init__(
+            f"the package index does not say when {file} was uploaded, so it cannot be resolved as of a date",
+            "Leave out --as-of and uv's exclude-newer, or use an index that gives upload times.",
+        )
 
 
 def no_wheel(name: str, version: str, python: str) -> Unsatisfiable:

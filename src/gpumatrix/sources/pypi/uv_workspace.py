@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,8 @@ from gpumatrix.dependencies.uv_settings import uv_variables
 from gpumatrix.dependencies.uv_tables import members_of, project_settings, workspace_root
 from gpumatrix.digests import digest_of
 from gpumatrix.errors import MachineError
-from gpumatrix.sources.pypi.project_uv import Metadata, NeedsBuild, run_without_building
+from gpumatrix.model.platforms import LINUX, Python
+from gpumatrix.sources.pypi.project_uv import Metadata, NeedsBuild, ProjectResolver, run_without_building
 from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
 from gpumatrix.system.once import Once
 from gpumatrix.system.uv import uv_environment
@@ -38,6 +40,7 @@ class Workspace:
     texts: Texts
     python: str  # a full version that the project allows
     mirrors: Mapping[str, str]  # by the address in the project's files
+    as_of: date | None = None
 
     @property
     def root(self) -> Path:
@@ -68,7 +71,16 @@ class Workspace:
 
     def new_lock(self, metadata: Metadata, left_out: Collection[str]) -> str:
         """Return the text of the lock that `uv lock` would write, or raise Unsatisfiable."""
-        return self._run(self._files({"dependency-metadata": metadata, "exclude-dependencies": sorted(left_out)}), [])
+        files = self._files({"dependency-metadata": metadata, "exclude-dependencies": sorted(left_out)})
+        return self._run(files, self._date_flags())
+
+    def _date_flags(self) -> list[str]:
+        if not self.as_of:
+            return []
+        dated = ProjectResolver(self.manifest, Python.of(self.python, LINUX), self.manifest.indexes).as_of(self.as_of)
+        exempt = dated.manifest.uv_settings.get("exclude-newer-package", {})
+        flags = [f"--exclude-newer-package={name}=false" for name, limit in exempt.items() if limit is False]
+        return [f"--exclude-newer={dated.manifest.uv_settings['exclude-newer']}", *flags]
 
     def _files(self, added: Mapping[str, Any] | None) -> dict[Path, str]:
         """Return the files for a copy of the workspace. `added` has extra uv settings, or is None for `--check`."""
@@ -95,7 +107,7 @@ class Workspace:
 
     def _run(self, files: Mapping[Path, str], flags: list[str]) -> str:
         # gpumatrix takes a default index from pip's settings too, and uv itself would not.
-        has_default = flags or any(index.kind == "default" for index in self.manifest.indexes)
+        has_default = "--check" in flags or any(index.kind == "default" for index in self.manifest.indexes)
         env = uv_environment()
         env = {key: value for key, value in env.items() if key != "UV_DEFAULT_INDEX" or not has_default}
         env = uv_variables({**os.environ, **env}, with_settings=True)

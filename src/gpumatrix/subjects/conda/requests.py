@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 from gpumatrix.dependencies.manifest import CondaEntry
 from gpumatrix.model.platforms import Platform
@@ -20,6 +21,7 @@ class Target:
     machine: Machine
     python: str | None = None  # None for the file's own choice
     environment: str = ""  # one of a pixi workspace's
+    as_of: date | None = None  # later builds are ignored
 
 
 def solve_entries(entries: Sequence[CondaEntry], request: Request) -> Solution:

@@ -33,6 +33,7 @@ def solve_conda(target: Target, manifest: Manifest, texts: Texts, locked: Sequen
         channels,
         target.platform,
         virtual,
+        as_of=target.as_of,
         locked=locked,
         priority="strict" if is_pixi else None,
         adds_pip=not is_pixi,

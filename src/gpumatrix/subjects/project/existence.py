@@ -54,6 +54,9 @@ def require_existence(project: ResolvedProject) -> None:
                 f"If the package is for another operating system, give it a marker, as in ; sys_platform == '{other}'."
             )
         system = "Linux" if project.platform == LINUX else project.platform.title
+        as_of = f" as of {project.subject.as_of}" if project.subject.as_of else ""
+        if as_of and not newest:
+            advice = "Check the name, or choose a later date for --as-of."
         raise project.texts.error(
-            entry.place, f"no release on the package index fits {entry.written!r} on {system}", advice
+            entry.place, f"no release on the package index fits {entry.written!r} on {system}{as_of}", advice
         )

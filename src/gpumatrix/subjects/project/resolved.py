@@ -121,7 +121,8 @@ class ResolvedProject:
 
     @property
     def resolver(self) -> ProjectResolver:
-        return ProjectResolver(self.manifest, self.interpreter, self.availability.available)
+        resolver = ProjectResolver(self.manifest, self.interpreter, self.availability.available)
+        return resolver.as_of(self.subject.as_of) if self.subject.as_of else resolver
 
     def solve(self, entries: Sequence[Entry], prefer: Mapping[str, str]) -> list[Distribution]:
         """Resolve these requirements as the project's installer would, or raise Unsatisfiable."""

@@ -140,7 +140,10 @@ def resolved(project: ResolvedProject) -> ResolvedProject:
 
 
 def _workspace(project: ResolvedProject) -> Workspace:
-    return Workspace(project.manifest, project.texts, project.interpreter.full_version, project.availability.mirrors)
+    # With a lock, a new date would make uv discard the locked versions.
+    as_of = None if project.lock else project.subject.as_of
+    python = project.interpreter.full_version
+    return Workspace(project.manifest, project.texts, python, project.availability.mirrors, as_of)
 
 
 def _is_current(lock: ProjectLock, project: ResolvedProject) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,7 @@ class ProjectTarget:
     platform: Platform = LINUX
     python: str | None = None  # None for the project's own choice
     installer: Choice | None = None
+    as_of: date | None = None  # later releases are ignored
     no_deps: bool = False
     no_build_isolation: bool = False
     machine: Machine = field(default_factory=Machine, compare=False)  # its driver decides which builds conda chooses
@@ -54,7 +56,7 @@ class ProjectTarget:
     def for_conda(self) -> "Target":
         from gpumatrix.subjects.conda.requests import Target  # slow to import
 
-        return Target(self.platform, self.machine, self.python, self.environment)
+        return Target(self.platform, self.machine, self.python, self.environment, self.as_of)
 
     @property
     def name(self) -> str:

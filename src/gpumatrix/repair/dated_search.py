@@ -1,0 +1,313 @@
+"""Searches by release dates for the versions that fix a project's imports, or that support its GPU and driver.
+
+It first holds unpinned packages to the project's own time. If that is not enough, it finds a release that works, and
+bisects between that release and the present one. The applications that the project asks for move last.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+from itertools import islice
+
+from packaging.version import Version
+
+from gpumatrix.conformance.common.names import hard_requirements, requirement_name
+from gpumatrix.frameworks import BUILD_INDEX, FRAMEWORKS
+from gpumatrix.inventory.requirements import needs_of
+from gpumatrix.model.change import Change
+from gpumatrix.model.distribution import Distribution
+from gpumatrix.model.finding import MACHINE_CODES
+from gpumatrix.repair.candidate_edits import as_requirements
+from gpumatrix.repair.moves import FAR_APART, direct_requirements
+from gpumatrix.repair.predicted_project import PredictedProject, key_of
+from gpumatrix.repair.timeline import SAME_TIME, Timeline, next_series, series_of
+from gpumatrix.results.atlas import known_releases
+from gpumatrix.rules.fault import Fault
+from gpumatrix.rules.fixes import belongs_to_framework
+from gpumatrix.rules.machine import compatible_releases
+from gpumatrix.rules.release_choice import nearest_first
+from gpumatrix.subjects.project.subject import ProjectSubject
+
+_IMPORT_CODES = ("import-crash", "numpy-abi")
+_MOST_STEPS = 6  # each fixes one fault, which may uncover the next
+_MOST_FRAMEWORK_RELEASES = 3
+# How long after a dependency's release a package may have caught up with it.
+_CATCHING_UP = (SAME_TIME, timedelta(days=180), FAR_APART)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A change to the project's original files, and its predicted result."""
+
+    change: Change
+    found: PredictedProject
+
+    @cached_property
+    def packages(self) -> dict[str, Distribution]:
+        return {package.name: package for package in self.found.subject.project.packages if package.version}
+
+
+@dataclass
+class DatedSearch:
+    """Fixes the faults of `start` one after the other. `edited` resolves a change to it, and `judged` predicts that."""
+
+    start: PredictedProject
+    edited: Callable[[Change], ProjectSubject | None]
+    judged: Callable[[ProjectSubject], PredictedProject | None]
+
+    def changes(self) -> Iterator[Change]:
+        """Yield one change that removes as many faults as this search can, if it can remove any."""
+        now = best = _Trial(Change(), self.start)
+        for _ in range(_MOST_STEPS):
+            fixes = (fix for fault in now.found.release_faults for fix in self._fixes(now, fault))
+            if not (after := next(fixes, None)):
+                break
+            now = after
+            if now.found.fault_keys < best.found.fault_keys:
+                best = now
+        if best.change.require:
+            yield self._fewest(best).change
+
+    def _fixes(self, now: _Trial, fault: Fault) -> Iterator[_Trial]:
+        if fault.code in _IMPORT_CODES:
+            if (after := self._with_numpy_limit(now, fault)) and _removes(after, now, fault):
+                yield after
+            if fault.suspects:
+                involved = [*fault.suspects.providers, fault.suspects.culprit, *fault.suspects.victims]
+                involved = [name for name in dict.fromkeys(involved) if name in now.packages]
+                yield from self._held(now, fault, involved)
+                yield from self._nearest(now, fault, involved)
+        elif fault.code in MACHINE_CODES and not fault.suspects:
+            for name in now.found.subject.frameworks:
+                if f"{name}-gpu" in fault.blocks and name in now.packages:
+                    yield from self._for_machine(now, fault, name)
+
+    def _held(self, now: _Trial, fault: Fault, involved: Sequence[str]) -> Iterator[_Trial]:
+        """Yield the fixes that limit unpinned packages to the releases of the project's own time."""
+        timeline = self._timeline
+        unpinned = sorted(
+            (name for name in involved if name not in timeline.pinned), key=self._applications.__contains__
+        )
+        for day in timeline.own_days(involved):
+            then = (timeline.newest(name, str(timeline.limits_on(name)), day) for name in unpinned)
+            limits = [_limit(old, now) for old in then if old and _is_older(old, now.packages[old.name])]
+            attempts = [[limit] for limit in limits] + ([limits] if len(limits) > 1 else [])
+            for attempt in attempts:
+                if (after := self._try(now, attempt)) and _removes(after, now, fault):
+                    yield after
+
+    def _nearest(self, now: _Trial, fault: Fault, involved: Sequence[str]) -> Iterator[_Trial]:
+        """Yield the fixes that move one package to the nearest release that works."""
+        for name in sorted(involved, key=self._applications.__contains__):
+            present, tried = now.packages[name], set()
+            for day in self._likely_days(now, name, involved):
+                release = self._release_on(day, present)
+                if not release or release.version in (present.version, *tried):
+                    continue
+                tried.add(release.version)
+                if (after := self._with_release(now, release)) and _removes(after, now, fault):
+                    yield self._bisected(now, present, release, after)
+
+    def _likely_days(self, now: _Trial, name: str, involved: Sequence[str]) -> Iterator[date]:
+        """Yield the days on which the newest release of `name` probably worked with the other `involved` packages."""
+        timeline, own = self._timeline, self._timeline.released(now.packages[name])
+        others = (timeline.released(now.packages[other]) for other in involved if other != name)
+        for day in filter(None, others) if own else ():
+            yield from (day + delay for delay in (_CATCHING_UP if own and own <= day else _CATCHING_UP[:1]))
+        if own and len(involved) == 1:  # it fails by itself, or with the project's code
+            yield from timeline.own_days(involved)
+            yield from (own + delay for delay in _CATCHING_UP[1:])
+            yield from (own - delay for delay in _CATCHING_UP[1:])
+
+    def _for_machine(self, now: _Trial, fault: Fault, name: str) -> Iterator[_Trial]:
+        """Yield the fixes that move a framework to the nearest release that supports the GPUs and the driver."""
+        subject, present = now.found.subject, now.packages[name]
+        platform = subject.project.platform
+        supporting = compatible_releases(known_releases, name, platform, subject.machine)
+        series = {series_of(known.version) for known in supporting if "+" not in known.version}
+        ordered = (".".join(map(str, one)) for one in nearest_first(series, series_of(present.version)))
+        releases = filter(None, (self._timeline.newest(name, f"=={one}.*") for one in ordered))
+
+        def may_work(edited: ProjectSubject) -> bool:
+            return name in edited.frameworks and series_of(edited.frameworks[name]) in series
+
+        for release in islice(releases, _MOST_FRAMEWORK_RELEASES):
+            if not (holders := self._holders(now, release)):
+                if (after := self._with_release(now, release)) and _only_removes(after, now, fault):
+                    yield after
+                continue
+            # An application that requires the present release has to move, and it chooses the framework's release.
+            for holder in holders:
+                for candidate in islice(self._accepted(now, holder, release, may_work), _MOST_FRAMEWORK_RELEASES):
+                    if (after := self._with_release(now, candidate)) and _only_removes(after, now, fault):
+                        yield after
+            return
+
+    def _holders(self, now: _Trial, release: Distribution) -> list[Distribution]:
+        """List the applications whose requirements exclude this release of a framework."""
+        facts = now.found.prediction.facts
+        return [
+            now.packages[name]
+            for name in sorted(self._applications & now.packages.keys())
+            if facts
+            and name in facts["wheels"]
+            and any(need.name == release.name and release.version not in need.specifier for need in needs_of(facts, name))
+        ]
+
+    def _accepted(
+        self, now: _Trial, holder: Distribution, framework: Distribution, accepts: Callable[[ProjectSubject], bool]
+    ) -> Iterator[Distribution]:
+        """Yield releases of `holder` whose resolution `accepts` passes: the nearest, then that of the framework's time.
+
+        Bisection reads no wheels here, which matters because an application brings hundreds of them.
+        """
+
+        def works(release: Distribution) -> bool:
+            edited = self._resolved_with(now, release)
+            return bool(edited and accepts(edited[1]))
+
+        days = (framework.released + delay for delay in _CATCHING_UP) if framework.released else ()
+        releases = (self._timeline.newest(holder.name, day=day) for day in days)
+        if good := next((one for one in releases if one and one.version != holder.version and works(one)), None):
+            nearest = self._bisect(holder, good, works, lambda day: self._timeline.newest(holder.name, day=day))
+            yield from dict.fromkeys([nearest, good])
+
+    def _bisected(self, now: _Trial, present: Distribution, good: Distribution, after: _Trial) -> _Trial:
+        """Return the trial of the release nearest to `present` that does as well as `good`, whose trial is `after`."""
+        trials = {good.version: after}
+
+        def works(release: Distribution) -> bool:
+            if not (trial := self._with_release(now, release)):
+                return False
+            trials[release.version] = trial
+            return trial.found.fault_keys <= after.found.fault_keys
+
+        return trials[self._bisect(present, good, works, lambda day: self._release_on(day, present)).version]
+
+    def _bisect(
+        self,
+        bad: Distribution,
+        good: Distribution,
+        works: Callable[[Distribution], bool],
+        release_on: Callable[[date], Distribution | None],
+    ) -> Distribution:
+        """Halve the time between a release that fails and one that works, and return the nearest that works."""
+        bad_day, good_day = self._timeline.released(bad), good.released
+        outcomes = {bad.version: False, good.version: True}
+        while bad_day and good_day and abs((good_day - bad_day).days) > 1:
+            day = bad_day + (good_day - bad_day) // 2
+            if not (release := release_on(day)):
+                break
+            if release.version not in outcomes:
+                outcomes[release.version] = works(release)
+            if outcomes[release.version]:
+                good, good_day = release, day
+            else:
+                bad_day = day
+        return good
+
+    def _release_on(self, day: date, present: Distribution) -> Distribution | None:
+        """Return the release of `day`. Unless it differs from `present` only by a patch, take its last patch."""
+        release = self._timeline.newest(present.name, day=day)
+        if not release or series_of(release.version) == series_of(present.version):
+            return release
+        return self._timeline.newest(present.name, f"<{next_series(release.version)}")
+
+    def _with_release(self, now: _Trial, release: Distribution) -> _Trial | None:
+        edited = self._resolved_with(now, release)
+        return self._judge(now, *edited) if edited else None
+
+    def _resolved_with(self, now: _Trial, release: Distribution) -> tuple[Change, ProjectSubject] | None:
+        """Resolve the project with one release. A pinned framework that it rejects moves to the same time."""
+        is_older = _is_older(release, now.packages[release.name])
+        is_last = self._timeline.newest(release.name, f"<{next_series(release.version)}") == release
+        wanted = f"{release.name}{'<=' if is_older else '=='}{Version(release.version).public}"
+        if is_older and is_last:
+            wanted = _limit(release, now)
+        pinned = [name for name in FRAMEWORKS if name in self._timeline.pinned and name != release.name]
+
+        def attempts() -> Iterator[list[str]]:
+            yield [wanted]
+            for name in pinned if release.released else ():
+                if then := self._timeline.newest(name, day=(release.released or date.min) + SAME_TIME):
+                    yield [wanted, f"{name}=={then.version}"]
+                yield [wanted, name]
+
+        for requirements in attempts():
+            change = now.change.then(Change(require=tuple(requirements)))
+            edited = self.edited(change)
+            if edited and series_of(edited.project.pins.get(release.name, "0")) == series_of(release.version):
+                return change, edited
+        return None
+
+    def _try(self, now: _Trial, requirements: Sequence[str]) -> _Trial | None:
+        change = now.change.then(Change(require=tuple(requirements)))
+        edited = self.edited(change)
+        return self._judge(now, change, edited) if edited else None
+
+    def _judge(self, now: _Trial, change: Change, edited: ProjectSubject) -> _Trial | None:
+        """Predict an edit. If it brings in a release that needs an older NumPy, add that limit."""
+        if not (found := self.judged(edited)):
+            return None
+        trial = _Trial(change, found)
+        new = (fault for fault in found.release_faults if key_of(fault) not in now.found.fault_keys)
+        return next(filter(None, (self._with_numpy_limit(trial, fault) for fault in new)), trial)
+
+    def _with_numpy_limit(self, now: _Trial, fault: Fault) -> _Trial | None:
+        limits = [text for text in as_requirements([fault]).require if "<" in text and text not in now.change.require]
+        return self._try(now, limits) if fault.code == "numpy-abi" and limits else None
+
+    def _fewest(self, best: _Trial) -> _Trial:
+        """Drop each limit that a later one made needless. Only resolving is needed to see that nothing else moves."""
+        for text in best.change.require if len(best.change.require) > 1 else ():
+            name = requirement_name(text)
+            if name in self._timeline.pinned | self._applications:
+                continue
+            change = Change(require=tuple(other for other in best.change.require if other != text))
+            edited = self.edited(change)
+            if edited and edited.project.pins == best.found.subject.project.pins:
+                best = _Trial(change, best.found)
+        return best
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(self.start.subject.project)
+
+    @cached_property
+    def _applications(self) -> set[str]:
+        """Return the direct requirements that no other package needs, except for frameworks and their companions."""
+        if not (facts := self.start.prediction.facts):
+            return set()
+        needed: Collection[str] = {name for wheel in facts["wheels"].values() for name in hard_requirements(wheel)}
+        unneeded = direct_requirements(self.start.subject.project) - {*needed, *BUILD_INDEX.packages}
+        return {name for name in unneeded if not belongs_to_framework(facts, name)}
+
+
+def _is_older(release: Distribution, present: Distribution) -> bool:
+    return Version(Version(release.version).public) < Version(Version(present.version).public)
+
+
+def _limit(release: Distribution, now: _Trial) -> str:
+    """Return the requirement that goes back to a release. It allows later patches, unless one of those is at fault."""
+    if series_of(release.version) == series_of(now.packages[release.name].version):
+        return f"{release.name}<={Version(release.version).public}"
+    return f"{release.name}<{next_series(release.version)}"
+
+
+def _removes(after: _Trial, before: _Trial, fault: Fault) -> bool:
+    """Return whether a trial removes a fault, and has no new ones but the import faults that it may have hidden."""
+    new = (other for other in after.found.release_faults if key_of(other) not in before.found.fault_keys)
+    return key_of(fault) not in after.found.fault_keys and all(other.code in _IMPORT_CODES for other in new)
+
+
+def _only_removes(after: _Trial, before: _Trial, fault: Fault) -> bool:
+    """Return whether a trial of another framework release removes a fault, and that release itself works."""
+    return _removes(after, before, fault) and all(
+        other.suspects or (key_of(other) in before.found.fault_keys and not other.blocks & _of_frameworks(fault))
+        for other in after.found.release_faults
+    )
+
+
+def _of_frameworks(fault: Fault) -> set[str]:
+    return {*fault.blocks, *(part.removesuffix("-gpu") for part in fault.blocks)}
