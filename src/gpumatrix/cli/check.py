@@ -1,6 +1,7 @@
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -43,6 +44,10 @@ def check(
     installer: Annotated[
         Installer | None,
         typer.Option(help="The tool that installs requirements files. By default pip, or uv if uv settings apply."),
+    ] = None,
+    as_of: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Use only the releases published by this date."),
     ] = None,
     no_deps: Annotated[
         bool, typer.Option("--no-deps", help="Assume that the file is installed with --no-deps.")
@@ -133,6 +138,7 @@ def check(
         machine=settings.target,
         build=build_options(stage, build_arguments or (), context),
         installer=installer.value if installer else saved.installer,
+        as_of=as_of.date() if as_of else None,
         no_deps=no_deps or saved.no_deps,
         no_build_isolation=no_build_isolation or saved.no_build_isolation,
     )

@@ -26,7 +26,7 @@ from gpumatrix.system.user_settings import require_readable_settings
 # The rules and the linker take longer to import than uv takes to resolve, and a cached result needs neither.
 if TYPE_CHECKING:
     from gpumatrix.evaluate.predict import Predictor
-    from gpumatrix.repair.project import PredictedProject
+    from gpumatrix.repair.predicted_project import PredictedProject
     from gpumatrix.repair.search_budget import SearchBudget
     from gpumatrix.system.progress import Progress
 
@@ -120,7 +120,7 @@ class ProjectChecker:
         with self._progress.shown():
             prediction = self._predictor.predict(subject)
         if prediction.faults:
-            from gpumatrix.repair.project import PredictedProject
+            from gpumatrix.repair.predicted_project import PredictedProject
             from gpumatrix.repair.project_findings import findings_before_search
 
             faulty = PredictedProject(subject, prediction)

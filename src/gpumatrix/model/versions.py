@@ -1,12 +1,16 @@
 """Helpers for version numbers of Python and CUDA."""
 
-from datetime import date
+from datetime import date, timedelta
+
+from packaging.version import Version
 
 from gpumatrix.conformance.common.names import numbers
 
 _OLDEST_PYTHON_MINOR = 6
 _OLDEST_USUAL_MINOR = 8  # gpumatrix chooses an earlier Python only where nothing else will do
 OLDEST_RUN_PYTHON = "3.7"  # rows for an earlier Python are predicted only
+
+FAR_APART = timedelta(days=2 * 365)  # releases that are further apart were not made to work together
 
 
 def python_minors() -> range:
@@ -62,3 +66,15 @@ def is_before(version: str, limit: str) -> bool:
 def build_of_cuda(cuda: str) -> str:
     """Return the build label of a CUDA version, such as `cu128` for 12.8."""
     return "cu" + minor_release(cuda).replace(".", "")
+
+
+def series_of(version: str) -> tuple[int, ...]:
+    """Return the numbers that a release shares with its patch releases, such as (4, 53) for 4.53.3."""
+    release = Version(version)
+    return (*release.release, 0, 0)[: 3 if release < Version("0.1") else 2]
+
+
+def next_series(version: str) -> str:
+    """Return the first version after a release's patch releases, such as 4.54 for 4.53.3."""
+    *start, last = series_of(version)
+    return ".".join(map(str, (*start, last + 1)))

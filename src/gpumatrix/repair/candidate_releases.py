@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from packaging.version import InvalidVersion, Version
 
@@ -14,11 +14,12 @@ from gpumatrix.conformance.common.names import holds_cuda_library
 from gpumatrix.inventory.conda import is_from_public_channel, records_of
 from gpumatrix.inventory.requirements import is_met, needs_of
 from gpumatrix.model.change import Change, Install, Uninstall
+from gpumatrix.model.versions import FAR_APART, next_series, series_of
 from gpumatrix.rules.fault import Suspects, listed
 from gpumatrix.rules.fixes import belongs_to_framework
 from gpumatrix.sources.pypi.locked_files import locked_wheel
-from gpumatrix.sources.pypi.uv import Pins, Resolver, UndatedIndex
-from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
+from gpumatrix.sources.pypi.uv import Pins, Resolver
+from gpumatrix.sources.pypi.uv_messages import UndatedIndex, Unsatisfiable
 from gpumatrix.sources.wheels.reader import WheelReader
 
 # The minor releases that are tried, counted from the installed one.
@@ -76,10 +77,19 @@ class CandidateReleases:
         generators[1:1] = [self._only(name, f"<{Version(self._installed[name]).major}") for name in providers]
         first = itertools.chain(self._with_its_needs(culprit), self._sibling(suspects)) if is_public else ()
         seen: list[Change] = []
-        for change in _round_robin(first, generators):
+        in_reach = partial(self._is_in_reach, suspects)
+        for change in _round_robin(first, [itertools.takewhile(in_reach, changes) for changes in generators]):
             if change.installed_versions and change not in seen:
                 seen.append(change)
                 yield change
+
+    def _is_in_reach(self, suspects: Suspects, change: Change) -> bool:
+        """Return False for a release that is years older than all the frameworks and the packages at fault."""
+        names = (name for name in (suspects.culprit, *suspects.providers, *self._frameworks) if name in self._installed)
+        days = filter(None, (self._resolver.upload_date(name, self._installed[name]) for name in names))
+        released = filter(None, (self._resolver.upload_date(*pin) for pin in change.required_versions.items()))
+        oldest = min(days, default=None)
+        return not oldest or all(oldest - day <= FAR_APART for day in released)
 
     def with_framework(self, suspects: Suspects) -> Iterator[Change]:
         """Yield the nearest releases of each provider that pins a framework, as torchaudio pins torch.
@@ -161,9 +171,7 @@ class CandidateReleases:
         for step in range(_STEPS[-1] + 1):
             if not (pins := self._solve(name, bound, lowest=is_newer)):
                 break
-            release = Version(pins[name])
-            series = (*release.release, 0, 0)[: 3 if release < Version("0.1") else 2]
-            start, end = (".".join(map(str, (*series[:-1], series[-1] + by))) for by in (0, 1))
+            start, end = ".".join(map(str, series_of(pins[name]))), next_series(pins[name])
             skipped = f"{bound},=={start}.*"
             if step in _STEPS:
                 yield from self._only(name, skipped)

@@ -5,6 +5,7 @@ bisects between that release and the present one. The applications that the proj
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
@@ -18,16 +19,18 @@ from gpumatrix.inventory.requirements import needs_of
 from gpumatrix.model.change import Change
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.model.finding import MACHINE_CODES
+from gpumatrix.model.versions import FAR_APART, next_series, series_of
 from gpumatrix.repair.candidate_edits import as_requirements
-from gpumatrix.repair.moves import FAR_APART, direct_requirements
+from gpumatrix.repair.moves import direct_requirements
 from gpumatrix.repair.predicted_project import PredictedProject, key_of
-from gpumatrix.repair.timeline import SAME_TIME, Timeline, next_series, series_of
+from gpumatrix.repair.timeline import SAME_TIME, Timeline
 from gpumatrix.results.atlas import known_releases
 from gpumatrix.rules.fault import Fault
 from gpumatrix.rules.fixes import belongs_to_framework
 from gpumatrix.rules.machine import compatible_releases
 from gpumatrix.rules.release_choice import nearest_first
 from gpumatrix.subjects.project.subject import ProjectSubject
+from gpumatrix.system.stopping import OutOfBudget
 
 _IMPORT_CODES = ("import-crash", "numpy-abi")
 _MOST_STEPS = 6  # each fixes one fault, which may uncover the next
@@ -59,15 +62,17 @@ class DatedSearch:
     def changes(self) -> Iterator[Change]:
         """Yield one change that removes as many faults as this search can, if it can remove any."""
         now = best = _Trial(Change(), self.start)
-        for _ in range(_MOST_STEPS):
-            fixes = (fix for fault in now.found.release_faults for fix in self._fixes(now, fault))
-            if not (after := next(fixes, None)):
-                break
-            now = after
-            if now.found.fault_keys < best.found.fault_keys:
-                best = now
+        with suppress(OutOfBudget):  # what was found by then is still a fix
+            for _ in range(_MOST_STEPS):
+                fixes = (fix for fault in now.found.release_faults for fix in self._fixes(now, fault))
+                if not (after := next(fixes, None)):
+                    break
+                now = after
+                if now.found.fault_keys < best.found.fault_keys:
+                    best = now
+            best = self._fewest(best)
         if best.change.require:
-            yield self._fewest(best).change
+            yield best.change
 
     def _fixes(self, now: _Trial, fault: Fault) -> Iterator[_Trial]:
         if fault.code in _IMPORT_CODES:
@@ -147,13 +152,10 @@ class DatedSearch:
     def _holders(self, now: _Trial, release: Distribution) -> list[Distribution]:
         """List the applications whose requirements exclude this release of a framework."""
         facts = now.found.prediction.facts
-        return [
-            now.packages[name]
-            for name in sorted(self._applications & now.packages.keys())
-            if facts
-            and name in facts["wheels"]
-            and any(need.name == release.name and release.version not in need.specifier for need in needs_of(facts, name))
-        ]
+        names = sorted(self._applications & now.packages.keys() & facts["wheels"].keys()) if facts else []
+        needs = ((name, need) for name in names if facts for need in needs_of(facts, name) if need.name == release.name)
+        excluding = dict.fromkeys(name for name, need in needs if release.version not in need.specifier)
+        return [now.packages[name] for name in excluding]
 
     def _accepted(
         self, now: _Trial, holder: Distribution, framework: Distribution, accepts: Callable[[ProjectSubject], bool]
@@ -175,15 +177,18 @@ class DatedSearch:
 
     def _bisected(self, now: _Trial, present: Distribution, good: Distribution, after: _Trial) -> _Trial:
         """Return the trial of the release nearest to `present` that does as well as `good`, whose trial is `after`."""
-        trials = {good.version: after}
+        trials = [after]  # those that work, the nearest last
 
         def works(release: Distribution) -> bool:
-            if not (trial := self._with_release(now, release)):
+            trial = self._with_release(now, release)
+            if not (trial and trial.found.fault_keys <= after.found.fault_keys):
                 return False
-            trials[release.version] = trial
-            return trial.found.fault_keys <= after.found.fault_keys
+            trials.append(trial)
+            return True
 
-        return trials[self._bisect(present, good, works, lambda day: self._release_on(day, present)).version]
+        with suppress(OutOfBudget):
+            self._bisect(present, good, works, lambda day: self._release_on(day, present))
+        return trials[-1]
 
     def _bisect(
         self,

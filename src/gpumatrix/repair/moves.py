@@ -1,16 +1,13 @@
 """Compares the packages that a project installs before and after an edit."""
 
-from datetime import timedelta
-
 from packaging.utils import canonicalize_name
 
 from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.frameworks import WITH_BUILDS
 from gpumatrix.model.change import Change
 from gpumatrix.model.finding import Move
+from gpumatrix.model.versions import FAR_APART
 from gpumatrix.subjects.project.resolved import ResolvedProject
-
-FAR_APART = timedelta(days=2 * 365)  # releases that are further apart were not made to work together
 
 
 def moves_between(before: ResolvedProject, after: ResolvedProject) -> tuple[Move, ...] | None:

@@ -59,6 +59,7 @@ class EditSearch:
     so_far: Texts | None  # the edits that were made for the project's other subjects, to build on
     other_targets: OtherTargets
     _seen: list[object] = field(default_factory=list)
+    _changed: dict[str, ProjectSubject | None] = field(default_factory=dict)  # by the files and the change to them
     _resolved: dict[str, ProjectSubject] = field(default_factory=dict)  # by the edited files
     _predictions: dict[str, PredictedProject] = field(default_factory=dict)
     _searched: tuple[Fault, ...] | None = None
@@ -117,6 +118,11 @@ class EditSearch:
 
     def _edited(self, before: PredictedProject, change: Change) -> ProjectSubject | None:
         """Edit the files and resolve them. Return None if no edit makes the change, or if the result is unusable."""
+        if (key := repr((before.subject.project.texts.edited, change))) not in self._changed:
+            self._changed[key] = self._edit(before, change)
+        return self._changed[key]
+
+    def _edit(self, before: PredictedProject, change: Change) -> ProjectSubject | None:
         try:
             texts = before.subject.rewritten(change)
             if texts.edited == before.subject.project.texts.edited:

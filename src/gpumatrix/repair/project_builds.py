@@ -16,7 +16,7 @@ from gpumatrix.frameworks import WITH_BUILDS
 from gpumatrix.frameworks.builds import build_at, public_address
 from gpumatrix.model.change import Change, RunCommand, Step
 from gpumatrix.model.row import SITE_PACKAGES
-from gpumatrix.repair.project import PredictedProject
+from gpumatrix.repair.predicted_project import PredictedProject
 from gpumatrix.rules.fault import Fault
 from gpumatrix.rules.toolchain.problems import absences, mismatches_of
 from gpumatrix.rules.toolchain.tasks import tasks_of

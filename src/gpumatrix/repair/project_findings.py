@@ -1,6 +1,7 @@
 """Turns a project's faults into findings, each with the dependency file's line to blame and an edit that fixes it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -30,6 +31,7 @@ from gpumatrix.rules.fault import Fault, listed
 from gpumatrix.subjects.project.patch import describe_edit
 from gpumatrix.subjects.project.resolved import ResolvedProject
 from gpumatrix.system.secrets import redact
+from gpumatrix.system.stopping import OutOfBudget
 
 
 def findings_before_search(found: PredictedProject) -> tuple[Finding, ...]:
@@ -50,7 +52,9 @@ def findings_and_edit(
     """Return a project's findings, and its dependency files with the best fix added to the earlier edits `so_far`."""
     project, search = found.subject.project, EditSearch(found, predictor, so_far, other_targets)
     edit, after = search.best() or (Change(), None)
-    faults = search.faults(with_releases=not after or bool(after.fault_keys))
+    faults = search.faults(with_releases=False)
+    with suppress(OutOfBudget):
+        faults = search.faults(with_releases=not after or bool(after.fault_keys))
     findings = []
     for fault in faults:
         moves = None

@@ -21,18 +21,6 @@ from gpumatrix.subjects.project.resolved import ResolvedProject
 SAME_TIME = timedelta(days=2)  # packages that are released together can reach the index on different days
 
 
-def series_of(version: str) -> tuple[int, ...]:
-    """Return the numbers that a release shares with its patch releases, such as (4, 53) for 4.53.3."""
-    release = Version(version)
-    return (*release.release, 0, 0)[: 3 if release < Version("0.1") else 2]
-
-
-def next_series(version: str) -> str:
-    """Return the first version after a release's patch releases, such as 4.54 for 4.53.3."""
-    *start, last = series_of(version)
-    return ".".join(map(str, (*start, last + 1)))
-
-
 def last_commit(file: Path) -> date | None:
     """Return the day of the last commit that changed the folder of `file`, or None if git does not know it."""
     if not shutil.which("git"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpumatrix.evaluate.project_result import Checked
-from gpumatrix.model.finding import Finding
+from gpumatrix.model.finding import Finding, Move
 from gpumatrix.model.platforms import LINUX
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.repair.search_budget import Limit, SearchBudget
@@ -56,14 +56,25 @@ def describe_fixes(found: Sequence[Checked]) -> str:
     """Return the part of the report that follows the search. Findings that share a fix are listed together."""
     lines = []
     for checked in (checked for checked in found if checked.searchable):
-        by_fix: dict[str, list[str]] = {}
+        by_fix: dict[tuple[str, tuple[Move, ...]], list[str]] = {}
         for finding in checked.result.findings[: checked.searchable]:
             package = f" ({finding.package})" if finding.package else ""
-            by_fix.setdefault(finding.fix, []).append(f"  {_prefix(finding)}{finding.code}{package}")
+            title = f"  {_prefix(finding)}{finding.code}{package}"
+            by_fix.setdefault((finding.fix, finding.moves or ()), []).append(title)
         lines += ["", f"Fixes for {checked.result.name}:"]
-        for fix, titles in by_fix.items():
-            lines += [*dict.fromkeys(titles), f"    Fix: {fix}"]
+        for (fix, moves), titles in by_fix.items():
+            lines += [*dict.fromkeys(titles), f"    Fix: {fix}", *(f"    {line}" for line in _moves(moves))]
     return printable("\n".join(lines))
+
+
+def _moves(moves: Sequence[Move]) -> Iterator[str]:
+    """Yield a line each for the packages that a fix changes, adds and removes."""
+    kinds = {
+        "Changes": [f"{move.name} {move.old} -> {move.new}" for move in moves if move.old and move.new],
+        "Adds": [f"{move.name} {move.new}" for move in moves if not move.old],
+        "Removes": [f"{move.name} {move.old}" for move in moves if not move.new],
+    }
+    return (f"{verb}: {', '.join(packages)}" for verb, packages in kinds.items() if packages)
 
 
 def describe_limit(budget: SearchBudget, limit: Limit) -> str:
