@@ -131,6 +131,7 @@ class DatedSearch:
         platform = subject.project.platform
         supporting = compatible_releases(known_releases, name, platform, subject.machine)
         series = {series_of(known.version) for known in supporting if "+" not in known.version}
+        newest_known = max((series_of(known.version) for known in known_releases(name, platform)), default=())
         ordered = (".".join(map(str, one)) for one in nearest_first(series, series_of(present.version)))
         releases = filter(None, (self._timeline.newest(name, f"=={one}.*") for one in ordered))
 
@@ -139,6 +140,8 @@ class DatedSearch:
 
         for release in islice(releases, _MOST_FRAMEWORK_RELEASES):
             if not (holders := self._holders(now, release)):
+                if series_of(present.version) > newest_known:
+                    return  # a release that is newer than any known one may be nearer
                 if (after := self._with_release(now, release)) and _only_removes(after, now, fault):
                     yield after
                 continue
