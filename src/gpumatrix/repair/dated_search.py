@@ -50,6 +50,11 @@ class _Trial:
     def packages(self) -> dict[str, Distribution]:
         return {package.name: package for package in self.found.subject.project.packages if package.version}
 
+    def moved_since(self, earlier: "_Trial") -> set[str]:
+        """Return the packages that were added or changed after an earlier trial."""
+        new, old = (trial.found.subject.project.pins for trial in (self, earlier))
+        return {name for name, version in new.items() if old.get(name) != version}
+
 
 @dataclass
 class DatedSearch:
@@ -64,7 +69,9 @@ class DatedSearch:
         now = best = _Trial(Change(), self.start)
         with suppress(OutOfBudget):  # what was found by then is still a fix
             for _ in range(_MOST_STEPS):
-                fixes = (fix for fault in now.found.release_faults for fix in self._fixes(now, fault))
+                # Another framework release changes what the imports find, so the machine's faults come first.
+                faults = sorted(now.found.release_faults, key=lambda fault: fault.code not in MACHINE_CODES)
+                fixes = (fix for fault in faults for fix in self._fixes(now, fault))
                 if not (after := next(fixes, None)):
                     break
                 now = after
@@ -76,11 +83,12 @@ class DatedSearch:
 
     def _fixes(self, now: _Trial, fault: Fault) -> Iterator[_Trial]:
         if fault.code in _IMPORT_CODES:
-            if (after := self._with_numpy_limit(now, fault)) and _removes(after, now, fault):
+            after = self._with_known_fix(now, fault)
+            if after and _removes(after, now, fault) and not after.moved_since(now) & self._pinned_applications:
                 yield after
-            if fault.suspects:
-                involved = [*fault.suspects.providers, fault.suspects.culprit, *fault.suspects.victims]
-                involved = [name for name in dict.fromkeys(involved) if name in now.packages]
+            if fault.suspects or fault.code == "numpy-abi":
+                providers = fault.suspects.providers if fault.suspects else ()
+                involved = [name for name in dict.fromkeys((*providers, *fault.packages)) if name in now.packages]
                 yield from self._held(now, fault, involved)
                 yield from self._nearest(now, fault, involved)
         elif fault.code in MACHINE_CODES and not fault.suspects:
@@ -90,29 +98,41 @@ class DatedSearch:
 
     def _held(self, now: _Trial, fault: Fault, involved: Sequence[str]) -> Iterator[_Trial]:
         """Yield the fixes that limit unpinned packages to the releases of the project's own time."""
-        timeline = self._timeline
-        unpinned = sorted(
-            (name for name in involved if name not in timeline.pinned), key=self._applications.__contains__
-        )
-        for day in timeline.own_days(involved):
-            then = (timeline.newest(name, str(timeline.limits_on(name)), day) for name in unpinned)
-            limits = [_limit(old, now) for old in then if old and _is_older(old, now.packages[old.name])]
-            attempts = [[limit] for limit in limits] + ([limits] if len(limits) > 1 else [])
-            for attempt in attempts:
-                if (after := self._try(now, attempt)) and _removes(after, now, fault):
+        for day in self._timeline.own_days(involved):
+            limits = self._limits_on(day, now, sorted(involved, key=self._applications.__contains__))
+            for attempt in [[limit] for limit in limits] + ([limits] if len(limits) > 1 else []):
+                after = self._try(now, attempt)
+                # Other unpinned packages may be too new for the ones that went back.
+                blamed = [name for other in _new_faults(after, now) for name in other.packages] if after else []
+                if after and (more := self._limits_on(day, after, blamed)):
+                    after = self._try(now, [*attempt, *more]) or after
+                if after and _removes(after, now, fault) and not after.moved_since(now) & self._timeline.pinned:
                     yield after
+
+    def _limits_on(self, day: date, now: _Trial, names: Sequence[str]) -> list[str]:
+        """Return a limit for each of these packages that is unpinned, and has had a later release since `day`."""
+        timeline = self._timeline
+        held = {*timeline.pinned, *map(requirement_name, now.change.require)}
+        free = (name for name in dict.fromkeys(names) if name in now.packages and name not in held)
+        then = (timeline.newest(name, str(timeline.limits_on(name)), day) for name in free)
+        limits = [(old, now.packages[old.name]) for old in then if old]
+        return [_limit(old, present) for old, present in limits if _is_older(old, present)]
 
     def _nearest(self, now: _Trial, fault: Fault, involved: Sequence[str]) -> Iterator[_Trial]:
         """Yield the fixes that move one package to the nearest release that works."""
         for name in sorted(involved, key=self._applications.__contains__):
             present, tried = now.packages[name], set()
+            staying = set() if name in self._applications else self._pinned_applications
             for day in self._likely_days(now, name, involved):
                 release = self._release_on(day, present)
                 if not release or release.version in (present.version, *tried):
                     continue
                 tried.add(release.version)
-                if (after := self._with_release(now, release)) and _removes(after, now, fault):
-                    yield self._bisected(now, present, release, after)
+                if (first := self._with_release(now, release)) and key_of(fault) not in first.found.fault_keys:
+                    for after in reversed(self._towards(now, present, release, first)):
+                        if _removes(after, now, fault) and not after.moved_since(now) & staying:
+                            yield after
+                    break
 
     def _likely_days(self, now: _Trial, name: str, involved: Sequence[str]) -> Iterator[date]:
         """Yield the days on which the newest release of `name` probably worked with the other `involved` packages."""
@@ -142,13 +162,13 @@ class DatedSearch:
             if not (holders := self._holders(now, release)):
                 if series_of(present.version) > newest_known:
                     return  # a release that is newer than any known one may be nearer
-                if (after := self._with_release(now, release)) and _only_removes(after, now, fault):
+                if (after := self._with_release(now, release)) and _makes_work(after, now, fault, name):
                     yield after
                 continue
             # An application that requires the present release has to move, and it chooses the framework's release.
             for holder in holders:
                 for candidate in islice(self._accepted(now, holder, release, may_work), _MOST_FRAMEWORK_RELEASES):
-                    if (after := self._with_release(now, candidate)) and _only_removes(after, now, fault):
+                    if (after := self._with_release(now, candidate)) and _makes_work(after, now, fault, name):
                         yield after
             return
 
@@ -178,9 +198,9 @@ class DatedSearch:
             nearest = self._bisect(holder, good, works, lambda day: self._timeline.newest(holder.name, day=day))
             yield from dict.fromkeys([nearest, good])
 
-    def _bisected(self, now: _Trial, present: Distribution, good: Distribution, after: _Trial) -> _Trial:
-        """Return the trial of the release nearest to `present` that does as well as `good`, whose trial is `after`."""
-        trials = [after]  # those that work, the nearest last
+    def _towards(self, now: _Trial, present: Distribution, good: Distribution, after: _Trial) -> list[_Trial]:
+        """Bisect from `good`, whose trial is `after`, to `present`. Return the trials that do as well, nearest last."""
+        trials = [after]
 
         def works(release: Distribution) -> bool:
             trial = self._with_release(now, release)
@@ -191,7 +211,7 @@ class DatedSearch:
 
         with suppress(OutOfBudget):
             self._bisect(present, good, works, lambda day: self._release_on(day, present))
-        return trials[-1]
+        return trials
 
     def _bisect(
         self,
@@ -232,7 +252,7 @@ class DatedSearch:
         is_last = self._timeline.newest(release.name, f"<{next_series(release.version)}") == release
         wanted = f"{release.name}{'<=' if is_older else '=='}{Version(release.version).public}"
         if is_older and is_last:
-            wanted = _limit(release, now)
+            wanted = _limit(release, now.packages[release.name])
         pinned = [name for name in FRAMEWORKS if name in self._timeline.pinned and name != release.name]
 
         def attempts() -> Iterator[list[str]]:
@@ -255,16 +275,19 @@ class DatedSearch:
         return self._judge(now, change, edited) if edited else None
 
     def _judge(self, now: _Trial, change: Change, edited: ProjectSubject) -> _Trial | None:
-        """Predict an edit. If it brings in a release that needs an older NumPy, add that limit."""
+        """Predict an edit. If it brings in a release that needs a known limit, such as on NumPy, add that."""
         if not (found := self.judged(edited)):
             return None
         trial = _Trial(change, found)
-        new = (fault for fault in found.release_faults if key_of(fault) not in now.found.fault_keys)
-        return next(filter(None, (self._with_numpy_limit(trial, fault) for fault in new)), trial)
+        return next(filter(None, (self._with_known_fix(trial, fault) for fault in _new_faults(trial, now))), trial)
 
-    def _with_numpy_limit(self, now: _Trial, fault: Fault) -> _Trial | None:
-        limits = [text for text in as_requirements([fault]).require if "<" in text and text not in now.change.require]
-        return self._try(now, limits) if fault.code == "numpy-abi" and limits else None
+    def _with_known_fix(self, now: _Trial, fault: Fault) -> _Trial | None:
+        """Try what a fault's own fix says about another package, if that is to limit it or to add it."""
+        culprit = fault.suspects.culprit if fault.suspects else None
+        others = (text for text in as_requirements([fault]).require if requirement_name(text) != culprit)
+        wanted = [text for text in others if "<" in text or requirement_name(text) not in now.packages]
+        is_new = not set(wanted) <= set(now.change.require)
+        return self._try(now, wanted) if fault.code in _IMPORT_CODES and is_new else None
 
     def _fewest(self, best: _Trial) -> _Trial:
         """Drop each limit that a later one made needless. Only resolving is needed to see that nothing else moves."""
@@ -282,6 +305,10 @@ class DatedSearch:
     def _timeline(self) -> Timeline:
         return Timeline(self.start.subject.project)
 
+    @property
+    def _pinned_applications(self) -> set[str]:
+        return self._applications & self._timeline.pinned
+
     @cached_property
     def _applications(self) -> set[str]:
         """Return the direct requirements that no other package needs, except for frameworks and their companions."""
@@ -296,26 +323,32 @@ def _is_older(release: Distribution, present: Distribution) -> bool:
     return Version(Version(release.version).public) < Version(Version(present.version).public)
 
 
-def _limit(release: Distribution, now: _Trial) -> str:
+def _limit(release: Distribution, present: Distribution) -> str:
     """Return the requirement that goes back to a release. It allows later patches, unless one of those is at fault."""
-    if series_of(release.version) == series_of(now.packages[release.name].version):
+    if series_of(release.version) == series_of(present.version):
         return f"{release.name}<={Version(release.version).public}"
     return f"{release.name}<{next_series(release.version)}"
 
 
+def _new_faults(after: _Trial, before: _Trial) -> list[Fault]:
+    return [fault for fault in after.found.release_faults if key_of(fault) not in before.found.fault_keys]
+
+
 def _removes(after: _Trial, before: _Trial, fault: Fault) -> bool:
-    """Return whether a trial removes a fault, and has no new ones but the import faults that it may have hidden."""
-    new = (other for other in after.found.release_faults if key_of(other) not in before.found.fault_keys)
-    return key_of(fault) not in after.found.fault_keys and all(other.code in _IMPORT_CODES for other in new)
+    """Return whether a trial removes a fault and does no harm. It may uncover import faults that this one hid."""
+    named = {requirement_name(text) for text in after.change.require if text not in before.change.require}
+
+    def may_have_been_hidden(other: Fault) -> bool:
+        lacking = other.suspects.providers or (other.suspects.culprit,) if other.suspects else other.packages
+        return other.code in _IMPORT_CODES and named.isdisjoint(lacking)
+
+    is_gone = key_of(fault) not in after.found.fault_keys
+    is_harmless = all(map(may_have_been_hidden, _new_faults(after, before)))
+    return is_gone and is_harmless and not after.found.loses_names_of(before.found)
 
 
-def _only_removes(after: _Trial, before: _Trial, fault: Fault) -> bool:
-    """Return whether a trial of another framework release removes a fault, and that release itself works."""
-    return _removes(after, before, fault) and all(
-        other.suspects or (key_of(other) in before.found.fault_keys and not other.blocks & _of_frameworks(fault))
-        for other in after.found.release_faults
-    )
-
-
-def _of_frameworks(fault: Fault) -> set[str]:
-    return {*fault.blocks, *(part.removesuffix("-gpu") for part in fault.blocks)}
+def _makes_work(after: _Trial, before: _Trial, fault: Fault, framework: str) -> bool:
+    """Return whether a trial removes a fault, and leaves none in the framework itself."""
+    own = (other for other in after.found.release_faults if not other.suspects)
+    is_blocked = any({framework, f"{framework}-gpu"} & other.blocks for other in own)
+    return _removes(after, before, fault) and not is_blocked

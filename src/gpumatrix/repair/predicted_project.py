@@ -27,6 +27,11 @@ class PredictedProject:
     def fault_keys(self) -> set[FaultKey]:
         return set(map(key_of, self.release_faults))
 
+    def loses_names_of(self, before: "PredictedProject") -> bool:
+        """Return whether the project's code uses a module or a name that existed before an edit, and is now absent."""
+        was_read = before.prediction.result.verdict != "conflict"
+        return was_read and not self.prediction.absent_names <= before.prediction.absent_names
+
     @cached_property
     def build_faults(self) -> list[Fault]:
         """List the faults of packages that cannot compile, or that would compile for other GPUs."""

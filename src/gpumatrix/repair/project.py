@@ -114,7 +114,8 @@ class EditSearch:
         if not subject or subject.project.texts.edited in self._seen:
             return None
         self._seen.append(subject.project.texts.edited)
-        return self._judged(before, subject)
+        after = self._judged(before, subject)
+        return None if after and after.loses_names_of(before) else after
 
     def _edited(self, before: PredictedProject, change: Change) -> ProjectSubject | None:
         """Edit the files and resolve them. Return None if no edit makes the change, or if the result is unusable."""
@@ -136,7 +137,7 @@ class EditSearch:
         return None if is_unusable else subject
 
     def _judged(self, before: PredictedProject, subject: ProjectSubject) -> PredictedProject | None:
-        """Predict an edited project. Return None if it hides a fault, or lacks a name that the project's code uses."""
+        """Predict an edited project. Return None if the edit only hides a fault."""
         if not self._may_download(subject):
             return None
         if (key := repr(subject.project.texts.edited)) not in self._predictions:
