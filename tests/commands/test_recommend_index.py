@@ -83,6 +83,9 @@ def test_a_companion_is_the_newest_release_that_links_and_the_newest_torch_that_
     assert "pip install torch==8.0.0 vision==1.1 numpy" in said
     assert "binary-mismatch" in said.partition("ruled out")[2]
     assert "no wheel" in project.run(*asked, "absent", status=2).stderr
+    index.add("server", "1.0", ["torch==8.0.0", "vision==1.2"])
+    said = project.run(*asked, "server").stdout
+    assert ("server==1.0" in said, "Warning: vision 1.2" in said, "no known incomp" in said) == (True, True, False)
 
 
 def test_the_framework_follows_the_newest_release_of_the_package_that_serves(project, field):
@@ -97,6 +100,14 @@ def test_the_framework_follows_the_newest_release_of_the_package_that_serves(pro
     assert "The wheel of server 0.9 needs glibc 2.31" in said
     asked[asked.index("--torch") + 1] = "7.1.1"
     assert "server 0.9 requires torch==7.1.0" in project.run(*asked, status=1).stdout
+
+
+def test_an_old_release_that_installs_only_a_client_is_not_the_answer(project, field):
+    field.add("server", "0.5", ["torch==7.1.1; extra == 'runtime'"])
+    field.add("server", "1.0", ["torch==7.2.0"])
+    asked = [*predicted(project, "7.1.1", "7.2.0"), "--gpu", "A100", "--driver", "550", "--with"]
+    assert "only with an extra" in project.run(*asked, "server", status=1).stdout
+    assert "server[runtime]==0.5" in project.run(*asked, "server[runtime]").stdout
 
 
 def test_a_newer_package_is_preferred_to_a_newer_framework(project, field):

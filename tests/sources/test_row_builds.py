@@ -12,7 +12,7 @@ from gpumatrix.errors import InputError
 from gpumatrix.model.lock import Lock
 from gpumatrix.model.result import Gpu
 from gpumatrix.model.row import Indexes, Row
-from gpumatrix.nvidia.architectures import architectures_for
+from gpumatrix.nvidia.architectures import architectures_for, variables_for_build
 from gpumatrix.nvidia.compilers import gcc_releases, nvcc_releases
 from gpumatrix.report.commands import install_command
 from gpumatrix.report.formats.files import NotInstallable, result_file
@@ -70,6 +70,23 @@ def test_a_cuda_sdist_is_locked_with_its_frameworks_nvcc_and_what_its_build_need
     assert ("cuda-nvcc-impl=12.4.131" in first, last) == (True, "pip install --no-build-isolation fast==1.0")
     with pytest.raises(NotInstallable, match="must be built from source"):
         result_file(result, "conda")
+
+
+@pytest.mark.parametrize(("condition", "expected"), [("arch in ('80', '90')", "80;90"), ("True", "86;89;90")])
+def test_a_script_that_ignores_an_architecture_gets_the_nearest_that_it_knows(lock, index, condition, expected):
+    script = f"""
+import os
+from setuptools import setup
+from torch.utils.cpp_extension import CUDAExtension
+flags = []
+for arch in os.getenv("FAST_ARCHS", "80;90").split(";"):
+    if {condition}:
+        flags += ["-gencode", "arch=compute_" + arch + ",code=sm_" + arch]
+setup(ext_modules=[CUDAExtension("fast._C", ["kernel.cu"], extra_compile_args={{"nvcc": flags}})])
+"""
+    add_source(index, "fast", files={"setup.py": script, "kernel.cu": ""})
+    (build,) = lock(packages=["fast"]).builds
+    assert variables_for_build(lock.row, build.summary(), "8.6;8.9;9.0")["FAST_ARCHS"] == expected
 
 
 def test_each_sdist_gets_only_the_compilers_that_it_needs(lock, index):

@@ -109,7 +109,9 @@ class Question:
     def _answer(self, kind: Kind, results: Sequence[RowResult], gaps: tuple[str, ...], limits: Limits) -> Answer:
         groups = []
         for group in divided(results, self.target):
-            examine = Companions(self.companions, self._search(group), limits).examine if self.companions else None
+            examine = None
+            if self.companions:
+                examine = Companions(self.companions, self._search(group), limits, self.progress.say).examine
             groups.append((group, advice_for(kind, results, group, self.count, examine)))
         offered = groups[0][1].offered if len(groups) == 1 else ()
         upgrade = None

@@ -46,13 +46,18 @@ class LockedBuild(BaseModel):
     # The variables that make its script compile, and not skip CUDA or download a wheel.
     env: BuildSwitches = {}
     architecture_variable: VariableName | None = None  # if its script has its own
+    architecture_choices: tuple[Architecture, ...] = Field(default=(), exclude_if=not_)  # if it ignores all others
     # The build sees the row's other wheels and these, which replace any of the same name.
     requires: tuple[Wheel, ...] = ()
 
     def summary(self) -> StoredBuild:
         lines = tuple(wheel.requirement for wheel in self.requires)
         return StoredBuild(
-            has_cuda=self.has_cuda, env=self.env, architecture_variable=self.architecture_variable, requirements=lines
+            has_cuda=self.has_cuda,
+            env=self.env,
+            architecture_variable=self.architecture_variable,
+            architecture_choices=self.architecture_choices,
+            requirements=lines,
         )
 
 

@@ -107,6 +107,7 @@ class StoredBuild(Stored):
     has_cuda: bool = False
     env: BuildSwitches = {}
     architecture_variable: VariableName | None = None
+    architecture_choices: tuple[Architecture, ...] = Field(default=(), exclude_if=not_)
     requirements: _Pins = ()
 
 

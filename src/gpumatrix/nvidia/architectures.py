@@ -45,15 +45,18 @@ def _entry(capability: str, accepted: Sequence[str]) -> str:
 
 def variables_for_build(row: Row, build: StoredBuild, architectures: str) -> dict[str, str]:
     """Return the variables to add for a build, which sees no GPU. A value in the row's `env` comes first."""
-    added = {**(_for_cuda(architectures, build.architecture_variable) if build.has_cuda else {}), **build.env}
+    added = {**(_for_cuda(architectures, build) if build.has_cuda else {}), **build.env}
     return added | {name: value for name, value in row.env if name in (*added, "MAX_JOBS")}
 
 
-def _for_cuda(architectures: str, own_variable: str | None) -> dict[str, str]:
+def _for_cuda(architectures: str, build: StoredBuild) -> dict[str, str]:
     variables = {TORCH_VARIABLE: architectures, "FORCE_CUDA": "1"}
     # Only torch knows names such as Ampere.
     if listed := [(major + minor, ptx) for major, minor, ptx in re.findall(r"(\d+)\.(\d[af]?)(\+PTX)?", architectures)]:
         variables["CUDAARCHS"] = ";".join(number if ptx else f"{number}-real" for number, ptx in listed)
-        if own_variable:  # such as FLASH_ATTN_CUDA_ARCHS
-            variables[own_variable] = ";".join(number for number, _ in listed)
+        if build.architecture_variable:  # such as FLASH_ATTN_CUDA_ARCHS
+            chosen = (
+                nearest(build.architecture_choices, dotted(number).rstrip("af")) or number for number, _ in listed
+            )
+            variables[build.architecture_variable] = ";".join(dict.fromkeys(chosen))
     return variables

@@ -25,6 +25,7 @@ from gpumatrix.results.rows import row_of
 from gpumatrix.rules.fault import listed
 from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
 from gpumatrix.sources.pypi.without_wheels import solve_allowing_sdists
+from gpumatrix.system.processes import Say
 
 _MOST_FAILURES = 10  # each one may have cost large downloads
 
@@ -72,6 +73,7 @@ class Companions:
     packages: Sequence[str]
     search: RowSearch
     limits: Limits
+    say: Say
 
     def examine(self, options: Sequence[Option], count: int) -> list[Option]:
         """Add the packages to `options`, newest first, until `count` work and no older one allows newer packages."""
@@ -117,6 +119,8 @@ class Companions:
                 stack = listed(f"{name} {version}" for name, version in versions.items())
                 return _conflict(f"No release of {releases.asked} for Python {row.python} accepts {stack}.")
             for name, own in versions.items():
+                if releases.leaves_out(name, release):
+                    return _conflict(f"{releases.name} {release} uses {name} only with an extra. Name that in --with.")
                 if own in (limits := releases.limits_on(name, release)) or any("+" in one.version for one in limits):
                     continue
                 patch = releases.resolver.version_of(f"{name}{limits & f'=={minor_release(own)}.*'}")
@@ -129,7 +133,12 @@ class Companions:
 
     def _examined(self, option: Option, row: Row) -> Option:
         """Return the option with the packages that work in `row`, or with the faults that rule it out."""
-        found, first = self.search.with_fixes(row), self.search.evaluate(row)
+        stack = (*row.packages[-len(self.packages) :], *map("==".join, row.frameworks.items()))
+        self.say(f"Checking {listed(stack)}.")
+        first = self.search.evaluate(row)
+        warnings = [self._as_published(finding, row) for finding in first.result.findings]
+        is_as_published = bool(warnings) and all(warnings)
+        found = (row, first) if is_as_published else self.search.with_fixes(row)
         if not found and first.result.verdict == "conflict":  # the packages' own dependencies may need older ones
             pinned = zip(self._releases(row), self._versions(row.packages), strict=True)
             ranges = (releases.up_to(release) for releases, release in pinned)
@@ -144,11 +153,23 @@ class Companions:
         name = option.result.name
         for framework, version in row_of(option.result).frameworks.items():
             name = name.replace(f"{framework}{version}", f"{framework}{row.frameworks[framework]}")
-        notes = tuple(self._notes(row, prediction.lock))
+        notes = (*(warnings if is_as_published else ()), *self._notes(row, prediction.lock))
         result = prediction.result.changed(
             name=name, packages=chosen, repair=option.result.repair, notes=(*prediction.result.notes, *notes)
         )
-        return Option(result, (), option_on(result, self.search.target).only_by_ptx, notes)
+        return Option(result, (), option_on(result, self.search.target).only_by_ptx, notes, is_as_published)
+
+    def _as_published(self, finding: Finding, row: Row) -> str:
+        """Return a warning if a package pins both a framework and a dependency that does not link with it, or else "".
+
+        The package's authors ship exactly that pair, so the fault is no reason to prefer an older release.
+        """
+        if finding.code == "binary-mismatch" and finding.package not in map(requirement_name, self.packages):
+            for releases, release in zip(self._releases(row), self._versions(row.packages), strict=True):
+                names = (finding.package or "", *row.frameworks)
+                if all(releases.pins_exactly(name, release) for name in names):
+                    return f"Warning: {finding.message} {releases.name} {release} itself pins {listed(names)}."
+        return ""
 
     def _notes(self, row: Row, lock: Lock) -> Iterator[str]:
         """Say why a package is not at its newest release, what must be built, and which glibc the wheels need."""

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from gpumatrix.conformance.common.names import normalised
+from gpumatrix.conformance.common.names import normalised, requirement_name
 from gpumatrix.model.markers import parse_if_applies
 from gpumatrix.model.platforms import Python
 from gpumatrix.sources.pypi.uv import Resolver, UndatedIndex
@@ -45,11 +45,20 @@ class PackageReleases:
 
     def limits_on(self, package: str, release: Version) -> SpecifierSet:
         """Return the versions of another package that a release accepts."""
-        python, limits = Python(self.resolver.python, self.resolver.platform), SpecifierSet()
-        for line in self._requires(str(release)) or ():
-            if (need := parse_if_applies(line, python, self.asked.extras)) and need.name == package:
-                limits &= need.specifier
-        return limits
+        return SpecifierSet(",".join(str(need.specifier) for need in self._needs(package, release)))
+
+    def pins_exactly(self, package: str, release: Version) -> bool:
+        return any(one.operator == "==" and "*" not in one.version for one in self.limits_on(package, release))
+
+    def leaves_out(self, framework: str, release: Version) -> bool:
+        """Return whether a release needs a framework only for an extra, although the newest release always needs it.
+
+        Without that extra, such a release installs only a part of the application, such as its client.
+        """
+        is_named = framework in map(requirement_name, self._requires(str(release)) or ())
+        return (
+            is_named and not self._needs(framework, release) and bool(self._needs(framework, self.newest() or release))
+        )
 
     def newest_for(self, frameworks: Mapping[str, str]) -> Version | None:
         """Return the newest release that needs nothing newer than these framework releases. It may need older ones."""
@@ -72,6 +81,11 @@ class PackageReleases:
 
     def _within(self, *limits: str) -> str:
         return f"{self.name}{self.asked.specifier & ','.join(limits)}"
+
+    def _needs(self, package: str, release: Version) -> list[Requirement]:
+        python = Python(self.resolver.python, self.resolver.platform)
+        needs = (parse_if_applies(line, python, self.asked.extras) for line in self._requires(str(release)) or ())
+        return [need for need in needs if need and need.name == package]
 
     def _requires(self, release: str) -> tuple[str, ...] | None:
         return requirements_of(self.resolver, self.name, release, may_build=True)

@@ -35,6 +35,7 @@ class BuildNeeds:
     requirements: tuple[str, ...]  # without the frameworks, because the build uses the row's own
     env: dict[str, str]
     architecture_variable: str | None = None
+    architecture_choices: tuple[str, ...] = ()  # the only values of that variable that the script acts on, if known
 
 
 def build_needs(tree: SourceTree, row: Row, *, is_unread: bool = False) -> BuildNeeds:
@@ -64,4 +65,18 @@ def build_needs(tree: SourceTree, row: Row, *, is_unread: bool = False) -> Build
         env[switch[1]] = switch[2]
     variable = plan.compilation.get("architecture_variable", "") if plan.compilation else ""
     own_variable = variable if _LISTS_NUMBERS.fullmatch(variable) else None
-    return BuildNeeds(compiles, has_cuda, tuple(dict.fromkeys(requirements)), env, own_variable)
+    choices = _architecture_choices(tree, row, own_variable) if own_variable else ()
+    return BuildNeeds(compiles, has_cuda, tuple(dict.fromkeys(requirements)), env, own_variable, choices)
+
+
+def _architecture_choices(tree: SourceTree, row: Row, variable: str) -> tuple[str, ...]:
+    """Return the architectures that a script acts on, if it ignores others. flash-attn's has 80, but not 86 or 89."""
+
+    def built_for(variables: dict[str, str]) -> list[str]:
+        compilation = plan_build(tree, BuildConditions(row.interpreter, variables=variables)).compilation
+        return compilation.get("architectures", []) if compilation else []
+
+    others = {name: value for name, value in row.env if name != variable}
+    usual = built_for(others)
+    unusual = next((name for name in ("89", "86", "87") if name not in usual), None)
+    return tuple(usual) if unusual and unusual not in built_for({**others, variable: unusual}) else ()

@@ -53,6 +53,7 @@ def lock_builds(
                 has_cuda=build.has_cuda,
                 env=build.env,
                 architecture_variable=build.architecture_variable,
+                architecture_choices=build.architecture_choices,
                 requires=requires,
             )
         )
