@@ -192,7 +192,8 @@ def describe_evidence(result: RowResult) -> str:
     """Return the evidence that a set of versions works: measured, predicted, or stated by the vendor."""
     if is_vendor_listed(result):
         return VENDOR_SOURCE
-    how = {"cpu-verified": "checked without a GPU", "predicted-ok": "predicted from its wheels, not installed"}
+    how = {"cpu-verified": "checked without a GPU"}
+    how |= dict.fromkeys(("predicted-ok", "predicted-broken"), "predicted from its wheels, not installed")
     evidence = how.get(result.verdict) or f"checked on {describe_hardware(result)}"
     return f"{result.verdict}, {evidence}{' for an older lock' if result.stale else ''}"
 
