@@ -9,7 +9,6 @@ from operator import and_
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gpumatrix.dependencies.manifest import Entry
@@ -147,12 +146,10 @@ def _unwanted_previews(
         if settings.get("prerelease-package", {}).get(package.name, settings.get("prerelease")) == "allow":
             continue
         direct = [entry for entry in entries if entry.name == package.name and entry.requirement and entry.written]
-        needs = [
-            need for other in packages for need in metadata_of(other).requirements if applies(need, resolver.python)
-        ]
+        declared = (need for other in packages for need in metadata_of(other).requirements_on(package.name))
+        needs = [need for need in declared if applies(need, resolver.python)]
         needs += [entry.requirement for entry in direct if entry.requirement]
-        ranges = [need.specifier for need in needs if canonicalize_name(need.name) == package.name]
-        allowed = reduce(and_, ranges, SpecifierSet())
+        allowed = reduce(and_, (need.specifier for need in needs), SpecifierSet())
         asked = resolver.entry(f"{package.name}{allowed}", index=next((e.index for e in direct if e.index), None))
         if not allowed.prereleases and resolver.with_settings(prerelease="disallow").each_alone([asked]):
             yield package

@@ -13,6 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import BaseModel
 
+from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.digests import digest_of
 from gpumatrix.model.distribution import Distribution
 from gpumatrix.system.cache import WHEEL_FACTS
@@ -34,6 +35,10 @@ class ReleaseMetadata(BaseModel, frozen=True):
     @cached_property
     def requirements(self) -> list[Requirement]:
         return list(parse_requirements(self.requires_dist))
+
+    def requirements_on(self, name: str) -> list[Requirement]:
+        """Return the requirements on one package, given its normalised name, without parsing the others."""
+        return list(parse_requirements(line for line in self.requires_dist if requirement_name(line) == name))
 
 
 def parse_requirements(lines: Iterable[str]) -> Iterator[Requirement]:
