@@ -84,3 +84,4 @@ def test_a_wheels_directory_is_fetched_once_for_all_readers(published, index):
     assert (index.count("sample"), second.traffic.downloaded) == (requests, 0)
     with first.opened(wheel, address(wheel)) as one, second.opened(wheel, address(wheel)) as other:
         assert (one.read(f"sample/module_{7:060}.py"), other.read(f"sample/module_{900:060}.py")) == (b"7", b"900")
+        assert other.start_dir > max(info.header_offset for info in other.infolist())

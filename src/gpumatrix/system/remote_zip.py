@@ -90,7 +90,7 @@ class _Fetched:
     """What has been read of one archive."""
 
     ranges: list[tuple[int, bytes]] = field(default_factory=list)
-    directory: tuple[list[zipfile.ZipInfo], dict[str, zipfile.ZipInfo]] | None = None
+    directory: tuple[list[zipfile.ZipInfo], dict[str, zipfile.ZipInfo], int] | None = None
     uncounted: int = 0  # the bytes that were fetched for a caller that counts none
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -117,11 +117,11 @@ def open_remote(address: str, size: int, on_bytes: Callable[[int], None] | None 
         file = RemoteFile(partial(read_range, address), size, on_bytes or count_later, fetched.ranges)
         if fetched.directory is None:
             archive = zipfile.ZipFile(file)
-            fetched.directory = archive.filelist, archive.NameToInfo
+            fetched.directory = archive.filelist, archive.NameToInfo, archive.start_dir
             return archive
     archive = zipfile.ZipFile(io.BytesIO(_EMPTY_ARCHIVE))
     archive.fp = cast("IO[bytes]", file)
-    archive.filelist, archive.NameToInfo = fetched.directory
+    archive.filelist, archive.NameToInfo, archive.start_dir = fetched.directory
     return archive
 
 
