@@ -2,12 +2,11 @@
 
 import json
 import tarfile
+import zipfile
 
 import pytest
 from kit.extensions import GONE, PROVIDED, extension, package
 from kit.project import Project
-
-from gpumatrix.repair.static_imports import StaticImports
 
 
 @pytest.fixture
@@ -75,34 +74,39 @@ def test_verify_and_no_search_contradict_each_other(tmp_path):
     assert "Give one of them" in Project(tmp_path).run("doctor", "--verify", "--no-search", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("source", "missing"),
-    [
-        ("from lib import a, lazy, sub\nimport lib.sub.deep, json, absent", set()),
-        ("from lib import b\nimport lib.gone.deeper", {"lib.b", "lib.gone"}),
-        ("from . import inner", {"lib.sub.c"}),
-        ("try:\n    from lib import b\nexcept ImportError: pass\ndef f():\n    from lib import b", set()),
-        ("from lib.native import b\nfrom lib.starred import b", set()),
-        ("from lib import (", set()),
-    ],
-)
-def test_only_what_is_certainly_imported_and_certainly_absent_is_missing(tmp_path, source, missing):
-    files = {
-        "x/__init__.py": source,
-        "x/inner.py": "from lib.sub import c",
-        "lib/__init__.py": "a = 1; _LAZY = ['lazy']",
-        "lib/sub/__init__.py": "",
-        "lib/sub/deep.py": "",
-        "lib/native.cpython-311-x86_64-linux-gnu.so": "",
-        "lib/starred.py": "from os import *",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert StaticImports(lambda _: [tmp_path], ()).missing(["x"]) == missing
+def test_a_package_that_pins_the_framework_moves_with_it_and_with_its_siblings(env, shop):
+    with zipfile.ZipFile(next(shop.folder.glob("torch-2.8.0-*.whl"))) as wheel:
+        files = {name: wheel.read(name) for name in wheel.namelist() if name.startswith("torch/")}
+    needs = ["nvidia-cuda-runtime-cu12", "nvidia-cudnn-cu12>=9.1", "nvidia-nccl-cu12==2.27.3"]
+    shop.add("torch", "2.9.0", needs, files)
+    for version, names in (("2.8.0", "Old = 1"), ("2.9.0", "New = 1")):
+        shop.add("audio", version, [f"torch=={version}"], package("audio", source=names))
+        shop.add("vision", version, [f"torch=={version}"], package("vision", source=""))
+    shop.add("x", "1.0", ["audio"], package("x", source="import audio\ndef info() -> audio.Old: ..."))
+    (finding,) = findings(env.install("x", "audio==2.9.0", "vision"))
+    assert [name for name in ("torch", "audio", "vision") if f" {name}==2.8.0" not in finding["fix"]] == []
 
 
-def test_what_python_gives_every_module_is_never_missing(tmp_path):
-    (tmp_path / "inner.py").write_text("")
-    (tmp_path / "outer.py").write_text("from inner import __doc__, __file__, __version__")
-    assert StaticImports(lambda _: [tmp_path], ()).missing(["outer"]) == {"inner.__version__"}
+def test_a_fault_that_reading_cannot_see_gets_the_release_of_the_packages_own_time(env, shop, trap):
+    register = "def register(name):\n    if name.upper() in KNOWN:\n        raise ValueError(name)\n"
+    releases = {"1.0.0": "2021", "1.0.1": "2023", "1.1.0": "2023", "1.2.0": "2024"}
+    for version, year in releases.items():
+        known = "KNOWN = set(eval('[\\'A\\']'))\n" if version == "1.2.0" else f"KNOWN = ()\n{trap}"
+        shop.uploaded[shop.add("hub", version, files=package("hub", source=known + register)).name] = (
+            f"{year}-01-01T00:00:00Z"
+        )
+    wheel = shop.add("x", "1.0", ["hub", "torch"], package("x", source="import hub\nhub.register('a')"))
+    shop.uploaded[wheel.name] = "2022-01-01T00:00:00Z"
+    (finding,) = findings(env.install("x"))
+    assert "hub==1.0.1  # not tried: this release was chosen by its date" in finding["fix"]
+    assert not (env.root / "ran").exists()
+
+
+def test_a_package_compiled_for_numpy_1_gets_a_release_compiled_for_numpy_2(env, shop):
+    refusal = "raise_ = eval('ValueError')('numpy.dtype size changed')\nexec('raise raise_')"
+    for version in ("1.0", "1.1"):
+        shop.add("x", version, ["numpy>=2"], package("x", b"numpy.core._multiarray_umath", refusal))
+    shop.add("x", "1.2", ["numpy>=2"], package("x", b"numpy._core._multiarray_umath", ""))
+    shop.add("x", "1.3", ["numpy>=2"], package("x", b"numpy.core._multiarray_umath", refusal))
+    (finding,) = (found for found in findings(env.install("x==1.0")) if found["message"].startswith("x "))
+    assert (finding["code"], "x==1.2  # not tried" in finding["fix"]) == ("numpy-abi", True)

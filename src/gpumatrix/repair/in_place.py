@@ -4,12 +4,15 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpumatrix.conformance.common.facts import Expected, Inventory
 from gpumatrix.conformance.fact_checks.outcomes import package_outcome
+from gpumatrix.errors import MachineError
 from gpumatrix.evaluate.harness import Harness
 from gpumatrix.frameworks import WITH_BUILDS
 from gpumatrix.inventory.platform import platform_of
@@ -18,19 +21,24 @@ from gpumatrix.model.change import Change
 from gpumatrix.model.platforms import PLATFORMS
 from gpumatrix.model.row import Indexes, Row
 from gpumatrix.model.versions import minor_release
-from gpumatrix.repair.candidate_releases import release_names
+from gpumatrix.repair.candidate_releases import CandidateReleases, release_names
 from gpumatrix.repair.oldest_provider import with_oldest_provider
 from gpumatrix.repair.packages import with_evidence, with_release_fixes
-from gpumatrix.repair.static_trial import StaticTrial
 from gpumatrix.results.atlas import known_releases
+from gpumatrix.rules.conda_fixes import for_conda
 from gpumatrix.rules.examination import Examination
-from gpumatrix.rules.fault import Fault
+from gpumatrix.rules.fault import Fault, Suspects
 from gpumatrix.rules.findings import find_faults
 from gpumatrix.rules.fixes import belongs_to_framework
 from gpumatrix.sources.pypi.uv import Resolver
+from gpumatrix.sources.pypi.uv_messages import Unsatisfiable
 from gpumatrix.system.processes import Say
 
+if TYPE_CHECKING:
+    from gpumatrix.repair.static_trial import StaticTrial
+
 _ONLY_BY_RUNNING = "only importing other releases would show which of them works; `gpumatrix doctor --verify` does that"
+_ONLY_LIKELY = "not tried: this release was chosen by its date. gpumatrix doctor --verify imports releases"
 
 
 def repair_in_place(
@@ -62,9 +70,9 @@ def repair_in_place(
     )
     requested = Requested.of_row(row) if row else Requested()
     with tempfile.TemporaryDirectory(prefix="gpumatrix-trial-") as scratch:
-        overlays = _Overlays(Path(scratch), resolver, say, "trying" if row or verify else "reading")
+        overlays = _Overlays(Path(scratch), resolver, say, "trying" if row or verify else "unpacking")
         if not (row or verify):
-            return replace(found, faults=tuple(_repaired_by_reading(faults, found, resolver, overlays)))
+            return replace(found, faults=tuple(_repaired_by_reading(faults, found, resolver, overlays, say)))
         copied_in = lru_cache(maxsize=1)(harness.environment.copy_in)
 
         def trial(change: Change, wheels: Sequence[str] | None) -> list[Fault] | None:
@@ -84,22 +92,39 @@ def repair_in_place(
 
 
 def _repaired_by_reading(
-    faults: list[Fault], found: Examination, resolver: Resolver, overlays: "_Overlays"
+    faults: list[Fault], found: Examination, resolver: Resolver, overlays: "_Overlays", say: Say
 ) -> list[Fault]:
-    static = StaticTrial(found)
+    from gpumatrix.repair.static_trial import StaticTrial  # slow to import
+
+    static = StaticTrial(found, resolver, overlays.of)
     results: list[tuple[Change, list[Fault] | None]] = []
 
     def trial(change: Change, wheels: Sequence[str] | None) -> list[Fault] | None:
         # It evaluates every package at once, so the search's second trial of a change has the same answer.
         if not results or results[-1][0] != change:
-            results.append((change, static(overlays.of(change), change)))
+            say(f"reading {release_names(change)}")
+            results.append((change, static(change)))
         return results[-1][1]
 
     limited = [
-        with_evidence(fault, _ONLY_BY_RUNNING) if original.suspects and not fault.suspects else fault
+        _with_likely_fix(fault, original.suspects, found.facts, resolver, static)
+        if original.suspects and not fault.suspects
+        else fault
         for original, fault in zip(faults, static.limited(faults), strict=True)
     ]
-    return with_release_fixes(limited, found.facts, resolver, trial, is_only_read=True)
+    return with_release_fixes(limited, found.facts, resolver, trial, is_only_read=True, may_move_framework=True)
+
+
+def _with_likely_fix(
+    fault: Fault, suspects: Suspects, facts: Inventory, resolver: Resolver, static: "StaticTrial"
+) -> Fault:
+    """For a fault that reading cannot see, suggest the releases that the faulty package was written for."""
+    with suppress(MachineError, Unsatisfiable):
+        for change in filter(static.breaks_no_import, CandidateReleases(resolver, facts, ()).of_its_time(suspects)):
+            fault = replace(fault, fix=for_conda(facts, {}, replace(change, remark=_ONLY_LIKELY)))
+            reason = f"{release_names(change)} is of the series that was current when {suspects.culprit} was released"
+            return with_evidence(fault, reason)
+    return with_evidence(fault, _ONLY_BY_RUNNING)
 
 
 def _is_seen_to_work(name: str, before: Inventory, after: Inventory, expected: Expected) -> bool:
