@@ -19,7 +19,7 @@ from gpumatrix.sources.pypi.locked_files import best_files, locate_wheels, locke
 from gpumatrix.sources.pypi.uv import Resolver
 from gpumatrix.sources.wheels.python_sources import WheelSources
 from gpumatrix.sources.wheels.reader import WheelReader
-from gpumatrix.system.cache import WHEEL_FACTS, cache_path
+from gpumatrix.system.cache import WHEEL_FACTS, cache_root
 
 
 class Breakage(NamedTuple):
@@ -85,7 +85,7 @@ class ImportTrial:
     def _follow(self, packages: Sequence[SitePackage]) -> set[Breakage]:
         python = Python.of(self._facts["python"]["version"], platform_of(self._facts))
         entry_points = EntryPoints(packages=tuple(self._facts["packages"]))
-        trace = follow_imports(Site(python, packages), entry_points, cache_path(WHEEL_FACTS))
+        trace = follow_imports(Site(python, packages), entry_points, cache_root() / WHEEL_FACTS / "imports")
         return {
             Breakage(found.stack[-1].package, found.missing, "" if found.missing else found.error.partition(":")[0])
             for found in trace.failures
