@@ -42,7 +42,7 @@ def test_a_missing_name_is_sought_in_the_source_and_breaks_no_other_package(env,
 
 
 def test_a_fault_that_reading_cannot_see_downloads_nothing_and_names_verify(env, shop, trap):
-    shop.add("x", "1.0", ["torch"], package("x", source="raise KeyError(1)"))
+    shop.add("x", "1.0", ["torch"], package("x", source="import json; json.loads('')"))
     shop.add("x", "1.1", ["torch"], package("x", source=trap))
     env.install("x==1.0")
     shop.downloads.clear()
@@ -79,6 +79,7 @@ def test_a_package_that_pins_the_framework_moves_with_it_and_with_its_siblings(e
         files = {name: wheel.read(name) for name in wheel.namelist() if name.startswith("torch/")}
     needs = ["nvidia-cuda-runtime-cu12", "nvidia-cudnn-cu12>=9.1", "nvidia-nccl-cu12==2.27.3"]
     shop.add("torch", "2.9.0", needs, files)
+    shop.add("pytest", "8.4.2")
     for version, names in (("2.8.0", "Old = 1"), ("2.9.0", "New = 1")):
         shop.add("audio", version, [f"torch=={version}"], package("audio", source=names))
         shop.add("vision", version, [f"torch=={version}"], package("vision", source=""))
@@ -108,5 +109,6 @@ def test_a_package_compiled_for_numpy_1_gets_a_release_compiled_for_numpy_2(env,
         shop.add("x", version, ["numpy>=2"], package("x", b"numpy.core._multiarray_umath", refusal))
     shop.add("x", "1.2", ["numpy>=2"], package("x", b"numpy._core._multiarray_umath", ""))
     shop.add("x", "1.3", ["numpy>=2"], package("x", b"numpy.core._multiarray_umath", refusal))
-    (finding,) = (found for found in findings(env.install("x==1.0")) if found["message"].startswith("x "))
+    env.install("x==1.0").uninstall("torch")
+    (finding,) = findings(env)
     assert (finding["code"], "x==1.2  # not tried" in finding["fix"]) == ("numpy-abi", True)

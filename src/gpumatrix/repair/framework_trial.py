@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gpumatrix.conformance.common.facts import Inventory
-from gpumatrix.errors import InputError
+from gpumatrix.errors import GpumatrixError
 from gpumatrix.evaluate.predict import Prediction, Predictor
 from gpumatrix.frameworks import WITH_BUILDS
 from gpumatrix.model.change import Change
@@ -43,7 +43,7 @@ class FrameworkTrial:
                 return True
             current = {name: self._facts["frameworks"][name]["version"] or "" for name in moved}
             return _kinds(after) <= _kinds(self._predict(current, {wheel: installed[wheel] for wheel in linked}))
-        except InputError:
+        except GpumatrixError:  # such as a linked package that is not on the index
             return False
 
     def _predict(self, frameworks: Mapping[str, str], packages: Mapping[str, str]) -> Prediction:
