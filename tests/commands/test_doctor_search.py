@@ -103,6 +103,17 @@ def test_a_fault_that_reading_cannot_see_gets_the_release_of_the_packages_own_ti
     assert not (env.root / "ran").exists()
 
 
+def test_a_dependency_that_is_too_old_moves_before_the_package_that_needs_it(env, shop):
+    for version, names in (("1.0", "old = 1"), ("1.1", "old = new = 1"), ("1.2", "old = new = 1")):
+        wheel = shop.add("hub", version, files=package("hub", source=names))
+        shop.uploaded[wheel.name] = f"202{version[-1]}-01-01T00:00:00Z"
+    for version, name in (("0.9", "old"), ("1.0", "new")):
+        wheel = shop.add("x", version, ["hub", "torch"], package("x", source=f"from hub import {name}"))
+        shop.uploaded[wheel.name] = "2021-06-01T00:00:00Z"
+    (finding,) = findings(env.install("x", "hub==1.0"))
+    assert "--no-deps hub==1.1  # not tried" in finding["fix"]
+
+
 def test_a_package_compiled_for_numpy_1_gets_a_release_compiled_for_numpy_2(env, shop):
     refusal = "raise_ = eval('ValueError')('numpy.dtype size changed')\nexec('raise raise_')"
     for version in ("1.0", "1.1"):

@@ -61,8 +61,12 @@ def with_release_fixes(
         releases = CandidateReleases(resolver, facts, [*limits, *so_far.require])
         search = Search(partial(_faults_after, so_far, suspects, trial), Budget(_MOST_TRIALS))
         try:
-            first = releases.with_framework(suspects) if may_move_framework else ()
-            if working := next(search.run(remaining, itertools.chain(first, releases.against(suspects))), None):
+            candidates = itertools.chain(
+                releases.with_framework(suspects) if may_move_framework else (),
+                () if suspects.is_binary else releases.of_its_time(suspects, is_newer=True),
+                releases.against(suspects),
+            )
+            if working := next(search.run(remaining, candidates), None):
                 change, remaining = working
                 so_far, known = combined(so_far, change), set(map(_key, queue))
                 hidden = f"this fault appears only after {suspects.culprit} is fixed"
@@ -120,7 +124,10 @@ def _faults_after(
 
 def _describe_fit(change: Change, facts: Inventory, is_only_read: bool) -> str:
     installed = {name: numbers(wheel["version"])[:2] for name, wheel in facts["wheels"].items()}
-    text = f"{release_names(change)} fits" + (" by its files, and was not tried" if is_only_read else "")
+    if len(change.required_versions) > 1:
+        text = f"{release_names(change)} fit" + (" by their files, and were not tried" if is_only_read else "")
+    else:
+        text = f"{release_names(change)} fits" + (" by its files, and was not tried" if is_only_read else "")
     if any(numbers(version)[:2] < installed.get(name, ()) for name, version in change.required_versions.items()):
         return f"{text}; this is a downgrade, so check that it has every feature that your code uses"
     return text
