@@ -326,3 +326,20 @@ def test_random_programs_that_are_reported_do_fail(tmp_path):
             reported += 1
             assert real_error(tmp_path / str(index), files), files
     assert reported > 30
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        {"a.py": b"from lib import gone", "main.py": b"import lib\nlib.gone = 1\nimport a"},
+        {"a.py": b"import lib.gone", "main.py": b"import sys\nsys.modules['lib.gone'] = sys\nimport a"},
+        {"a.py": b"from lib import gone", "main.py": b"try:\n import a\nexcept ImportError:\n pass"},
+    ],
+)
+def test_a_project_may_patch_or_guard_what_another_of_its_files_imports(code):
+    assert follow_imports(site_of(LIB), EntryPoints(code={"a.py": code["a.py"]})).failures
+    assert not follow_imports(site_of(LIB), EntryPoints(code=code)).failures
+
+
+def test_a_lazy_module_may_change_the_type_of_an_error():
+    assert not trace_of("try:\n from lib import Bad\nexcept RuntimeError:\n pass", LAZY_LIB).failures

@@ -182,7 +182,8 @@ class Evaluator(ABC):
             value = self.attribute(module, name)
         except Raised as error:
             self._consult(module.package)
-            return UNKNOWN if error.type != "AttributeError" else default if wants_value else False
+            is_absent = error.type == "AttributeError" and not error.may_be_wrapped
+            return UNKNOWN if not is_absent else default if wants_value else False
         if name not in module.names or name in module.unsure:
             return UNKNOWN
         return value if wants_value else True

@@ -1,20 +1,22 @@
 """Follows the imports of a project, or of some packages, and reports what they reach and where they fail."""
 
 import ast
+import gc
 import logging
 import re
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from gpumatrix.conformance.common.public_names import example_names, public_names
-from gpumatrix.imports import stdlib
 from gpumatrix.imports.importer import Importer
 from gpumatrix.imports.interpreter import Frame, run_module
 from gpumatrix.imports.possible import PossibleFiles
 from gpumatrix.imports.site import Site, SitePackage
 from gpumatrix.imports.sources import Sources, join
+from gpumatrix.imports.steps import Steps
 from gpumatrix.imports.summary import dotted, parse
 from gpumatrix.imports.trace import EntryPoints, ImportFailure, Location, Trace
 from gpumatrix.imports.values import Module, Raised
@@ -31,17 +33,21 @@ def follow_imports(site: Site, entry_points: EntryPoints, cache: Path | None = N
     project = SitePackage("", "", (), dict.fromkeys(code, ""), lambda paths: {path: code[path] for path in paths})
     importer = Importer(site, Sources([project], None), cache, _run_or_give_up)
     start = _Start(importer)
-    try:
-        scripts = [path for path in sorted(code) if path.endswith(".py") and not _NOT_RUN.search(path)]
-        for path in scripts:
-            start.import_file(path)
+    scripts = [path for path in sorted(code) if path.endswith(".py") and not _NOT_RUN.search(path)]
+    absent: dict[str, Location] = {}
+    with _without_garbage_collection():
+        for path in start.unconditional(scripts):
+            with _unknown_on_error(path):
+                start.import_file(path)
         for package in site.packages:
             if package.name in entry_points.packages:
-                start.import_package(package)
-        reached, possible = start.reached(), PossibleFiles(importer)
-        absent = {name: where for path in scripts[::-1] for name, where in start.absent_names(path, code[path])}
-    finally:
-        importer.sources.save()
+                with _unknown_on_error(package.name):
+                    start.import_package(package)
+        reached, possible = start.reached(), PossibleFiles(importer, start.own_code)
+        for path in reversed(scripts):
+            with _unknown_on_error(path):
+                absent.update(start.absent_names(path, code[path]))
+    importer.sources.save()
     return Trace(tuple(start.failures.values()), reached, possible, absent)
 
 
@@ -67,13 +73,45 @@ def _letters(name: str) -> str:
     return re.sub(r"[-_.]", "", name.lower())
 
 
-def _run_or_give_up(importer: Importer, module: Module) -> None:
-    """Run a module. If its steps cannot be evaluated, everything about it is unknown."""
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the collector, which would scan every summary again and again while syntax trees are built."""
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
+def _unknown_on_error(subject: str | None) -> Iterator[None]:
+    """Give up on code that the evaluator cannot handle. Errors in reading files pass through."""
+    try:
+        yield
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        logging.getLogger(__name__).debug("Cannot follow the imports of %s", subject, exc_info=True)
+
+
+def _run_or_give_up(importer: Importer, module: Module) -> None:
+    with _unknown_on_error(module.path):
         run_module(importer, module)
-    except (AttributeError, LookupError, TypeError, ValueError):
-        logging.getLogger(__name__).debug("Cannot follow %s", module.path, exc_info=True)
-        module.is_open = module.may_raise = True
+        return
+    module.is_open = module.may_raise = True
+
+
+def _conditional_imports(steps: Steps, *, is_conditional: bool = False) -> Iterator[str]:
+    """Yield the last part of each name that a module imports within an `if` or a `try`."""
+    for step in steps:
+        if step[0] == "if" and not re.search("__main__|TYPE_CHECKING", repr(step[2])):
+            yield from _conditional_imports(step[3] + step[4], is_conditional=True)
+        elif step[0] == "try":
+            for block in (step[2], step[4], *(handler[2] for handler in step[3])):
+                yield from _conditional_imports(block, is_conditional=True)
+        elif step[0] in ("import", "from") and is_conditional:
+            names = [step[2]] if step[0] == "import" else [step[3], *(name for name, _ in step[4])]
+            yield from (name.rpartition(".")[2] for name in names)
 
 
 class _Start:
@@ -81,8 +119,23 @@ class _Start:
 
     def __init__(self, importer: Importer) -> None:
         self.failures: dict[tuple[Location, str], ImportFailure] = {}
+        self.own_code: list[Module] = []
         self._importer = importer
         self._main = Module("__main__", importer.project, "", None, None, None)
+
+    def unconditional(self, scripts: list[str]) -> list[str]:
+        """Return the project's files that are not alternatives, which others import only under some condition.
+
+        Any of the files may run first, so what each patches counts for all.
+        """
+        project, conditional = self._importer.project, set[str]()
+        for path in scripts:
+            with _unknown_on_error(path):
+                module = Module.unloaded(project, path, None)
+                self.own_code.append(module)
+                self._importer.hooks.add(module)
+                conditional.update(_conditional_imports(module.summary.steps if module.summary else ()))
+        return [path for path in scripts if path.rpartition("/")[2].removesuffix(".py") not in conditional]
 
     def import_file(self, path: str) -> None:
         project = self._importer.project
@@ -171,12 +224,7 @@ class _Start:
         try:
             self._importer.import_name(self._importer.import_module(owner, frame), name, frame)
         except Raised as error:
-            was_removed = error.missing == "pkg_resources" or stdlib.was_removed(error.missing, self._importer.python)
-            is_refusal = error.kind == "raised" and error.type in ("ImportError", "ModuleNotFoundError")
-            is_optional = (error.kind == "absent" and not was_removed) or (
-                error.kind == "raised" and not error.provider
-            )
-            if len(error.stack) > 1 and not is_optional and not is_refusal:
+            if len(error.stack) > 1 and not error.is_about_optional_dependency:
                 self._report(error, f"from {owner} import {name}")
 
     def _statement_in_project(self, error: Raised) -> str:

@@ -3,6 +3,7 @@
 import re
 
 from gpumatrix.imports.sources import Sources, join
+from gpumatrix.imports.stdlib import is_withdrawn
 from gpumatrix.imports.values import Module
 
 
@@ -49,15 +50,16 @@ class Hooks:
             return True
         if name == "distutils" and "_distutils_hack" in self._site.folders:
             return True
-        if any(module.package is None for module in self._extending):
+        if not is_withdrawn(name) and any(module.package is None for module in self._extending):
             return True
         extending = {module.package for module in self._extending}
         for stem in self._site.stems.get(name, ()):
             owner = self._site.folders.get(stem) or self._site.owners[self._site.module_file(stem) or ""]
             if owner.name in extending:
                 return True
-        # Code that handles sys.modules often mentions setuptools' old module, and never stands in for it.
-        return name != "pkg_resources" and any(name in _words(module) for module in self._aliasing)
+        # Packages that handle sys.modules often import such modules too, without standing in for them.
+        aliasing = [module for module in self._aliasing if module.package is None or not is_withdrawn(name)]
+        return any(name in _words(module) for module in aliasing)
 
     def _may_alias(self, module: Module, full: str) -> bool:
         """Return whether `module` spells the name `full`, or mirrors a package that has such a module."""

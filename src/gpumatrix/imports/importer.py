@@ -47,6 +47,7 @@ class Importer:
         self.calls = 0  # how deeply calls are nested
         self._run = run
         self._depth = 0
+        self._resolving: set[tuple[Module, str]] = set()  # the lazy names that are being imported
 
     def version_of(self, distribution: str) -> str | None:
         return self.versions.get(canonicalize_name(distribution))
@@ -87,10 +88,6 @@ class Importer:
             caller.doubt()
             return self.external_attribute(owner, name, caller, "ImportError") if owner is not UNKNOWN else UNKNOWN
         if self._has_submodule(owner, name) and (name not in owner.names or name in owner.unsure):
-            if name not in owner.names and "__getattr__" not in owner.names and not owner.lazy_class:
-                # A package that binds names out of sight may have this one, and then Python loads no submodule.
-                if not owner.is_open or not owner.is_finished or owner.path is None:
-                    return self._submodule(owner, name, caller)
             return self._try_submodule(owner, name, caller)
         try:
             return self.attribute(owner, name, caller)
@@ -192,9 +189,9 @@ class Importer:
         for root in self.hooks.roots:
             if self.sources.has_module(stem := join(root, name)):
                 return self.load(self.sources, stem, name, None, caller)
-        # A project may leave a requirement undeclared, and a package may ship a module of its own elsewhere.
-        is_expected = name == "pkg_resources" or stdlib.was_removed(name, self.python)
-        if (is_own and not is_expected) or name in self.project.stems or self.hooks.may_provide(None, name):
+        # A project may leave a requirement undeclared, and a package may import one of the project's modules.
+        is_undeclared = is_own and not stdlib.is_withdrawn(name)
+        if is_undeclared or name in self.project.stems or self.hooks.may_provide(None, name):
             return UNKNOWN
         provider = "setuptools" if name == "pkg_resources" and "setuptools" in self.versions else None
         kind: Any = "module" if provider else "absent"
@@ -248,7 +245,8 @@ class Importer:
         try:
             module = self._submodule(parent, name, caller)
         except Raised:
-            if bound is None and not parent.is_open:
+            # A package that binds names out of sight may have this one, and then Python loads no submodule.
+            if bound is None and not (parent.is_open and parent.is_finished and not parent.lazy_class):
                 raise
             caller.doubt()
             return UNKNOWN
@@ -310,7 +308,9 @@ class Importer:
 
     def _declared(self, module: Module, source: str, name: str, caller: Caller) -> Any:
         """Import a name from where a lazy module declares that it is."""
-        module.names[name] = UNKNOWN  # which ends a cycle of declarations
+        if (module, name) in self._resolving:
+            return UNKNOWN
+        self._resolving.add((module, name))
         try:
             owner = self.import_module(absolute_name(source, module), caller)
             if isinstance(owner, Module) and (owner is module or self._has_submodule(owner, name)):
@@ -318,14 +318,11 @@ class Importer:
             return self.import_name(owner, name, caller)
         except Raised as error:
             # Such modules give a placeholder when an optional dependency is missing, and a declaration may be stale.
-            if error.kind in ("absent", "raised") and error.type in ("ImportError", "ModuleNotFoundError"):
-                is_removed = error.missing == "pkg_resources" or stdlib.was_removed(error.missing, self.python)
-                if not is_removed:
-                    caller.doubt()
-                    return UNKNOWN
+            if error.is_about_optional_dependency:
+                caller.doubt()
+                return UNKNOWN
             if error.provider == module.package and error.kind != "raised" and len(error.stack) == 1:
                 return UNKNOWN
-            raise
+            raise replace(error, may_be_wrapped=True) from None
         finally:
-            if module.names.get(name) is UNKNOWN:
-                del module.names[name]
+            self._resolving.remove((module, name))

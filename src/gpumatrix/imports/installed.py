@@ -19,7 +19,8 @@ _CODE = re.compile(r"\.(py[icd]?|pth|dll|so(\.[\d.]+)?|egg-link)$")
 
 def installed_packages(site_packages: Path) -> list[SitePackage]:
     """Return the packages that RECORD files list, and one for each other module or distribution in the folder."""
-    packages, recorded = [], set()
+    packages = []
+    recorded: set[str] = set()
     unrecorded: dict[str, str] = {}
     entries = sorted(site_packages.iterdir()) if site_packages.is_dir() else []
     for info in entries:

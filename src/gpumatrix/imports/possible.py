@@ -1,10 +1,10 @@
 """Tells which files may run or be loaded, besides those that certainly are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpumatrix.imports.hooks import absolute_name
 from gpumatrix.imports.importer import Importer
-from gpumatrix.imports.sources import Sources, join
+from gpumatrix.imports.sources import join
 from gpumatrix.imports.values import Module
 
 
@@ -14,10 +14,10 @@ class PossibleFiles:
     It reads a package's sources when it is first asked about one of that package's files.
     """
 
-    def __init__(self, importer: Importer) -> None:
+    def __init__(self, importer: Importer, own_code: Iterable[Module]) -> None:
         self._sources = importer.sources
         self._roots = importer.hooks.roots
-        self._running = [module for module in importer.modules.values() if module.summary]
+        self._running = [module for module in (*importer.modules.values(), *own_code) if module.summary]
         self._by_package: dict[str, set[str]] = {}
 
     def __contains__(self, path: object) -> bool:
@@ -48,7 +48,7 @@ class PossibleFiles:
             for path in (paths & own) - found:
                 found.add(path)
                 if path.endswith(".py"):
-                    pending.append(_unloaded(sources, path, package))
+                    pending.append(Module.unloaded(sources, path, package))
         return {*filter(None, found), *(path for path, name in binaries.items() if name in spelled)}
 
     def _files_of(self, name: str) -> Iterator[str]:
@@ -58,8 +58,3 @@ class PossibleFiles:
                     break
                 if path := self._sources.module_file(stem):
                     yield path
-
-
-def _unloaded(sources: Sources, path: str, package: str) -> Module:
-    stem = path.removesuffix(".py").removesuffix("/__init__")
-    return Module(stem.replace("/", "."), sources, stem, path, package, None, sources.summary(path))

@@ -1,4 +1,4 @@
-"""Describes the files in which imports are looked up: an installed environment's, or those that wheels would install."""
+"""Describes the files in which imports are looked up: those that are installed, or that wheels would install."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

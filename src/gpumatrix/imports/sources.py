@@ -34,7 +34,7 @@ class _Distribution:
         self._sources: dict[str, bytes | None] = {}
         self._changed = False
 
-    def derived(self, kind: str, path: str, derive: Callable[[bytes], object], batch: Sequence[str] = ()) -> Any:
+    def derived(self, kind: str, path: str, derive: Callable[[bytes], Any], batch: Sequence[str] = ()) -> Any:
         """Return what `derive` makes of a file, or None if it is unreadable. `batch` is read along with it."""
         key = f"{kind} {path}"
         if key not in self._stored:

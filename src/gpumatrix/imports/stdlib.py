@@ -43,5 +43,10 @@ def has_module(name: str, python: PythonVersion) -> bool:
     return name in sys.stdlib_module_names or name in _UNLISTED
 
 
+def is_withdrawn(name: str) -> bool:
+    """Return whether a module used to come with Python, so that code imports it without requiring anything."""
+    return name == "pkg_resources" or name in _REMOVED
+
+
 def was_removed(name: str, python: PythonVersion) -> bool:
     return name in _REMOVED and python >= _REMOVED[name]

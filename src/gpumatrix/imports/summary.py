@@ -51,8 +51,13 @@ def parse(source: bytes) -> ast.Module | None:
 
 def summarise(source: bytes) -> Summary | None:
     """Return a file's summary, or None if this Python cannot parse it."""
-    if not (tree := parse(source)):
+    try:
+        return _summary(tree, source) if (tree := parse(source)) else None
+    except RecursionError:
         return None
+
+
+def _summary(tree: ast.Module, source: bytes) -> Summary:
     scan = _Scan(source)
     scan.block(tree.body, in_function=False)
     changes_imports = scan.effects & {"aliases", "replaced", "search_path"} or _ATTACHES.search(source)

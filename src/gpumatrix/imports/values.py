@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Final, Literal
 
 from gpumatrix.imports.sources import Sources
+from gpumatrix.imports.stdlib import is_withdrawn
 from gpumatrix.imports.summary import Summary
 from gpumatrix.imports.trace import Location
 
@@ -46,6 +47,12 @@ class Module:
     is_attached: bool = False  # whether its __getattr__ was made by lazy_loader's attach(), or a copy of that
     failure: "Raised | None" = None
     imports: "dict[Module, Location]" = field(default_factory=dict)  # what it certainly imports, and where
+
+    @classmethod
+    def unloaded(cls, sources: Sources, path: str, package: str | None) -> "Module":
+        """Return a source file's module with its summary, but without running it."""
+        stem = path.removesuffix(".py").removesuffix("/__init__")
+        return cls(stem.replace("/", "."), sources, stem, path, package, None, sources.summary(path))
 
     @property
     def is_package(self) -> bool:
@@ -94,6 +101,14 @@ class Raised(Exception):
     missing: str = ""
     provider: str | None = None
     stack: tuple[Location, ...] = ()
+    may_be_wrapped: bool = False  # whether a lazy module may raise an exception of another type in its place
+
+    @property
+    def is_about_optional_dependency(self) -> bool:
+        """Return whether this may only mean that something has to be installed for one feature."""
+        if self.kind == "raised":
+            return self.type in ("ImportError", "ModuleNotFoundError") or not self.provider
+        return self.kind == "absent" and not is_withdrawn(self.missing)
 
     def is_caught_by(self, handler: Any) -> bool | None:
         """Return whether an `except` clause for `handler` catches this, or None if that is unknown."""
@@ -103,6 +118,8 @@ class Raised(Exception):
         if not isinstance(handler, External | Class):
             return None
         name = handler.name.rpartition(".")[2]
+        if self.may_be_wrapped and name not in ("Exception", "BaseException"):
+            return None
         if name in (self.type, "BaseException"):
             return True
         own = getattr(builtins, "ModuleNotFoundError" if self.type == "PackageNotFoundError" else self.type, None)
