@@ -101,6 +101,11 @@ def test_a_name_that_needs_something_optional_is_skipped(load, source):
     assert "lazy_example.other_module" in sys.modules
 
 
+def test_an_out_of_date_name_within_a_class_is_skipped(load):
+    load("class Engine: pass", examples=["lazy_example.Engine.gone"])
+    assert "lazy_example.other_module" in sys.modules
+
+
 def test_a_skipped_name_does_not_hide_a_later_fault(load):
     with pytest.raises(ImportError, match="gone"):
         load("import an_optional_package", "from json import gone")

@@ -103,14 +103,15 @@ def test_a_fault_that_reading_cannot_see_gets_the_release_of_the_packages_own_ti
     assert not (env.root / "ran").exists()
 
 
-def test_a_dependency_that_is_too_old_moves_before_the_package_that_needs_it(env, shop):
-    for version, names in (("1.0", "old = 1"), ("1.1", "old = new = 1"), ("1.2", "old = new = 1")):
+@pytest.mark.parametrize("installed", ["1.0", "1.3"])
+def test_a_dependency_moves_to_the_time_of_the_package_that_needs_it(env, shop, installed):
+    for version, names in (("1.0", "old = 1"), ("1.1", "old = new = 1"), ("1.2", "old = new = 1"), ("1.3", "old = 1")):
         wheel = shop.add("hub", version, files=package("hub", source=names))
         shop.uploaded[wheel.name] = f"202{version[-1]}-01-01T00:00:00Z"
     for version, name in (("0.9", "old"), ("1.0", "new")):
         wheel = shop.add("x", version, ["hub", "torch"], package("x", source=f"from hub import {name}"))
         shop.uploaded[wheel.name] = "2021-06-01T00:00:00Z"
-    (finding,) = findings(env.install("x", "hub==1.0"))
+    (finding,) = findings(env.install("x", f"hub=={installed}"))
     assert "--no-deps hub==1.1  # not tried" in finding["fix"]
 
 

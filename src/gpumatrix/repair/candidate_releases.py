@@ -110,12 +110,12 @@ class CandidateReleases:
                 pins = change.installed_versions
                 yield release_change({name: pins[name] for name in (*sorted(frameworks), *tied) if name in pins}, pins)
 
-    def of_its_time(self, suspects: Suspects, *, is_newer: bool) -> Iterator[Change]:
-        """Yield upgrades or downgrades of a provider to the minor release that was current at the culprit's release."""
+    def of_its_time(self, suspects: Suspects, *, only_older: bool = False) -> Iterator[Change]:
+        """Yield changes that take a provider to the minor release that was current when the culprit came out."""
         for provider in filter(self.is_public, suspects.providers):
             then = self._contemporary(provider, suspects.culprit)
             now = Version(self._installed[provider])
-            if then and (then.major, then.minor) != (now.major, now.minor) and (then > now) == is_newer:
+            if then and (then.major, then.minor) != (now.major, now.minor) and (then < now or not only_older):
                 yield from self._only(provider, f"=={then.major}.{then.minor}.*")
 
     def _contemporary(self, name: str, other: str) -> Version | None:

@@ -120,7 +120,7 @@ def _with_likely_fix(
 ) -> Fault:
     """For a fault that reading cannot see, suggest the releases that the faulty package was written for."""
     with suppress(MachineError, Unsatisfiable):
-        older = CandidateReleases(resolver, facts, ()).of_its_time(suspects, is_newer=False)
+        older = CandidateReleases(resolver, facts, ()).of_its_time(suspects, only_older=True)
         for change in filter(static.breaks_no_import, older):
             fault = replace(fault, fix=for_conda(facts, {}, replace(change, remark=_ONLY_LIKELY)))
             reason = f"{release_names(change)} is of the series that was current when {suspects.culprit} was released"

@@ -63,7 +63,7 @@ def with_release_fixes(
         try:
             candidates = itertools.chain(
                 releases.with_framework(suspects) if may_move_framework else (),
-                () if suspects.is_binary else releases.of_its_time(suspects, is_newer=True),
+                () if suspects.is_binary else releases.of_its_time(suspects),
                 releases.against(suspects),
             )
             if working := next(search.run(remaining, candidates), None):

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gpumatrix.conformance.common.facts import Inventory, PackageFacts
+from gpumatrix.conformance.common.names import numbers
 from gpumatrix.conformance.fact_checks.binaries import troubles
 from gpumatrix.conformance.fact_checks.conditions import NUMPY_TROUBLE
 from gpumatrix.conformance.frameworks import ADAPTERS
@@ -21,7 +22,7 @@ from gpumatrix.conformance.probe.packages import untried_package
 from gpumatrix.conformance.probe.wheels import Installed
 from gpumatrix.model.change import Change
 from gpumatrix.repair.framework_trial import FrameworkTrial, moved_frameworks
-from gpumatrix.repair.import_trial import ImportTrial
+from gpumatrix.repair.import_trial import Breakage, ImportTrial
 from gpumatrix.results.atlas import known_releases
 from gpumatrix.rules.blame import provider_of
 from gpumatrix.rules.examination import Examination
@@ -61,11 +62,19 @@ class StaticTrial:
         touched = {wheel for wheel, old in self._facts["packages"].items() if _is_touched(wheel, old, change)}
         if any(causes[wheel] for wheel in touched - cured - {*change.remove}):
             return None
+        in_others = (cause for wheel in cured for cause in causes[wheel] if cause.package != wheel)
+        if any(self._is_out_of_sight(cause, change) for cause in in_others):
+            return None
         if moved_frameworks(self._facts, change):
             after = self._with_other_framework(change, cured)
         else:
             after = self._with_other_packages(change, cured, touched | cured)
         return after and self.limited(find_faults(after, self._found.expected, self._found.machine, known_releases))
+
+    def _is_out_of_sight(self, cause: Breakage, change: Change) -> bool:
+        """Return whether an error may only seem gone, because its package was rewritten for a later major release."""
+        wheel, new = self._facts["wheels"].get(cause.package or ""), change.installed_versions.get(cause.package or "")
+        return bool(cause.error and wheel and new and numbers(new)[:1] > numbers(wheel["version"])[:1])
 
     def _with_other_framework(self, change: Change, cured: set[str]) -> Inventory | None:
         """Return the facts without the `cured` failures, if the framework's other release adds no fault of its own."""

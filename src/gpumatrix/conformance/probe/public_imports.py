@@ -60,7 +60,7 @@ def _import_name(module: str, name: str) -> None:
         try:
             found = importlib.import_module(path)
         except ImportError as error:
-            if error.name != path:
+            if not f"{path}.".startswith(f"{error.name}."):
                 raise
             return
 
