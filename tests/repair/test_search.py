@@ -1,7 +1,10 @@
 from itertools import count
 
+import pytest
+
 from gpumatrix.model.change import Change
 from gpumatrix.repair.search import Budget, Search
+from gpumatrix.system import stopping
 
 
 def adding(*names):
@@ -25,3 +28,19 @@ def test_a_rejected_candidate_costs_a_trial_and_none_is_produced_past_the_budget
     search = Search(attempt, Budget(5))
     assert list(search.run((), endless)) == []
     assert (search.budget.spent, next(produced)) == (5, 5)
+
+
+def test_a_candidate_that_was_found_as_the_time_ran_out_is_still_tried():
+    produced = []
+
+    def candidates():
+        for name in "ab":
+            produced.append(name)
+            yield Change(require=(name,))
+
+    with stopping.budgeted(lambda: bool(produced)):
+        results = Search(lambda state, change: change.require, Budget(5)).run((), candidates())
+        assert next(results)[1] == ("a",)
+        with pytest.raises(stopping.OutOfBudget):
+            next(results)
+    assert produced == ["a"]

@@ -121,11 +121,12 @@ class DatedSearch:
     def _nearest(self, now: _Trial, fault: Fault, involved: Sequence[str]) -> Iterator[_Trial]:
         """Yield the fixes that move one package to the nearest release that works."""
         for name in sorted(involved, key=self._applications.__contains__):
-            present, tried = now.packages[name], set()
+            present = now.packages[name]
+            tried = {present.version}
             staying = set() if name in self._applications else self._pinned_applications
             for day in self._likely_days(now, name, involved):
                 release = self._release_on(day, present)
-                if not release or release.version in (present.version, *tried):
+                if not release or release.version in tried:
                     continue
                 tried.add(release.version)
                 if (first := self._with_release(now, release)) and key_of(fault) not in first.found.fault_keys:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.dependencies.texts import Texts
+from gpumatrix.errors import MachineError
 from gpumatrix.evaluate.fix_text import finding_of
 from gpumatrix.evaluate.predict import Predictor
 from gpumatrix.frameworks import BUILD_INDEX, FRAMEWORKS, WITH_BUILDS
@@ -53,7 +54,7 @@ def findings_and_edit(
     project, search = found.subject.project, EditSearch(found, predictor, so_far, other_targets)
     edit, after = search.best() or (Change(), None)
     faults = search.faults(with_releases=False)
-    with suppress(OutOfBudget):
+    with suppress(OutOfBudget, MachineError):
         faults = search.faults(with_releases=not after or bool(after.fault_keys))
     findings = []
     for fault in faults:
@@ -70,7 +71,9 @@ def findings_and_edit(
         findings.append(finding_of(replace(fault, fix=change)).changed(fix=text, moves=moves, **place))
     texts = after.subject.project.texts if after else None
     if found.build_faults:
-        of_builds, texts = _of_builds(found, predictor, texts or so_far, texts)
+        of_builds = list(findings_before_search(found)[-len(found.build_faults) :])
+        with suppress(OutOfBudget, MachineError):  # the edit that was already found stands
+            of_builds, texts = _of_builds(found, predictor, texts or so_far, texts)
         findings += of_builds
     return tuple(findings), texts
 

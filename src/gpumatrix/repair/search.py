@@ -41,8 +41,10 @@ class Search(Generic[State]):
         self, state: State, so_far: Change, candidates: Iterable[Change], depth: int
     ) -> Iterator[tuple[Change, State]]:
         waiting = iter(candidates)  # producing a candidate may cost a request, so none is taken past the budget
-        while not self.budget.is_exhausted and (change := next(waiting, None)):
-            stopping.checkpoint()
+        while not self.budget.is_exhausted:
+            stopping.checkpoint()  # not after `next`, which may return a fix that it confirmed as the time ran out
+            if not (change := next(waiting, None)):
+                break
             self.budget.spent += 1
             if (after := self.attempt(state, change)) is None:
                 continue
