@@ -118,6 +118,11 @@ FAILING = [
     ("from lib import Auto\nAuto.register('a')", lib(REGISTRY), "raised", ""),
 ]
 WORKING = [
+    ("import lib\nassert len({lib.old, 1}) == len(set([2, 2])) == 1", {}),
+    (
+        "import lib\nassert 'cu' in lib.__version__ and lib.__version__.endswith('4')",
+        lib("class Text(str): pass\n__version__ = Text('2.1.0+cu124')"),
+    ),
     ("from lib import old, sub\nsub.inner", {}),
     ("def f():\n from lib import gone", {}),
     ("import lib\nf = lambda: lib.gone\ng = (lib.gone for _ in [1])", {}),
@@ -343,3 +348,17 @@ def test_a_project_may_patch_or_guard_what_another_of_its_files_imports(code):
 
 def test_a_lazy_module_may_change_the_type_of_an_error():
     assert not trace_of("try:\n from lib import Bad\nexcept RuntimeError:\n pass", LAZY_LIB).failures
+
+
+@pytest.mark.parametrize(
+    "app",
+    [
+        "s = 'x'\n" + "s = f'{s}{s}'\n" * 60,
+        "s = 'xy'\n" + "s = s.join((s, s, s))\n" * 60,
+        "t = 1\n" + "t = (t, t)\n" * 60 + "t == t\n",
+        f"r = {tuple(range(200))}\n" + "[" * 6 + "1" + " for _ in r]" * 6 + "\n",
+    ],
+    ids=["formatted", "joined", "nested", "comprehensions"],
+)
+def test_values_that_grow_without_bound_are_unknown(app):
+    assert trace_of(f"{app}import nowhere").failures[0].missing == "nowhere"

@@ -12,9 +12,21 @@ from gpumatrix.imports.importer import Importer
 from gpumatrix.imports.operations import Method
 from gpumatrix.imports.steps import Step, Steps
 from gpumatrix.imports.trace import Location
-from gpumatrix.imports.values import UNKNOWN, Class, External, Function, Instance, Module, Mutable, Raised, truth
+from gpumatrix.imports.values import (
+    LONGEST_VALUE,
+    UNKNOWN,
+    Class,
+    External,
+    Function,
+    Instance,
+    Module,
+    Mutable,
+    Raised,
+    truth,
+)
 
 LONGEST_LOOP = 200
+MOST_STEPS = 20_000  # within the calls and loops of one statement
 _DEEPEST_CALL = 8
 _BUILTINS = frozenset(name for name in dir(builtins) if not name.startswith("_")) | {"__import__"}
 # Functions that are known by name, although they are not in the standard library.
@@ -36,6 +48,7 @@ class Evaluator(ABC):
         self.module = module
         self.names = names
         self.line = 0
+        self.steps_left = MOST_STEPS
         self.is_certain: bool = outer.is_certain if outer else True  # whether this line certainly runs
         self.root: Evaluator = outer.root if outer else self  # the module that is being imported
         # The count of doubts at the start of the outermost `try` statement that may swallow an error here.
@@ -259,6 +272,9 @@ class Evaluator(ABC):
     def _list_value(self, items: Step) -> Any:
         return Mutable(self.evaluate(items))
 
+    def _set_value(self, items: Step) -> Any:
+        return operations.distinct(self.evaluate(items))
+
     def _dict_value(self, keys: Steps, values: Steps) -> Any:
         return operations.dictionary(tuple(zip(self._tuple_value(keys), self._tuple_value(values), strict=True)))
 
@@ -277,7 +293,7 @@ class Evaluator(ABC):
 
     def _text_value(self, parts: Steps) -> Any:
         texts = [operations.as_text(value) for value in self._tuple_value(parts)]
-        return UNKNOWN if None in texts else "".join(filter(None, texts))
+        return UNKNOWN if None in texts or len(text := "".join(filter(None, texts))) > LONGEST_VALUE else text
 
     def _bind_value(self, name: str, step: Step) -> Any:
         self.assign(("name", name), value := self.evaluate(step))
@@ -315,7 +331,8 @@ class Evaluator(ABC):
     def _each_value(self, target: Step, source: Step, test: Step, element: Step, is_dict: bool) -> Any:
         """Evaluate a comprehension. Its elements may never be asked for, so they are not certain to run."""
         items = self.evaluate(source)
-        is_known = isinstance(items, tuple | dict) and len(items) <= LONGEST_LOOP
+        is_known = isinstance(items, tuple | dict) and len(items) <= LONGEST_LOOP and self.root.steps_left > 0
+        self.root.steps_left -= len(items) if is_known else 1
         results, outer = [], self.names
         self.names = {} if outer is self.module.names else dict(outer)
         try:

@@ -13,6 +13,7 @@ from gpumatrix.imports.site import Site
 from gpumatrix.imports.sources import Sources, join
 from gpumatrix.imports.trace import Location
 from gpumatrix.imports.values import UNKNOWN, External, Function, Module, Raised, Release
+from gpumatrix.system.stopping import checkpoint
 
 _DEEPEST_IMPORT = 120
 _MODULE_ATTRIBUTES = {*dir(type(stdlib)), "__file__", "__path__", "__spec__", "__loader__", "__package__", "__dict__"}
@@ -157,6 +158,7 @@ class Importer:
         return module
 
     def _execute(self, module: Module) -> None:
+        checkpoint()
         if module.path and not module.is_native and self._depth < _DEEPEST_IMPORT:
             module.summary = module.sources.summary(module.path)
         module.is_open = module.path is not None and not module.summary

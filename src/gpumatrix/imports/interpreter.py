@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from gpumatrix.imports import lazy, operations
-from gpumatrix.imports.expressions import LONGEST_LOOP, Evaluator
+from gpumatrix.imports.expressions import LONGEST_LOOP, MOST_STEPS, Evaluator
 from gpumatrix.imports.importer import Importer
 from gpumatrix.imports.steps import Step, Steps
 from gpumatrix.imports.values import UNKNOWN, Class, External, Function, Instance, Module, Mutable, Raised, truth
 
 _EXITS = (External("sys.exit"), External("exit"), External("quit"))
-_MOST_STEPS = 20_000  # within the calls and loops of one statement
 
 
 class _Return(Exception):
@@ -27,7 +26,7 @@ def run_module(importer: Importer, module: Module) -> None:
     frame = Frame(importer, module, module.names, None)
     try:
         for step in module.summary.steps if module.summary else ():
-            frame.steps_left = _MOST_STEPS
+            frame.steps_left = MOST_STEPS
             frame.run((step,))
     except (RecursionError, _Return, _Jump):
         module.is_open = module.may_raise = True
@@ -36,15 +35,13 @@ def run_module(importer: Importer, module: Module) -> None:
 class Frame(Evaluator):
     def __init__(self, importer: Importer, module: Module, names: dict[str, Any], outer: "Frame | None") -> None:
         super().__init__(importer, module, names, outer)
-        self.top: Frame = outer.top if outer else self
-        self.steps_left = _MOST_STEPS
         self._may_have_returned = False
         self._may_have_jumped = False
         self._handling: Raised | None = None
         self._bound: list[tuple[str, int]] = []  # each name that was bound, and the count of doubts at that time
 
     def run(self, steps: Steps) -> None:
-        self.top.steps_left -= len(steps)
+        self.root.steps_left -= len(steps)
         for step in steps:
             self.line = step[1]
             if self.is_certain and (self._may_have_returned or self._may_have_jumped):
@@ -54,7 +51,7 @@ class Frame(Evaluator):
                 getattr(self, f"_{step[0]}")(*step[2:])
 
     def enter(self, function: Function, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        if self.top.steps_left < 0:
+        if self.root.steps_left < 0:
             self.doubt()
             return UNKNOWN
         positional, others, defaults, steps = function.parts
@@ -116,7 +113,7 @@ class Frame(Evaluator):
 
     def _may_raise(self) -> None:
         self.doubt()
-        self.top.module.may_raise |= self.guarded_since is None
+        self.root.module.may_raise |= self.guarded_since is None
 
     def _import(self, name: str, alias: str | None) -> None:
         top = name.partition(".")[0]
@@ -225,7 +222,7 @@ class Frame(Evaluator):
         items = self.evaluate(source)
         outer_jump = self._may_have_jumped
         try:
-            if isinstance(items, tuple | dict) and len(items) <= LONGEST_LOOP and self.top.steps_left > 0:
+            if isinstance(items, tuple | dict) and len(items) <= LONGEST_LOOP and self.root.steps_left > 0:
                 self._unroll(target, list(items), body)
             else:
                 self._loop_blindly(target, body)
@@ -248,7 +245,7 @@ class Frame(Evaluator):
         with self.uncertain():
             self.assign(target, UNKNOWN)
             self.run(body)
-            if self.top.steps_left > 0:
+            if self.root.steps_left > 0:
                 self.run(body)  # now with what the first round has bound
 
     def _jump(self, is_break: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from packaging.version import Version
 
 from gpumatrix.imports.site import Site
-from gpumatrix.imports.values import UNKNOWN, External, Mutable, Release, is_plain, truth
+from gpumatrix.imports.values import LONGEST_VALUE, UNKNOWN, External, Mutable, Release, is_plain, truth
 
 _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     "Eq": operator.eq,
@@ -31,7 +31,6 @@ _TEXT_METHODS = {"split", "rsplit", "partition", "rpartition", "startswith", "en
 _TEXT_METHODS |= {"lstrip", "rstrip", "join", "isdigit", "removeprefix", "removesuffix"}
 _VERSION_FIELDS = {"major", "minor", "micro", "release", "base_version", "public", "is_prerelease", "is_devrelease"}
 _COMPUTING_ERRORS = (TypeError, ValueError, LookupError, OverflowError)
-_LONGEST_SUM = 10_000
 
 
 class VersionInfo(tuple[Any, ...]):
@@ -76,7 +75,7 @@ def compare(kind: str, left: Any, right: Any) -> Any:
             return UNKNOWN
         return (left is right) == (kind == "Is")
     if kind in ("In", "NotIn"):
-        if not is_plain(left) or not (isinstance(right, dict) or is_plain(right)):
+        if isinstance(right, Release) or not is_plain(left) or not (isinstance(right, dict) or is_plain(right)):
             return UNKNOWN
         found = attempt(operator.contains, right, left)
         return found if found is UNKNOWN else found == (kind == "In")
@@ -91,7 +90,7 @@ def add(left: Any, right: Any) -> Any:
     if isinstance(left, int) and isinstance(right, int):
         return left + right
     for kind in (Mutable, tuple, str):
-        if isinstance(left, kind) and isinstance(right, kind) and len(left) + len(right) < _LONGEST_SUM:
+        if isinstance(left, kind) and isinstance(right, kind) and len(left) + len(right) < LONGEST_VALUE:
             return kind(operator.add(left, right))
     return UNKNOWN
 
@@ -106,6 +105,11 @@ def item(owner: Any, index: Any) -> Any:
     )
 
 
+def distinct(items: Any) -> Any:
+    """Return the items of a set that is made of `items`, if they are known."""
+    return Mutable(dict.fromkeys(items)) if isinstance(items, tuple) and is_plain(items) else UNKNOWN
+
+
 def dictionary(pairs: Any) -> Any:
     """Return a dictionary of some pairs if its keys are known."""
     if not isinstance(pairs, tuple) or not all(
@@ -118,13 +122,23 @@ def dictionary(pairs: Any) -> Any:
 def call_method(method: Method, arguments: Sequence[Any]) -> Any:
     if not is_plain(tuple(arguments)):
         return UNKNOWN
+    # The real version may have a local label that the metadata lacks, such as +cu124.
+    if isinstance(method.owner, Release) and method.name != "startswith" and list(arguments[:1]) != ["."]:
+        is_cut = method.name == "split" and list(arguments) == ["+"]
+        return Mutable([method.owner.partition("+")[0], UNKNOWN]) if is_cut else UNKNOWN
     result = attempt(getattr(method.owner, method.name), *arguments)
+    if isinstance(result, str) and len(result) > LONGEST_VALUE:
+        return UNKNOWN
     is_listing = isinstance(result, list) or method.name in ("keys", "items")
     return Mutable(result) if is_listing and result is not UNKNOWN else result
 
 
 def call_external(name: str, arguments: Sequence[Any], site: Site) -> Any:
     first = arguments[0] if arguments else UNKNOWN
+    if name == "str" and isinstance(first, Release):
+        return first
+    if name in ("str", "repr") and (as_text(first) is None or len(str(first)) > LONGEST_VALUE):
+        return UNKNOWN
     if name in _PURE_FUNCTIONS:
         is_known = arguments and is_plain(tuple(arguments))
         if not is_known or (name.startswith("operator.") and any(isinstance(one, Release) for one in arguments)):
@@ -143,7 +157,9 @@ def call_external(name: str, arguments: Sequence[Any], site: Site) -> Any:
     if name == "map" and first == External("int") and len(arguments) == 2 and isinstance(arguments[1], tuple):
         return Mutable(call_external("int", [one], site) for one in arguments[1])
     if isinstance(first, tuple) and len(arguments) == 1:
-        if name in ("tuple", "list", "set", "frozenset"):
+        if name in ("set", "frozenset"):
+            return distinct(first)
+        if name in ("tuple", "list"):
             return tuple(first) if name == "tuple" else Mutable(first)
         if name in ("any", "all"):
             truths, decisive = set(map(truth, first)), name == "any"

@@ -16,7 +16,7 @@ from gpumatrix.imports.site import SitePackage
 from gpumatrix.imports.summary import Summary, summarise
 from gpumatrix.system.files import write_atomically
 
-_FORMAT = 3
+_FORMAT = 4
 _BATCH = 300  # the most files that are read together in case they are needed
 _TESTS = re.compile(r"/tests?/")
 _EXTENSION = re.compile(r"(\w+)(?:\.(?:cpython|abi3|cp\d|pypy)[\w-]*)?\.(?:so|pyd|pyc)")

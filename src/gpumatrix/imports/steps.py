@@ -14,6 +14,7 @@ Steps = tuple[Step, ...]
 UNKNOWN_VALUE: Step = ("other", ())
 _LONGEST_FUNCTION = 70  # lines, without the docstring
 _LONGEST_TEXT = 300
+_LONGEST_SUM = 50
 _CACHING_DECORATORS = {"lru_cache", "cache"}
 _PLAIN_CONTEXTS = {"catch_warnings", "open", "no_grad"}  # context managers that are known not to swallow errors
 
@@ -227,7 +228,7 @@ def _expression(node: ast.AST | None) -> Step:
             items = tuple(map(_expression, node.elts))
             is_constant = all(item[0] == "constant" for item in items)
             result = ("constant", tuple(item[1] for item in items)) if is_constant else ("tuple", items)
-            return result if isinstance(node, ast.Tuple) else ("list", result)
+            return result if isinstance(node, ast.Tuple) else ("set" if isinstance(node, ast.Set) else "list", result)
         case ast.Dict() if all(node.keys):
             return "dict", tuple(map(_expression, node.keys)), tuple(map(_expression, node.values))
         case ast.Subscript() if is_namespace(node.value):
@@ -249,7 +250,7 @@ def _expression(node: ast.AST | None) -> Step:
             return "not", _expression(node.operand)
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(number))):
             return "constant", -number
-        case ast.BinOp(op=ast.Add()):
+        case ast.BinOp(op=ast.Add()) if _is_short_sum(node):
             return "add", _expression(node.left), _expression(node.right)
         case ast.IfExp():
             return "choice", _expression(node.test), _expression(node.body), _expression(node.orelse)
@@ -267,12 +268,22 @@ def _expression(node: ast.AST | None) -> Step:
             is_dict = isinstance(node, ast.DictComp)
             item = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
             test = ("boolean", True, (("constant", True), *map(_expression, loop.ifs)))
-            return "each", _target(loop.target), _expression(loop.iter), test, _expression(item), is_dict
+            each = ("each", _target(loop.target), _expression(loop.iter), test, _expression(item), is_dict)
+            return ("set", each) if isinstance(node, ast.SetComp) else each
         case ast.Lambda():
             return UNKNOWN_VALUE
         case ast.Yield() | ast.YieldFrom():
             raise _Generator
     return _other(child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
+
+
+def _is_short_sum(node: ast.expr) -> bool:
+    """Return whether a sum has few enough terms for `marshal`, which limits how deeply tuples nest."""
+    for _ in range(_LONGEST_SUM):
+        if not isinstance(node, ast.BinOp):
+            return True
+        node = node.left
+    return False
 
 
 def _other(nodes: Iterable[ast.AST | None]) -> Step:
@@ -283,7 +294,7 @@ def _other(nodes: Iterable[ast.AST | None]) -> Step:
         step = pending.pop()
         if step[0] in ("other", "tuple"):
             pending += reversed(step[1])
-        elif step[0] in ("item", "list"):
+        elif step[0] in ("item", "list", "set"):
             pending += reversed(step[1:])
         elif step[0] not in ("name", "constant"):
             parts.append(step)

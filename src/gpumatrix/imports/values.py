@@ -12,6 +12,7 @@ from gpumatrix.imports.summary import Summary
 from gpumatrix.imports.trace import Location
 
 UNKNOWN: Final[Any] = type("Unknown", (), {"__repr__": lambda self: "..."})()
+LONGEST_VALUE = 10_000  # characters or items; longer values are unknown
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,10 @@ def truth(value: Any) -> bool | None:
 
 def is_plain(value: Any) -> bool:
     """Return whether a value is data that is known throughout."""
-    if isinstance(value, tuple):
-        return all(map(is_plain, value))
-    return value is not UNKNOWN and not isinstance(value, External | Module | Function | Class | Instance | dict)
+    parts = [value]
+    for part in parts:
+        if isinstance(part, tuple) and len(parts) < LONGEST_VALUE:
+            parts += part
+        elif part is UNKNOWN or isinstance(part, (tuple, dict, External, Module, Function, Class, Instance)):
+            return False
+    return True
