@@ -64,15 +64,16 @@ CASES = {
 def test_gpu_use_is_found_from_a_small_part_of_the_wheel(published, case):
     files, requires, expected = CASES[case]
     reader = WheelReader()
-    assert reader.may_use_gpu(*published(files(), requires)) == expected
+    use = reader.gpu_use(*published(files(), requires))
+    assert (use.is_possible, use.is_assumed) == (expected, case == "was patched")
     assert reader.traffic.downloaded < LARGE / 6
 
 
 def test_the_answer_is_cached(published, index):
     wheel, address = published({"s/_C.so": padded(extension())})
-    assert WheelReader().may_use_gpu(wheel, address)
+    assert WheelReader().gpu_use(wheel, address).is_possible
     index.close()
-    assert WheelReader().may_use_gpu(wheel, address)
+    assert WheelReader().gpu_use(wheel, address).is_possible
 
 
 def test_a_wheels_directory_is_fetched_once_for_all_readers(published, index):

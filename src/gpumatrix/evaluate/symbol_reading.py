@@ -47,6 +47,7 @@ class SymbolReading:
         self._reader, self._address, self._downloads, self._conda = reader, address, downloads, conda
         self._read: dict[str, WheelSymbols] = {}
         self._wanted: dict[str, Wheel] = {}
+        self._assumed_unrelated: set[str] = set()
 
     def link(self, facts: Inventory, search: LibrarySearch, contents: Contents) -> tuple[list[Package], list[str]]:
         """Record in `facts` whether the binaries would link. Return the unread packages and what was skipped."""
@@ -93,6 +94,8 @@ class SymbolReading:
             cost = cost_of(unread)
             unseen.append(f"the symbols and GPU code of {names_of(unread)}: {cost} were not read (see --read-limit)")
         unseen += [f"{TITLES[name]}'s own symbols" for name in facts["frameworks"] if name not in linked]
+        if assumed := sorted(self._assumed_unrelated - self._wanted.keys()):
+            unseen.append(f"the binaries of {listed(assumed)}, whose metadata mentions no GPU or framework")
         if {*native} - self._wanted.keys() - {*added} or conda:
             unseen.append("the symbols of the frameworks' dependencies other than CUDA")
         of_conda = [name for name in dependants if not facts["wheels"][name].get("is_native")]
@@ -143,7 +146,11 @@ class SymbolReading:
 
     def _may_use_gpu(self, name: str) -> bool:
         wheel = self._wheels[name]
-        return bool(self._reader.known_symbols(wheel)) or self._reader.may_use_gpu(wheel, self._address)
+        if self._reader.known_symbols(wheel):
+            return True
+        if (use := self._reader.gpu_use(wheel, self._address)).is_assumed:
+            self._assumed_unrelated.add(name)
+        return use.is_possible
 
     def _read_wheels(self, names: Sequence[str]) -> None:
         wheels = [self._wheels[name] for name in names if name not in self._wanted]

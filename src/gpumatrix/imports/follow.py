@@ -7,7 +7,7 @@ import re
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from gpumatrix.conformance.common.public_names import example_names, public_names
@@ -35,7 +35,9 @@ def follow_imports(site: Site, entry_points: EntryPoints, cache: Path | None = N
     start = _Start(importer)
     scripts = [path for path in sorted(code) if path.endswith(".py") and not _NOT_RUN.search(path)]
     absent: dict[str, Location] = {}
-    with _without_garbage_collection():
+    with _without_garbage_collection(), ExitStack() as finishing:
+        finishing.callback(importer.sources.save)
+        finishing.callback(importer.project.save)
         for path in start.unconditional(scripts):
             with _unknown_on_error(path):
                 start.import_file(path)
@@ -47,7 +49,6 @@ def follow_imports(site: Site, entry_points: EntryPoints, cache: Path | None = N
         for path in reversed(scripts):
             with _unknown_on_error(path):
                 absent.update(start.absent_names(path, code[path]))
-    importer.sources.save()
     return Trace(tuple(start.failures.values()), reached, possible, absent)
 
 

@@ -4,16 +4,17 @@ import marshal
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from gpumatrix import __version__
 from gpumatrix.digests import digest_of
+from gpumatrix.imports.background import Summariser, likely_imports
 from gpumatrix.imports.site import SitePackage
-from gpumatrix.imports.summary import Summary, summarise
+from gpumatrix.imports.summary import Summary
 from gpumatrix.system.files import write_atomically
 
 _FORMAT = 4
@@ -34,8 +35,8 @@ class _Distribution:
         self._sources: dict[str, bytes | None] = {}
         self._changed = False
 
-    def derived(self, kind: str, path: str, derive: Callable[[bytes], Any], batch: Sequence[str] = ()) -> Any:
-        """Return what `derive` makes of a file, or None if it is unreadable. `batch` is read along with it."""
+    def derived(self, kind: str, path: str, derive: Callable[[bytes], bytes], batch: Sequence[str] = ()) -> Any:
+        """Return the value that `derive` marshals for a file, or None if it is unreadable. `batch` is read with it."""
         key = f"{kind} {path}"
         if key not in self._stored:
             if path not in self._sources:
@@ -43,9 +44,13 @@ class _Distribution:
                 self._sources |= dict.fromkeys(wanted) | dict(self._package.read(sorted(wanted)))
             if (source := self._sources[path]) is None:
                 return None
-            self._stored[key] = marshal.dumps(derive(source))
+            self._stored[key] = derive(source)
             self._changed = True
         return marshal.loads(self._stored[key])
+
+    def without_summary(self, paths: Iterable[str]) -> Iterator[bytes]:
+        """Yield the contents of those of these files that have been read but not summarised."""
+        return filter(None, (self._sources.get(path) for path in paths if f"summary {path}" not in self._stored))
 
     def save(self) -> None:
         if self._file and self._changed:
@@ -101,6 +106,7 @@ class Sources:
         self._compiled: dict[str, str] = {}
         self._cache = cache
         self._distributions: dict[str, _Distribution] = {}
+        self._summariser = Summariser()
         self._summaries: dict[str, Summary | None] = {}
         for path, package in self.owners.items():
             folder, _, name = path.rpartition("/")
@@ -132,12 +138,12 @@ class Sources:
 
     def summary(self, path: str) -> Summary | None:
         if path not in self._summaries:
-            fields = self._distribution(path).derived("summary", path, _summary_fields)
+            fields = self._distribution(path).derived("summary", path, partial(self._summarise, path))
             self._summaries[path] = Summary(*fields) if fields else None
         return self._summaries[path]
 
     def text(self, path: str) -> str | None:
-        text: str | None = self._distribution(path).derived("text", path, lambda data: data.decode(errors="replace"))
+        text: str | None = self._distribution(path).derived("text", path, _packed_text)
         return text
 
     def exports(self, path: str, batch: Sequence[str]) -> list[str] | None:
@@ -146,8 +152,13 @@ class Sources:
         return names
 
     def save(self) -> None:
+        self._summariser.close()
         for distribution in self._distributions.values():
             distribution.save()
+
+    def _summarise(self, path: str, source: bytes) -> bytes:
+        self._summariser.expect(self._distribution(path).without_summary(likely_imports(path, source)))
+        return self._summariser.packed(source)
 
     def _distribution(self, path: str) -> _Distribution:
         package = self.owners[path]
@@ -156,10 +167,10 @@ class Sources:
         return self._distributions[package.name]
 
 
-def _summary_fields(source: bytes) -> tuple[object, ...] | None:
-    summary = summarise(source)
-    return tuple(summary) if summary else None
+def _packed_text(source: bytes) -> bytes:
+    return marshal.dumps(source.decode(errors="replace"))
 
 
-def _exported_words(source: bytes) -> list[str]:
-    return [word.decode() for match in _EXPORTS.findall(source) for word in re.findall(rb"\w+", b" ".join(match))]
+def _exported_words(source: bytes) -> bytes:
+    words = [word.decode() for match in _EXPORTS.findall(source) for word in re.findall(rb"\w+", b" ".join(match))]
+    return marshal.dumps(words)

@@ -20,6 +20,7 @@ from gpumatrix.system.remote_zip import read_ahead
 # GPU code and a framework's templates make a binary large, so the largest ones stand for a wheel that gives no hint.
 _LARGEST = 4
 _STEP = 1 << 15
+_LONGEST_START = 1 << 26
 _SMALL = 1 << 16  # a binary that is compressed to this size is read whole
 _WORTH_READING = 1 << 20  # so is one of this size, if its start does not settle the question
 _HINT = re.compile(rf"cuda|gpu|nvidia|(?<![a-z])cu\d\d|{'|'.join(NAMES)}", re.IGNORECASE)
@@ -35,6 +36,7 @@ _REGISTERS_GPU_CODE = b"__cudaRegisterFatBinary"
 
 class GpuUse(BaseModel):
     is_possible: bool
+    is_assumed: bool = False  # a binary's libraries were not seen, and only the lack of a hint rules it out
 
 
 def read_gpu_use(archive: zipfile.ZipFile) -> GpuUse:
@@ -46,10 +48,17 @@ def read_gpu_use(archive: zipfile.ZipFile) -> GpuUse:
     has_hint = bool(_HINT.search("\n".join([metadata_headers(archive, members), *binaries])))
     own = sorted((path for path in binaries if not _VENDORED.search(path)), key=lambda path: -members[path].file_size)
     examined = [*own, *filter(_VENDORED.search, binaries)] if has_hint else own[:_LARGEST]
-    return GpuUse(is_possible=any(_may_use_gpu(archive, members[path], has_hint=has_hint) for path in examined))
+    is_assumed = False
+    for path in examined:
+        answer = _may_use_gpu(archive, members[path])
+        if answer or (answer is None and has_hint):
+            return GpuUse(is_possible=True)
+        is_assumed |= answer is None
+    return GpuUse(is_possible=False, is_assumed=is_assumed)
 
 
-def _may_use_gpu(archive: zipfile.ZipFile, info: zipfile.ZipInfo, *, has_hint: bool) -> bool:
+def _may_use_gpu(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bool | None:
+    """Return None if the binary is large and its start does not name its libraries."""
     if info.compress_size > _SMALL:
         names = b"" if is_dll(info.filename) else _leading_names(archive, info)
         libraries = [name.decode() for name in _LIBRARY.findall(names)]
@@ -58,7 +67,7 @@ def _may_use_gpu(archive: zipfile.ZipFile, info: zipfile.ZipInfo, *, has_hint: b
         if libraries and not all(symbol in names for symbol in _STATIC_RUNTIME_NEEDS):
             return False
         if info.compress_size > _WORTH_READING:
-            return has_hint or bool(libraries)
+            return True if libraries else None
     read_ahead(archive, info)
     with read_binary(archive, info) as binary:
         return bool(gpu_dependencies(binary))
@@ -70,7 +79,7 @@ def _leading_names(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
     inside = None  # an offset within the table
     read_ahead(archive, info, _STEP)
     with archive.open(info) as member:
-        while chunk := member.read(_STEP):
+        while len(start) < _LONGEST_START and (chunk := member.read(_STEP)):
             searched = max(0, len(start) - _STEP)
             start += chunk
             if inside is None and (found := _ALWAYS_NAMED.search(start, searched)):

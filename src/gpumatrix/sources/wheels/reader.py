@@ -32,7 +32,7 @@ from gpumatrix.system.remote_zip import NoRanges, open_remote, read_text
 from gpumatrix.system.value_cache import ValueCache
 
 # Parts of the cache's paths: increase one when the same wheel starts to give different facts, symbols or GPU use.
-_READING, _SYMBOL_READING, _GPU_USE_READING = 9, 7, 1
+_READING, _SYMBOL_READING, _GPU_USE_READING = 9, 7, 2
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, struct.error, NoRanges, SyntaxError, ValueError, TypeError, EOFError)
 
 Found = TypeVar("Found")
@@ -84,8 +84,8 @@ class WheelReader:
             records = (name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/RECORD", name))
             return fingerprint(record_entries(read_text(archive, next(records, ""))))
 
-    def may_use_gpu(self, wheel: Wheel, address: Callable[[Wheel], str]) -> bool:
-        """Return whether a wheel's binaries may use CUDA or a framework. This reads a small part of the wheel."""
+    def gpu_use(self, wheel: Wheel, address: Callable[[Wheel], str]) -> GpuUse:
+        """Find whether a wheel's binaries may use CUDA or a framework. This reads a small part of the wheel."""
 
         def load_or_read() -> GpuUse:
             if (use := self._stored_gpu_use.get(wheel.sha256)) is None:
@@ -97,7 +97,7 @@ class WheelReader:
             with self.opened(wheel, url) as archive:
                 return read_gpu_use(archive)
 
-        return self._gpu_use.get(wheel.sha256, load_or_read).is_possible
+        return self._gpu_use.get(wheel.sha256, load_or_read)
 
     def known_symbols(self, wheel: Wheel) -> WheelSymbols | None:
         """Return a wheel's symbols if they ship with gpumatrix or are in the cache. Nothing is downloaded."""
