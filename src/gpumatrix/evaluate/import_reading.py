@@ -29,7 +29,7 @@ class FollowedImports:
 
     site: PredictedSite | None = None
     trace: Trace = field(default_factory=Trace)
-    code: Sequence[bytes] = ()  # all of the project's files, if the trace starts from them
+    code: Sequence[bytes] = ()  # all of the project's files, if the trace starts from them and no failure cut it short
     direct: Sequence[str] = ()  # the requirements that the project names
     faults: Sequence[Fault] = ()
     notes: Sequence[str] = ()
@@ -77,7 +77,7 @@ class ImportReader:
         return FollowedImports(
             wheels,
             trace,
-            list(usage.code.files.values()) if from_code and usage.code.is_whole else (),
+            list(usage.code.files.values()) if from_code and usage.code.is_whole and not trace.failures else (),
             direct,
             faults,
             notes,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from gpumatrix.imports.hooks import absolute_name
 from gpumatrix.imports.importer import Importer
 from gpumatrix.imports.sources import join
+from gpumatrix.imports.switches import imports_with_switches_off
 from gpumatrix.imports.values import Module
 
 
@@ -15,6 +16,7 @@ class PossibleFiles:
     """
 
     def __init__(self, importer: Importer, own_code: Iterable[Module]) -> None:
+        self._importer = importer
         self._sources = importer.sources
         self._roots = importer.hooks.roots
         self._running = [module for module in (*importer.modules.values(), *own_code) if module.summary]
@@ -35,9 +37,10 @@ class PossibleFiles:
         binaries = {path: path.rpartition("/")[2] for path in own if not path.endswith((".py", ".pyi"))}
         found = {module.path for module in self._running if module.path in own}
         pending, spelled, widened = list(self._running), set[str](), set[str]()
+        narrowed = imports_with_switches_off(self._importer, [m for m in self._running if m.path in own])
         while pending:
             module = pending.pop()
-            names = module.summary.imports if module.summary else ()
+            names = narrowed.get(module, module.summary.imports if module.summary else ())
             spelled.update(names)
             paths = {path for name in names for path in self._files_of(absolute_name(name, module))}
             folder = (module.path or "").rpartition("/")[0]

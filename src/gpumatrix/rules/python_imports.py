@@ -87,8 +87,9 @@ def numpy_fault(facts: Inventory, extensions: Mapping[str, str], chains: Mapping
     subject = listed(named(facts, name) for name in extensions)
     evidence = [f"{file_name(path)} of {name} was compiled with NumPy 1's headers" for name, path in extensions.items()]
     evidence += _chain(chains.get(extensions[first], ()))
-    needs = ((name, need) for name in extensions for need in needs_of(facts, name) if need.name == "numpy")
-    evidence += [f"{named(facts, name)} asks for {need}" for name, need in needs]
+    for name in extensions:
+        if needs := [str(need) for need in needs_of(facts, name) if need.name == "numpy"]:
+            evidence.append(f"{named(facts, name)} asks for {listed(needs)}")
     return fault(
         "numpy-abi",
         f"{subject} cannot be imported with NumPy {facts['wheels']['numpy']['version']}:"

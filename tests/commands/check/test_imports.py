@@ -8,6 +8,15 @@ from kit.field import NUMPY_2
 from kit.index import Index
 
 FOR_NUMPY_1 = b"numpy.core._multiarray_umath\0_ARRAY_API is NULL pointer\0"
+SWITCH = """
+import os
+def for_docs():
+    return os.getenv("GRAPHICS_DOCS", "0") == "1"
+def enable_docs():
+    os.environ["GRAPHICS_DOCS"] = "1"
+if for_docs():
+    from graphics import render
+"""
 OPENS = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), {}))\n"
 
 
@@ -35,6 +44,7 @@ def index(tmp_path_factory):
     index.add("torch", "6.0.0", files=torch)
     broken = extension(GONE, ["libtorch_cpu.so"])
     graphics = {"__init__.py": "", "geometry.py": "", "render.py": OPENS.format("'raster.so'"), "raster.so": broken}
+    graphics["__init__.py"] = SWITCH
     graphics["render.py"] += "import operators\n"
     index.add("operators", "1.0", files={"operators/__init__.py": OPENS.format("'ops.so'"), "operators/ops.so": broken})
     index.add("graphics", "1.0", ["torch", "operators"], {f"graphics/{path}": data for path, data in graphics.items()})
@@ -112,6 +122,7 @@ def test_only_an_imported_extension_for_numpy_1_is_a_finding(checkout):
     [
         ("import graphics.geometry\n", False),
         ("import graphics.geometry\ndef draw():\n    import graphics.render\n", True),
+        ("import graphics.geometry\ngraphics.enable_docs()\n", True),
         ("", True),
     ],
 )
