@@ -2,7 +2,7 @@
 
 from kit.dependencies import write
 
-from gpumatrix.subjects.project.code import code_beside
+from gpumatrix.subjects.project_code import code_beside
 from gpumatrix.system import limits
 
 OWN = ["train.py", "src/app/__init__.py", "src/app/envs/grid.py"]

@@ -1,7 +1,7 @@
 """Follows a project's imports through the sources of its wheels, and decides which of the failures are faults."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
@@ -10,7 +10,8 @@ from gpumatrix.conformance.common.names import requirement_name
 from gpumatrix.evaluate.numpy_extensions import built_for_numpy_1, is_optional
 from gpumatrix.evaluate.predicted_site import PredictedSite
 from gpumatrix.frameworks import provided_by
-from gpumatrix.imports.follow import follow_imports
+from gpumatrix.imports.follow import follow_imports, top_level_modules
+from gpumatrix.imports.site import Site
 from gpumatrix.imports.trace import EntryPoints, ImportFailure, Trace
 from gpumatrix.model.gap import Gap
 from gpumatrix.rules.fault import Fault, named
@@ -54,7 +55,9 @@ class ImportReader:
         start = EntryPoints(code=usage.code.files)
         trace = follow_imports(site, start, cache) if start.code else Trace()
         # Code that imports none of the requirements says nothing about how they are used.
-        from_code = any(_is_used(name, wheels, trace) for name in direct)
+        from_code = any(_is_used(name, wheels, trace) for name in direct) or _fails_before_using(
+            direct, site, usage, trace
+        )
         if not from_code:
             start = EntryPoints(packages=direct)
             trace = follow_imports(site, start, cache)
@@ -67,13 +70,17 @@ class ImportReader:
             failures += [f for f in trace.failures if f not in failures and not _may_be_provided(f, usage)]
         faults = list(import_faults(facts, filterfalse(_is_frameworks_own, failures)))
         notes, extensions, chains = list(_notes(doubtful, usage)), {}, {}
-        for name, path in built_for_numpy_1(wheels, facts, trace.reached).items():
+        for_numpy_1, undecided = built_for_numpy_1(wheels, facts, trace.reached)
+        for name, path in for_numpy_1.items():
             chains[path] = trace.reached.get(path) or trace.reached.get(f"{path.rpartition('/')[0]}/__init__.py", ())
-            if is_optional(name, chains[path], wheels, usage.code.files):
+            if is_optional(name, path, chains[path], wheels, usage.code.files):
                 notes.append(f"{named(facts, name)} was compiled for NumPy 1, so an optional import of it will fail.")
             else:
                 extensions[name] = path
         faults += [numpy_fault(facts, extensions, chains)] if extensions else []
+        not_examined = list(_not_examined(usage, direct, wheels, trace, from_code=from_code))
+        if undecided:
+            not_examined.append(f"whether the large extension modules of {some_of(undecided)} work with NumPy 2")
         return FollowedImports(
             wheels,
             trace,
@@ -81,7 +88,7 @@ class ImportReader:
             direct,
             faults,
             notes,
-            list(_not_examined(usage, direct, wheels, trace, from_code=from_code)),
+            not_examined,
             [_unread_gap(name, wheels) for name in sorted(wheels.errors)],
         )
 
@@ -97,6 +104,19 @@ def _is_used(package: str, wheels: PredictedSite, trace: Trace) -> bool:
     return is_reached or any(failure.provider == package for failure in trace.failures)
 
 
+def _fails_before_using(direct: Sequence[str], site: Site, usage: Usage, trace: Trace) -> bool:
+    """Return whether a file of the project imports a requirement, but fails at an earlier line."""
+    files = {step.path for failure in trace.failures for step in failure.stack if not step.package}
+    failing = [usage.code.files[path] for path in files if path in usage.code.files]
+    packages = (package for package in site.packages if package.name in direct) if failing else ()
+    return any(_imports(module, failing) for package in packages for module in top_level_modules(package))
+
+
+def _imports(module: str, sources: Iterable[bytes]) -> bool:
+    statement = re.compile(rf"^[ \t]*(import|from) ([\w., ]*, *)?{re.escape(module)}\b".encode(), re.MULTILINE)
+    return any(map(statement.search, sources))
+
+
 def _may_be_provided(failure: ImportFailure, usage: Usage) -> bool:
     """Return whether a module that no wheel has may come from elsewhere, such as a step in the project's README."""
     module = failure.missing.partition(".")[0]
@@ -105,8 +125,7 @@ def _may_be_provided(failure: ImportFailure, usage: Usage) -> bool:
     if module in _SEEDED_MODULES or not importer_of(failure):
         return usage.has_seed_packages and module in _SEEDED_MODULES
     # A project that imports the module too, without requiring it, must have its users install it in another way.
-    statement = re.compile(rf"^[ \t]*(import|from) {re.escape(module)}\b".encode(), re.MULTILINE)
-    return any(map(statement.search, usage.code.files.values()))
+    return _imports(module, usage.code.files.values())
 
 
 def _is_frameworks_own(failure: ImportFailure) -> bool:

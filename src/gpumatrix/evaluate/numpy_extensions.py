@@ -1,7 +1,7 @@
 """Finds the extension modules that a project loads and that were compiled for NumPy 1, reading few of their bytes."""
 
 import ast
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import PurePosixPath
@@ -13,6 +13,7 @@ from gpumatrix.conformance.common.names import numbers, requirement_name
 from gpumatrix.evaluate.predicted_site import PredictedSite
 from gpumatrix.frameworks import provided_by
 from gpumatrix.frameworks.numpy_abi import numpy_major_of
+from gpumatrix.imports.steps import last_name
 from gpumatrix.imports.summary import parse
 from gpumatrix.imports.trace import Location
 from gpumatrix.system.cache import WHEEL_FACTS
@@ -34,11 +35,16 @@ class _Majors(BaseModel):
 _STORED = ValueCache(f"{WHEEL_FACTS}/numpy-1", _Majors)
 
 
-def built_for_numpy_1(site: PredictedSite, facts: Inventory, reached: Collection[str]) -> dict[str, str]:
-    """Return a `reached` extension module of each package that the environment's NumPy would refuse to load."""
+def built_for_numpy_1(
+    site: PredictedSite, facts: Inventory, reached: Collection[str]
+) -> tuple[dict[str, str], list[str]]:
+    """Return a `reached` extension module of each package that the environment's NumPy would refuse to load.
+
+    Also list the packages whose extension modules were too large to read.
+    """
     wheels = facts["wheels"]
     if "numpy" not in wheels or numbers(wheels["numpy"]["version"]) < (2,):
-        return {}
+        return {}, []
     users = [
         name
         for name in site.listings
@@ -46,16 +52,20 @@ def built_for_numpy_1(site: PredictedSite, facts: Inventory, reached: Collection
         if not provided_by(name)  # the frameworks have a rule of their own
     ]
     with ThreadPoolExecutor(_PACKAGES_AT_ONCE) as pool:
-        found = pool.map(partial(_first_for_numpy_1, site, reached), users)
-        return {name: path for name, path in zip(users, found, strict=True) if path}
+        found = dict(zip(users, pool.map(partial(_first_for_numpy_1, site, reached), users), strict=True))
+    undecided = [name for name, (_, is_decided) in found.items() if not is_decided]
+    return {name: path for name, (path, _) in found.items() if path}, undecided
 
 
-def _first_for_numpy_1(site: PredictedSite, reached: Collection[str], package: str) -> str | None:
-    """Read the smallest of a package's loaded extensions until one uses NumPy. All are built with the same headers."""
+def _first_for_numpy_1(site: PredictedSite, reached: Collection[str], package: str) -> tuple[str | None, bool]:
+    """Read the smallest of a package's loaded extensions until one uses NumPy. All are built with the same headers.
+
+    Return that one if it is for NumPy 1, and whether enough were read to tell.
+    """
     listing, key = site.listings[package], site.wheels[package].sha256
     loaded = _loaded(list(listing.members), reached)
     if not loaded:
-        return None
+        return None, True
     majors = (_STORED.get(key) or _Majors()).by_path
     room = _BYTES_OF_AN_OLD_WHEEL if listing.year <= _LAST_YEAR_OF_NUMPY_1 else _BYTES_OF_A_NEW_WHEEL
     for path in sorted(loaded, key=lambda path: listing.member(path).packed_size):
@@ -66,8 +76,8 @@ def _first_for_numpy_1(site: PredictedSite, reached: Collection[str], package: s
             majors[path] = numpy_major_of(code)
             _STORED.put(key, _Majors(by_path=majors))
         if majors.get(path) == 1:
-            return path
-    return None
+            return path, True
+    return None, 2 in majors.values() or majors.keys() >= {*loaded}
 
 
 def _loaded(paths: Sequence[str], reached: Collection[str]) -> list[str]:
@@ -80,12 +90,25 @@ def _loaded(paths: Sequence[str], reached: Collection[str]) -> list[str]:
     return [path for path in extensions if path in reached or replaces_its_package(PurePosixPath(path))]
 
 
-def is_optional(package: str, chain: Sequence[Location], site: PredictedSite, code: Mapping[str, bytes]) -> bool:
-    """Return whether the chain of imports that leads to a package passes through another's `try` statement."""
-    for step in (step for step in chain if step.package != package):
-        sources = site.read(step.package, [step.path]) if step.package else code
-        tree = parse(sources.get(step.path, b""))
-        tries = (node for node in ast.walk(tree) if isinstance(node, ast.Try) and node.handlers) if tree else ()
-        if any(node.lineno <= step.line < node.handlers[0].lineno for node in tries):
-            return True
-    return False
+def is_optional(
+    package: str, extension: str, chain: Sequence[Location], site: PredictedSite, code: Mapping[str, bytes]
+) -> bool:
+    """Return whether code outside a package, on the chain of imports to its extension, catches the failure."""
+    caught = {name for step in chain if step.package != package for name in _caught_at(step, site, code)}
+    if caught & {"", "BaseException", "Exception"}:
+        return True
+    if not caught & {"ImportError", "ValueError"}:
+        return False
+    # Cython compares the sizes of NumPy's types first, and raises ValueError. NumPy's own headers raise ImportError.
+    binary = site.read(package, [extension]).get(extension, b"")
+    return ("ValueError" if b"size changed" in binary and b"flatiter" in binary else "ImportError") in caught
+
+
+def _caught_at(step: Location, site: PredictedSite, code: Mapping[str, bytes]) -> Iterator[str]:
+    """Yield the exceptions that are caught around a line and not raised again. A bare `except` has an empty name."""
+    sources = site.read(step.package, [step.path]) if step.package else code
+    tree = parse(sources.get(step.path, b""))
+    for node in ast.walk(tree) if tree else ():
+        if isinstance(node, ast.Try) and node.handlers and node.lineno <= step.line < node.handlers[0].lineno:
+            for handler in (one for one in node.handlers if not isinstance(one.body[-1], ast.Raise)):
+                yield from map(last_name, handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type])

@@ -4,10 +4,10 @@ import hashlib
 
 from gpumatrix.dependencies.dockerfile.names import is_dockerfile
 from gpumatrix.digests import digest_of
-from gpumatrix.subjects.project.code import code_beside
 from gpumatrix.subjects.project.resolved import ResolvedProject
 from gpumatrix.subjects.project.settings import Settings
 from gpumatrix.subjects.project.source_packages import has_sources_outside_index
+from gpumatrix.subjects.project_code import code_beside
 from gpumatrix.system.code_version import code_version
 
 

@@ -15,7 +15,7 @@ from gpumatrix.model.row import Row
 from gpumatrix.model.source_build import Compilers
 from gpumatrix.nvidia.machine import Machine
 from gpumatrix.rules.fault import Fault
-from gpumatrix.subjects.project.code import ProjectCode
+from gpumatrix.subjects.project_code import ProjectCode
 from gpumatrix.subjects.waivers import Waiver
 
 

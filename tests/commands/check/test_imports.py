@@ -109,7 +109,7 @@ def test_only_an_imported_extension_for_numpy_1_is_a_finding(checkout):
     checkout.put({"app.py": "try:\n    import learn.fit\nexcept Exception:\n    pass\nimport modern\n"})
     verdict(checkout, 0)
 
-    checkout.put({"app.py": "import learn.fit, modern.fit\n"})
+    checkout.put({"app.py": "try:\n    import learn.fit, modern.fit\nexcept ImportError:\n    raise\n"})
     row = checkout.check_and_fix()
 
     [finding] = row["findings"]
@@ -152,3 +152,11 @@ def test_imports_are_followed_past_a_module_that_the_project_installs_separately
 
     assert faults(row) == [("import-crash", "requirements.txt:2")]
     assert "addon imports `separate`, which no requirement provides." in row["notes"]
+
+
+def test_a_file_that_fails_before_it_imports_a_requirement_is_still_the_projects(checkout):
+    checkout.put({"requirements.txt": "models\n", "app.py": "import imp\nimport os, models\n"})
+
+    [finding] = verdict(checkout, 1, "--python", "3.12")["findings"]
+
+    assert "app.py imports `imp`" in finding["message"]

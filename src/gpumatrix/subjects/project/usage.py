@@ -4,8 +4,8 @@ from packaging.utils import canonicalize_name
 
 from gpumatrix.conformance.common.names import numbers
 from gpumatrix.dependencies.dockerfile.names import is_dockerfile
-from gpumatrix.subjects.project.code import code_beside
 from gpumatrix.subjects.project.resolved import ResolvedProject
+from gpumatrix.subjects.project_code import code_beside
 from gpumatrix.subjects.subject import Usage
 
 
