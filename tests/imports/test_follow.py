@@ -91,6 +91,7 @@ def lib(text):
 
 
 FAILING = [
+    ("from lib import sub", lib("globals().update(a=1)") | {"lib/sub.py": "import nowhere"}, "absent", "nowhere"),
     ("from lib import gone", {}, "name", "lib.gone"),
     ("import lib.gone", {}, "module", "lib.gone"),
     ("import nowhere", {}, "absent", "nowhere"),

@@ -247,8 +247,9 @@ class Importer:
         try:
             module = self._submodule(parent, name, caller)
         except Raised:
-            # A package that binds names out of sight may have this one, and then Python loads no submodule.
-            if bound is None and not (parent.is_open and parent.is_finished and not parent.lazy_class):
+            # If the package, or an object that takes its place, has the name, then Python loads no submodule.
+            is_replaced = parent.has_effect("replaced", "own_path") and not parent.lazy_class
+            if bound is None and not (parent.is_open and parent.is_finished and is_replaced):
                 raise
             caller.doubt()
             return UNKNOWN
