@@ -10,14 +10,13 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from gpumatrix import __version__
 from gpumatrix.digests import digest_of
 from gpumatrix.imports.background import Summariser, likely_imports
 from gpumatrix.imports.site import SitePackage
 from gpumatrix.imports.summary import Summary
+from gpumatrix.system.code_version import folder_version
 from gpumatrix.system.files import write_atomically
 
-_FORMAT = 4
 _BATCH = 300  # the most files that are read together in case they are needed
 _TESTS = re.compile(r"/tests?/")
 _EXTENSION = re.compile(r"(\w+)(?:\.(?:cpython|abi3|cp\d|pypy)[\w-]*)?\.(?:so|pyd|pyc)")
@@ -29,7 +28,7 @@ class _Distribution:
 
     def __init__(self, package: SitePackage, cache: Path | None) -> None:
         self._package = package
-        name = digest_of(_FORMAT, __version__, sys.version_info[:2], package.key)
+        name = digest_of(_summariser_version(), sys.version_info[:2], package.key)
         self._file = cache / f"{name}.marshal" if cache and package.key else None
         self._stored = _load(self._file) if self._file else {}
         self._sources: dict[str, bytes | None] = {}
@@ -76,6 +75,11 @@ class _Distribution:
                 return self._below[folder]
         folder = path.rpartition("/")[0]
         return [other for other in self._below[folder] if other.rpartition("/")[0] == folder]
+
+
+@lru_cache(maxsize=1)
+def _summariser_version() -> str:
+    return folder_version(str(Path(__file__).parent))
 
 
 @lru_cache(maxsize=1024)
