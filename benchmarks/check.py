@@ -128,7 +128,7 @@ def main() -> None:
         sys.exit(f"There is no project {unknown[0]}. Choose from {', '.join(PROJECTS)}.")
     results = []
     with tempfile.TemporaryDirectory(prefix="gpumatrix-bench-") as root:
-        measure("torch", Path(root, "bytecode"))
+        measure("packaging", Path(root, "bytecode"))
         print("| Project | Verdict | uv, cold | `check`, cold | uv, warm | `check`, warm | Read | Wheels |")
         print("|---|---|---|---|---|---|---|---|")
         for name in names:
