@@ -204,6 +204,9 @@ class DatedSearch:
         trials = [after]
 
         def works(release: Distribution) -> bool:
+            # A patch release hardly ever removes what an earlier minor release had, and a trial can cost a download.
+            if series_of(good.version) < series_of(release.version) == series_of(present.version):
+                return False
             trial = self._with_release(now, release)
             if not (trial and trial.found.fault_keys <= after.found.fault_keys):
                 return False

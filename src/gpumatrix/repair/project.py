@@ -58,6 +58,7 @@ class EditSearch:
     predictor: Predictor
     so_far: Texts | None  # the edits that were made for the project's other subjects, to build on
     other_targets: OtherTargets
+    unchecked: ProjectSubject | None = None  # the likely edit that was being predicted when the budget ended
     _seen: list[object] = field(default_factory=list)
     _changed: dict[str, ProjectSubject | None] = field(default_factory=dict)  # by the files and the change to them
     _resolved: dict[str, ProjectSubject] = field(default_factory=dict)  # by the edited files
@@ -104,7 +105,7 @@ class EditSearch:
             return
         yield from subject.first_candidates(faults, found.prediction.facts)
         yield from other_builds(subject, faults, self.predictor)
-        yield from DatedSearch(found, partial(self._edited, found), partial(self._judged, found)).changes()
+        yield from DatedSearch(found, partial(self._edited, found), partial(self._judged_likely, found)).changes()
         is_start = found.prediction is self.start.prediction
         searched = self.faults(with_releases=True) if is_start else faults_with_releases(found, self.predictor)
         yield from candidate_edits(subject, searched, self.predictor)
@@ -135,6 +136,13 @@ class EditSearch:
             return None
         is_unusable = subject.project.conflict or is_left_years_behind(before.subject.project, subject.project, change)
         return None if is_unusable else subject
+
+    def _judged_likely(self, before: PredictedProject, subject: ProjectSubject) -> PredictedProject | None:
+        try:
+            return self._judged(before, subject)
+        except OutOfBudget:
+            self.unchecked = subject
+            raise
 
     def _judged(self, before: PredictedProject, subject: ProjectSubject) -> PredictedProject | None:
         """Predict an edited project. Return None if the edit only hides a fault."""

@@ -64,6 +64,9 @@ def findings_and_edit(
             build = edited.unread_build if edited.unread_build != project.unread_build else None
             change = edit.then(Change(build=build))
             text, moves = _describe(edited, project), moves_between(project, edited)
+        elif search.unchecked and not after:
+            change, text = Change(), _describe(search.unchecked.project, project)
+            text = f"The search stopped before it had checked this edit. {text}"
         else:
             change, text = as_requirements([fault]).then(Change(env=fault.fix.env)), _advice(fault, found)
         text = redact(" ".join([f"{text}.", *_alternatives(fault, faults, found)]))
