@@ -32,7 +32,7 @@ def check_and_fix(workshop, requirements, options=""):
             "pyannote.audio==3.4.0 torch==2.8.0 torchaudio==2.8.0",
             "from pyannote.audio import Pipeline",
         ),
-        ("diffusers==0.25.0 torch==2.8.0", "diffusers==0.25.0 torch==2.8.0 huggingface-hub<0.21", "import diffusers"),
+        ("diffusers==0.25.0 torch==2.8.0", "diffusers==0.25.0 torch==2.8.0 huggingface-hub<0.26", "import diffusers"),
     ],
     ids=["peft", "vllm", "pyannote", "diffusers"],
 )
@@ -57,7 +57,7 @@ def test_an_old_jax_keeps_its_release(workshop):
 
 
 def test_an_application_is_never_moved_silently(workshop):
-    findings, requirements = check_and_fix(workshop, ["sglang"], "--gpu A100 --driver 550")
-    [moves] = [finding["moves"] for finding in findings if finding["code"] == "driver-too-old"]
-    assert requirements[0].startswith("sglang<")
-    assert {"sglang", "torch"} <= {move["name"] for move in moves}
+    findings, _ = check_and_fix(workshop, ["sglang"], "--gpu A100 --driver 550")
+    [found] = [finding for finding in findings if finding["code"] == "driver-too-old"]
+    assert "to `sglang<" in found["fix"]
+    assert {"sglang", "torch"} <= {move["name"] for move in found["moves"]}

@@ -13,12 +13,13 @@ from gpumatrix.evaluate.predict import Predictor
 from gpumatrix.frameworks import FRAMEWORKS, WITH_BUILDS
 from gpumatrix.frameworks.from_conda import framework_of
 from gpumatrix.model.change import Change
+from gpumatrix.model.finding import MACHINE_CODES
 from gpumatrix.model.row import Indexes
 from gpumatrix.repair.candidate_edits import candidate_edits, other_builds
 from gpumatrix.repair.dated_search import DatedSearch
 from gpumatrix.repair.moves import is_left_years_behind
 from gpumatrix.repair.predicted import searched_faults
-from gpumatrix.repair.predicted_project import PredictedProject
+from gpumatrix.repair.predicted_project import PredictedProject, key_of
 from gpumatrix.repair.search import Budget, Search
 from gpumatrix.results import torch_variants
 from gpumatrix.rules.fault import Fault
@@ -59,6 +60,8 @@ class EditSearch:
     so_far: Texts | None  # the edits that were made for the project's other subjects, to build on
     other_targets: OtherTargets
     unchecked: ProjectSubject | None = None  # the likely edit that was being predicted when the budget ended
+    # The first likely edit that suits the GPUs and the driver, but gives a package another fault.
+    trade_off: PredictedProject | None = None
     _seen: list[object] = field(default_factory=list)
     _changed: dict[str, ProjectSubject | None] = field(default_factory=dict)  # by the files and the change to them
     _resolved: dict[str, ProjectSubject] = field(default_factory=dict)  # by the edited files
@@ -139,10 +142,15 @@ class EditSearch:
 
     def _judged_likely(self, before: PredictedProject, subject: ProjectSubject) -> PredictedProject | None:
         try:
-            return self._judged(before, subject)
+            after = self._judged(before, subject)
         except OutOfBudget:
             self.unchecked = subject
             raise
+        new = [fault for fault in after.release_faults if key_of(fault) not in before.fault_keys] if after else []
+        suits_machine = after and not any(fault.code in MACHINE_CODES for fault in after.release_faults)
+        if suits_machine and new and all(fault.suspects for fault in new):
+            self.trade_off = self.trade_off or after
+        return after
 
     def _judged(self, before: PredictedProject, subject: ProjectSubject) -> PredictedProject | None:
         """Predict an edited project. Return None if the edit only hides a fault."""

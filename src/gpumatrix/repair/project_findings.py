@@ -64,6 +64,11 @@ def findings_and_edit(
             build = edited.unread_build if edited.unread_build != project.unread_build else None
             change = edit.then(Change(build=build))
             text, moves = _describe(edited, project), moves_between(project, edited)
+        elif (other := search.trade_off) and not after and fault.code in MACHINE_CODES:
+            change, moves = Change(), moves_between(project, other.subject.project)
+            left = " ".join(remaining.message for remaining in other.release_faults)
+            edit_text = _describe(other.subject.project, project)
+            text = f"No edit was found that leaves no fault. {edit_text} to suit the machine, but then {left[:-1]}"
         elif search.unchecked and not after:
             change, text = Change(), _describe(search.unchecked.project, project)
             text = f"The search stopped before it had checked this edit. {text}"
