@@ -55,7 +55,7 @@ class Frame(Evaluator):
             self.doubt()
             return UNKNOWN
         positional, others, defaults, steps = function.parts
-        names = dict.fromkeys((*positional, *others), UNKNOWN) | dict(defaults)
+        names = function.closure | dict.fromkeys((*positional, *others), UNKNOWN) | dict(defaults)
         names |= dict(zip(positional, (*function.bound, *arguments), strict=False))
         names |= {name: value for name, value in keywords.items() if name in names}
         frame = Frame(self.importer, function.module, {}, self)
@@ -172,7 +172,10 @@ class Frame(Evaluator):
                 self.names[name] = UNKNOWN
 
     def _def(self, name: str, code: bytes | None) -> None:
-        self._bind(name, Function(self.module, name, code) if self.names is self.module.names else UNKNOWN)
+        if self.names is self.module.names:
+            self._bind(name, Function(self.module, name, code))
+        else:
+            self._bind(name, Function(self.module, name, code, closure=self.names) if code else UNKNOWN)
 
     def _class(self, name: str, body: Steps, methods: Steps) -> None:
         if body:

@@ -1,4 +1,4 @@
-"""Describes the files in which imports are looked up: those that are installed, or that wheels would install."""
+"""Describes the files in which imports are looked up, whether they are installed or still in wheels."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

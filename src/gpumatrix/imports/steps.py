@@ -149,7 +149,7 @@ class _Translator:
 
     def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef, allowed: str = "cache") -> bytes | None:
         """Return a function's parameters and steps, or None if calls to it are not followed."""
-        if isinstance(node, ast.AsyncFunctionDef) or self._in_function:
+        if isinstance(node, ast.AsyncFunctionDef) or (self._in_function and not _looks_names_up(node)):
             return None
         if not {*map(last_name, node.decorator_list)} <= {*_CACHING_DECORATORS, allowed}:
             return None
@@ -169,6 +169,13 @@ class _Translator:
         except _Generator:
             return None
         return marshal.dumps((tuple(positional), others, constants, steps))
+
+
+def _looks_names_up(node: ast.FunctionDef) -> bool:
+    """Return whether an inner function could serve as a module's `__getattr__`, and changes no outer variable."""
+    parts = list(ast.walk(node))
+    rejects = any(isinstance(part, ast.Raise) and last_name(part.exc) == "AttributeError" for part in parts)
+    return rejects and len(node.args.args) == 1 and not any(isinstance(part, ast.Nonlocal) for part in parts)
 
 
 class _Generator(Exception):

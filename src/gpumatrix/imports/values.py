@@ -73,6 +73,7 @@ class Function:
     name: str
     code: bytes | None  # None if calls to it are not followed
     bound: tuple[Any, ...] = ()
+    closure: dict[str, Any] = field(default_factory=dict)  # the variables of the function that defines it
 
     @cached_property
     def parts(self) -> Any:
