@@ -48,6 +48,29 @@ class Auto:
         NAMES.register(key, exist_ok=exist_ok)
 """
 GETATTR = "def __getattr__(name):\n if name == 'made':\n  return 1\n raise AttributeError(name)"
+FACTORY = """
+def make(table):
+    def look_up(name):
+        if name in table:
+            if table[name] is None:
+                raise AttributeError("removed")
+            return table[name]
+        raise AttributeError(name)
+    return look_up
+__getattr__ = make({"made": 1, "removed": None})
+"""
+TABLES = """
+from math import *
+DEPRECATED = {}
+DEPRECATED.update(made=1)
+FORMER = {"gone": "use another"}
+def __getattr__(name):
+    if name in DEPRECATED:
+        return DEPRECATED[name]
+    if name in FORMER:
+        raise AttributeError(FORMER[name])
+    raise AttributeError(name)
+"""
 
 
 def site_of(files, python=HERE):
@@ -114,6 +137,9 @@ FAILING = [
     ("from lib import gone", lib("from .sub import *"), "name", "lib.gone"),
     ("from lib import gone", lib(GETATTR), "name", "lib.gone"),
     ("from lib import gone", lib("for name in ['a', 'b']:\n globals()[name] = 1"), "name", "lib.gone"),
+    ("from lib import gone", lib(FACTORY), "name", "lib.gone"),
+    ("from lib import removed", lib(FACTORY), "name", "lib.removed"),
+    ("from lib import gone", lib(TABLES), "name", "lib.gone"),
     ("from lib import gone", LAZY_LIB, "name", "lib.gone"),
     ("from lib import Bad", LAZY_LIB, "name", "base.gone"),
     ("from lib import Auto\nAuto.register('a')", lib(REGISTRY), "raised", ""),
@@ -140,6 +166,8 @@ WORKING = [
     ("import os\ndef f():\n if os.sep:\n  return\n import nowhere\nf()", {}),
     ("import os\nfor name in ['a']:\n if os.sep:\n  break\n import nowhere", {}),
     ("from lib import made", lib(GETATTR)),
+    ("from lib import made", lib(FACTORY)),
+    ("from lib import made", lib(TABLES)),
     ("from lib import made", lib("globals().update(made=1)")),
     ("from lib import made", lib("exec('made = 1')")),
     ("from lib import made", lib("def f():\n global made\n made = 1\nf()")),

@@ -267,6 +267,8 @@ class Importer:
         """Look a name up through the module's own `__getattr__`."""
         getter = module.names["__getattr__"]
         if isinstance(getter, Function) and "__getattr__" not in module.unsure:
+            if module.package not in (None, caller.module.package) and lazy.lists_as_removed(getter, name):
+                raise self._no_attribute(module, name, caller)
             try:
                 value = caller.call(getter, [name], {})
             except Raised as error:

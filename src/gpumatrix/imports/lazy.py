@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpumatrix.imports.steps import Step, Steps
-from gpumatrix.imports.values import Module
+from gpumatrix.imports.values import Function, Module
 
 
 def attaches(targets: Steps, value: Step) -> bool:
@@ -52,6 +52,25 @@ def exporting_file(module: Module, name: str) -> tuple[str | None, bool]:
             if names and name in names:
                 return path, True
     return None, is_complete
+
+
+def lists_as_removed(getter: Function, name: str) -> bool:
+    """Return whether a `__getattr__` rejects the names in a table that holds `name`, as NumPy's does for `float`.
+
+    The lookups before that test are taken to be for other names, even if their tables are not known.
+    """
+    parameters, _, _, steps = getter.parts if getter.code else ((), (), (), ())
+    for step in steps:
+        match step:
+            case ("if", _, ("compare", ("name", key), (("In", ("name", table)),)), body, _) if (key,) == parameters:
+                names = getter.module.names.get(table)
+                match body:
+                    case (("raise", _, ("call", ("name", "AttributeError"), *_)),) if isinstance(names, dict | tuple):
+                        if name in names:
+                            return True
+            case ("if" | "return", *_):
+                break
+    return False
 
 
 def may_make_up(module: Module, name: str) -> bool:

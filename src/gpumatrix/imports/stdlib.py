@@ -24,6 +24,7 @@ _ADDED = _by_name(
 )
 _REMOVED = _by_name(
     {
+        (3, 0): "ConfigParser HTMLParser Queue StringIO Tkinter __builtin__ cPickle cStringIO httplib urllib2 urlparse",
         (3, 9): "dummy_threading _dummy_thread fractions.gcd",
         (3, 10): "formatter parser symbol " + " ".join(f"collections.{name}" for name in _ABSTRACT_CLASSES.split()),
         (3, 11): "binhex asyncio.coroutine inspect.getargspec inspect.formatargspec inspect.ArgSpec",
