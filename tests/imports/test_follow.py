@@ -61,6 +61,9 @@ __getattr__ = make({"made": 1, "removed": None})
 """
 TABLES = """
 from math import *
+import os
+if not os.sep:
+    gone = 1
 DEPRECATED = {}
 DEPRECATED.update(made=1)
 FORMER = {"gone": "use another"}
@@ -168,6 +171,8 @@ WORKING = [
     ("from lib import made", lib(GETATTR)),
     ("from lib import made", lib(FACTORY)),
     ("from lib import made", lib(TABLES)),
+    ("import lib\nlib.gone = 1\nlib.gone", lib(TABLES)),
+    ("import lib\nsetattr(lib, 'gone', 1)\nlib.gone", lib(TABLES)),
     ("from lib import made", lib("globals().update(made=1)")),
     ("from lib import made", lib("exec('made = 1')")),
     ("from lib import made", lib("def f():\n global made\n made = 1\nf()")),
@@ -391,3 +396,8 @@ def test_a_lazy_module_may_change_the_type_of_an_error():
 )
 def test_values_that_grow_without_bound_are_unknown(app):
     assert trace_of(f"{app}import nowhere").failures[0].missing == "nowhere"
+
+
+def test_project_files_that_cannot_be_parsed_are_listed():
+    code = {"old.py": b"import lib\nprint 'hi'", "latin.py": b"x = '\xe9'", "empty.py": b"", "new.py": b"import lib"}
+    assert follow_imports(site_of(LIB), EntryPoints(code)).unparsed == ["latin.py", "old.py"]

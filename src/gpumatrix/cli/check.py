@@ -196,5 +196,6 @@ def check(
     if strict and any(checked.unjudged for checked in found):
         options.say("Some requirements could not be checked, and --strict treats that as a failure.")
     if is_interrupted:
+        options.say("No file was changed.")
         raise Stopped
     raise typer.Exit(worst(checked.status(strict=strict) for checked in found))

@@ -54,6 +54,7 @@ class ImportReader:
 
         start = EntryPoints(code=usage.code.files)
         trace = follow_imports(site, start, cache) if start.code else Trace()
+        unparsed = trace.unparsed
         # Code that imports none of the requirements says nothing about how they are used.
         from_code = any(_is_used(name, wheels, trace) for name in direct) or _fails_before_using(
             direct, site, usage, trace
@@ -79,6 +80,8 @@ class ImportReader:
                 extensions[name] = path
         faults += [numpy_fault(facts, extensions, chains)] if extensions else []
         not_examined = list(_not_examined(usage, direct, wheels, trace, from_code=from_code))
+        if unparsed:
+            notes.append(f"The imports of {some_of(unparsed)} were not followed, because of a syntax error.")
         if undecided:
             not_examined.append(f"whether the large extension modules of {some_of(undecided)} work with NumPy 2")
         return FollowedImports(

@@ -49,7 +49,8 @@ def follow_imports(site: Site, entry_points: EntryPoints, cache: Path | None = N
         for path in reversed(scripts):
             with _unknown_on_error(path):
                 absent.update(start.absent_names(path, code[path]))
-    return Trace(tuple(start.failures.values()), reached, possible, absent)
+    unparsed = [module.path for module in start.own_code if module.path and not module.summary]
+    return Trace(tuple(start.failures.values()), reached, possible, absent, unparsed)
 
 
 def top_level_modules(package: SitePackage) -> list[str]:

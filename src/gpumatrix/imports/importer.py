@@ -103,6 +103,8 @@ class Importer:
             ) from None
 
     def attribute(self, module: Module, name: str, caller: Caller) -> Any:
+        if (name not in module.names or name in module.unsure) and self._has_removed(module, name, caller):
+            raise self._no_attribute(module, name, caller)
         if name in module.names:
             if name in module.unsure:
                 caller.doubt()
@@ -257,6 +259,17 @@ class Importer:
             parent.names[name] = module = UNKNOWN
         return module
 
+    def _has_removed(self, module: Module, name: str, caller: Caller) -> bool:
+        """Return whether another package's module says that it has removed a name, and nothing puts that name back."""
+        getter = module.names.get("__getattr__")
+        if (
+            not isinstance(getter, Function)
+            or not module.is_finished
+            or module.package in (None, caller.module.package)
+        ):
+            return False
+        return lazy.lists_as_removed(getter, name) and not self.hooks.may_set(module.name, name)
+
     def _no_attribute(self, module: Module, name: str, caller: Caller) -> Raised:
         message = f"module {module.name!r} has no attribute {name!r}"
         kind: Any = "name" if module.path else "absent"
@@ -267,8 +280,6 @@ class Importer:
         """Look a name up through the module's own `__getattr__`."""
         getter = module.names["__getattr__"]
         if isinstance(getter, Function) and "__getattr__" not in module.unsure:
-            if module.package not in (None, caller.module.package) and lazy.lists_as_removed(getter, name):
-                raise self._no_attribute(module, name, caller)
             try:
                 value = caller.call(getter, [name], {})
             except Raised as error:

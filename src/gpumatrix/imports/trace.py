@@ -45,3 +45,4 @@ class Trace:
     maybe_reached: Container[str] = frozenset()
     # The dotted names that the project's code uses anywhere, functions included, and that are shown to be absent.
     absent_names: Mapping[str, Location] = field(default_factory=dict)
+    unparsed: Sequence[str] = ()  # the project's files that are not valid in the Python that runs gpumatrix
