@@ -319,7 +319,8 @@ class DatedSearch:
         if not (facts := self.start.prediction.facts):
             return set()
         needed: Collection[str] = {name for wheel in facts["wheels"].values() for name in hard_requirements(wheel)}
-        unneeded = direct_requirements(self.start.subject.project) - {*needed, *BUILD_INDEX.packages}
+        # A framework uses NumPy without requiring it.
+        unneeded = direct_requirements(self.start.subject.project) - {*needed, *BUILD_INDEX.packages, "numpy"}
         return {name for name in unneeded if not belongs_to_framework(facts, name)}
 
 

@@ -108,10 +108,15 @@ class EditSearch:
             return
         yield from subject.first_candidates(faults, found.prediction.facts)
         yield from other_builds(subject, faults, self.predictor)
-        yield from DatedSearch(found, partial(self._edited, found), partial(self._judged_likely, found)).changes()
+        dated = DatedSearch(found, partial(self._edited, found), partial(self._judged_likely, found)).changes()
+        # The search by dates moves only pip's packages, so it comes last where conda has chosen some.
+        if not subject.project.conda:
+            yield from dated
         is_start = found.prediction is self.start.prediction
         searched = self.faults(with_releases=True) if is_start else faults_with_releases(found, self.predictor)
         yield from candidate_edits(subject, searched, self.predictor)
+        if subject.project.conda:
+            yield from dated
 
     def _attempt(self, before: PredictedProject, change: Change) -> PredictedProject | None:
         subject = self._edited(before, change)
