@@ -8,11 +8,12 @@ from typing import Annotated
 from packaging.version import Version
 from pydantic import BaseModel, Field
 
+from gpumatrix.conformance.common.names import numbers
 from gpumatrix.frameworks import FRAMEWORKS
 from gpumatrix.model.conda import CONDA_FORGE
 from gpumatrix.model.platforms import LINUX, Platform
 from gpumatrix.model.row import Indexes, Matrix
-from gpumatrix.model.versions import major, minor_release
+from gpumatrix.model.versions import major, minor_release, python_minors
 from gpumatrix.sources.conda.solver import CondaSolver
 from gpumatrix.sources.pypi.nvidia import FIRST_WHEELS
 from gpumatrix.sources.pypi.uv import Resolver
@@ -55,6 +56,18 @@ def record_text(releases: dict[str, list[str]]) -> str:
     return Record(releases=dict(sorted(releases.items()))).model_dump_json(indent=1) + "\n"
 
 
+def _pythons_before(python: str) -> list[str]:
+    return [f"3.{minor}" for minor in python_minors() if (3, minor) < numbers(python)[:2]]
+
+
+def _had_ended(answers: list[list[str]]) -> bool:
+    """Return whether a range's recorded releases, by Python from oldest to newest, stop before the last Python.
+
+    A later Python had no releases then either, so the one that each new year brings needs no entry.
+    """
+    return any(answers) and not answers[-1]
+
+
 def open_matrix(
     file: Path,
     *,
@@ -80,6 +93,9 @@ def open_matrix(
         def releases(axis: str, version_range: VersionRange, python: str) -> list[str]:
             question = question_of(axis, version_range, python, of_row)
             if question not in (used if upgrade else known.releases):
+                earlier = (question_of(axis, version_range, older, of_row) for older in _pythons_before(python))
+                if not upgrade and _had_ended([known.releases[one] for one in earlier if one in known.releases]):
+                    return []
                 if offline:
                     raise Unrecorded(f"{path} does not list the releases of {question}")
                 resolver = Resolver(python, indexes, as_of, platform=of_row)
