@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpumatrix.errors import InputError
+from gpumatrix.subjects.matrix.listing import open_matrix, record_beside, record_text
 from gpumatrix.subjects.matrix.load import load_matrix
 from gpumatrix.subjects.matrix.ranges import parse_range
 
@@ -49,3 +50,12 @@ def test_a_misplaced_range_is_explained_with_its_line(tmp_path, text, words):
     (tmp_path / "matrix.yaml").write_text(text)
     with pytest.raises(InputError, match=rf"(?s)matrix.yaml:2.*{words}"):
         load_matrix(tmp_path / "matrix.yaml")
+
+
+def test_a_python_that_is_newer_than_the_record_changes_no_row(tmp_path):
+    file = tmp_path / "matrix.yaml"
+    file.write_text('grids:\n  - python: ">=3.12"\n    torch: ">=2.4"\n')
+    record_beside(file).parent.mkdir()
+    recorded = {"torch >=2.4 for Python 3.12": ["2.4.1"], "torch >=2.4 for Python 3.13": []}
+    record_beside(file).write_text(record_text(recorded))
+    assert [row.python for row in open_matrix(file, offline=True).rows] == ["3.12"]

@@ -135,10 +135,3 @@ def test_the_symbols_of_its_torch_and_nvidia_wheels_ship_and_the_package_stays_s
     assert [name for sha256, name in wanted.items() if sha256 not in shipped_symbols(name).heads] == []
     files = (path for path in SHIPPED_FOLDER.parents[1].rglob("*") if "__pycache__" not in path.parts)
     assert sum(path.stat().st_size for path in files if path.is_file()) < 15_000_000
-
-
-def test_the_pythons_of_later_years_change_no_recorded_row(monkeypatch):
-    for module in ("listing", "ranges"):
-        monkeypatch.setattr(f"gpumatrix.subjects.matrix.{module}.python_minors", lambda: range(6, 30))
-    rows = open_matrix(ROOT / "atlas/matrix.yaml", offline=True).rows
-    assert {row.name for row in rows} == {result.name for result in PREDICTIONS.rows}

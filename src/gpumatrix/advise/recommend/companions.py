@@ -164,7 +164,7 @@ class Companions:
 
         The package's authors ship exactly that pair, so the fault is no reason to prefer an older release.
         """
-        if finding.code == "binary-mismatch" and finding.package not in map(requirement_name, self.packages):
+        if finding.code == "binary-mismatch" and finding.package not in [*map(requirement_name, self.packages)]:
             for releases, release in zip(self._releases(row), self._versions(row.packages), strict=True):
                 names = (finding.package or "", *row.frameworks)
                 if all(releases.pins_exactly(name, release) for name in names):

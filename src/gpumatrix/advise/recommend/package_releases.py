@@ -12,7 +12,8 @@ from packaging.version import InvalidVersion, Version
 from gpumatrix.conformance.common.names import normalised, requirement_name
 from gpumatrix.model.markers import parse_if_applies
 from gpumatrix.model.platforms import Python
-from gpumatrix.sources.pypi.uv import Resolver, UndatedIndex
+from gpumatrix.sources.pypi.uv import Resolver
+from gpumatrix.sources.pypi.uv_messages import UndatedIndex
 from gpumatrix.sources.pypi.without_wheels import requirements_of
 
 _RECENT = timedelta(days=365)

@@ -17,7 +17,7 @@ def usage_of(project: ResolvedProject) -> Usage:
     others |= {name: package.version for name, package in project.kept.items()}
     others |= {package.name: package.version for package in project.packages}
     with_wheels = {package.name for package in project.packages if package.file and package.address}
-    name = canonicalize_name(manifest.name or "")
+    name: str = canonicalize_name(manifest.name or "")
     own = {name: others.get(name, "")} if name and code.files and name not in with_wheels else {}
     # An image, a conda environment and a further requirements file all add to something that is not described.
     is_addition = is_dockerfile(target.file) or project.conda or target.no_deps or target.is_secondary
