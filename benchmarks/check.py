@@ -134,7 +134,7 @@ def main() -> None:
         for name in names:
             results.append(m := measure(PROJECTS[name], Path(root, name)))
             runs = (m.uv_cold, m.cold, m.uv_warm, m.warm)
-            times = " | ".join(f"{one.seconds:.1f} s ({one.cpu_seconds:.1f})" for one in runs)
+            times = " | ".join(f"{timing.seconds:.1f} s ({timing.cpu_seconds:.1f})" for timing in runs)
             print(f"| {name} | {m.verdict} | {times} | {m.read / 1e6:.0f} MB | {m.size / 1e9:.1f} GB |", flush=True)
     print(f"\nCPU seconds are in parentheses.\n\n| Median over {len(results)} projects | Measured | Range | Target |")
     print("|---|---|---|---|")

@@ -23,7 +23,9 @@ def search(releases, last_good):
 
 @given(st.lists(versions, max_size=40), versions)
 def test_bisection_agrees_with_trying_every_release(releases, last_good):
-    assert search(releases, last_good)[0] == max((one for one in releases if one <= last_good), default=None)
+    assert search(releases, last_good)[0] == max(
+        (release for release in releases if release <= last_good), default=None
+    )
 
 
 @pytest.mark.parametrize("last_good", ["0.1.1", "0.19.1", "0.35.2"])

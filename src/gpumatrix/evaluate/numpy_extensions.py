@@ -110,5 +110,5 @@ def _caught_at(step: Location, site: PredictedSite, code: Mapping[str, bytes]) -
     tree = parse(sources.get(step.path, b""))
     for node in ast.walk(tree) if tree else ():
         if isinstance(node, ast.Try) and node.handlers and node.lineno <= step.line < node.handlers[0].lineno:
-            for handler in (one for one in node.handlers if not isinstance(one.body[-1], ast.Raise)):
+            for handler in (clause for clause in node.handlers if not isinstance(clause.body[-1], ast.Raise)):
                 yield from map(last_name, handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type])

@@ -150,9 +150,9 @@ class _Start:
             stems.pop(0)
         module = None
         try:
-            for one in stems:
-                name = one.removeprefix(stems[0].rpartition("/")[0]).strip("/").replace("/", ".")
-                module = self._importer.load(project, one, name, module, self._frame())
+            for part in stems:
+                name = part.removeprefix(stems[0].rpartition("/")[0]).strip("/").replace("/", ".")
+                module = self._importer.load(project, part, name, module, self._frame())
         except Raised as error:
             if error.stack[-1].package or error.kind != "raised":
                 self._report(error, self._statement_in_project(error))
@@ -167,7 +167,7 @@ class _Start:
                 self._report(error, f"import {name}")
                 continue
             exported = module.names.get("__all__") if isinstance(module, Module) else None
-            listed = [one for one in exported if isinstance(one, str)] if isinstance(exported, tuple) else []
+            listed = [item for item in exported if isinstance(item, str)] if isinstance(exported, tuple) else []
             for public in public_names(name, listed, examples):
                 self._import_public_name(public)
 

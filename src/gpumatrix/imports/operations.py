@@ -141,7 +141,9 @@ def call_external(name: str, arguments: Sequence[Any], site: Site) -> Any:
         return UNKNOWN
     if name in _PURE_FUNCTIONS:
         is_known = arguments and is_plain(tuple(arguments))
-        if not is_known or (name.startswith("operator.") and any(isinstance(one, Release) for one in arguments)):
+        if not is_known or (
+            name.startswith("operator.") and any(isinstance(argument, Release) for argument in arguments)
+        ):
             return UNKNOWN
         return attempt(_PURE_FUNCTIONS[name], *arguments)
     if name in ("platform.system", "platform.machine"):
@@ -155,7 +157,7 @@ def call_external(name: str, arguments: Sequence[Any], site: Site) -> Any:
     if name == "isinstance" and arguments[1:] == [External("str")] and isinstance(first, str | Version):
         return isinstance(first, str)
     if name == "map" and first == External("int") and len(arguments) == 2 and isinstance(arguments[1], tuple):
-        return Mutable(call_external("int", [one], site) for one in arguments[1])
+        return Mutable(call_external("int", [argument], site) for argument in arguments[1])
     if isinstance(first, tuple) and len(arguments) == 1:
         if name in ("set", "frozenset"):
             return distinct(first)

@@ -115,7 +115,7 @@ class Raised(Exception):
     def is_caught_by(self, handler: Any) -> bool | None:
         """Return whether an `except` clause for `handler` catches this, or None if that is unknown."""
         if isinstance(handler, tuple):
-            answers = [self.is_caught_by(one) for one in handler]
+            answers = [self.is_caught_by(kind) for kind in handler]
             return True if True in answers else None if None in answers else False
         if not isinstance(handler, External | Class):
             return None

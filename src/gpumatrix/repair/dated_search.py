@@ -153,8 +153,8 @@ class DatedSearch:
         supporting = compatible_releases(known_releases, name, platform, subject.machine)
         series = {series_of(known.version) for known in supporting if "+" not in known.version}
         newest_known = max((series_of(known.version) for known in known_releases(name, platform)), default=())
-        ordered = (".".join(map(str, one)) for one in nearest_first(series, series_of(present.version)))
-        releases = filter(None, (self._timeline.newest(name, f"=={one}.*") for one in ordered))
+        ordered = (".".join(map(str, parts)) for parts in nearest_first(series, series_of(present.version)))
+        releases = filter(None, (self._timeline.newest(name, f"=={minor}.*") for minor in ordered))
 
         def may_work(edited: ProjectSubject) -> bool:
             return name in edited.frameworks and series_of(edited.frameworks[name]) in series
@@ -195,7 +195,9 @@ class DatedSearch:
 
         days = (framework.released + delay for delay in _CATCHING_UP) if framework.released else ()
         releases = (self._timeline.newest(holder.name, day=day) for day in days)
-        if good := next((one for one in releases if one and one.version != holder.version and works(one)), None):
+        if good := next(
+            (older for older in releases if older and older.version != holder.version and works(older)), None
+        ):
             nearest = self._bisect(holder, good, works, lambda day: self._timeline.newest(holder.name, day=day))
             yield from dict.fromkeys([nearest, good])
 

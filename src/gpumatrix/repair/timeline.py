@@ -65,7 +65,7 @@ class Timeline:
     def pinned(self) -> set[str]:
         """Return the packages that the project's files hold at a release, or below a version."""
         holding = ("==", "===", "~=", "<", "<=")
-        return {name for name in self._project.pins if any(one.operator in holding for one in self.limits_on(name))}
+        return {name for name in self._project.pins if any(limit.operator in holding for limit in self.limits_on(name))}
 
     def own_days(self, involved: Collection[str]) -> list[date]:
         """List the days on which the project probably worked, latest first: of its last commit and its newest pin.

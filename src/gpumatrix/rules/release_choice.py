@@ -28,6 +28,6 @@ def best_first(releases: Sequence[KnownRelease], name: str, installed: str) -> l
 
 def nearest_first(series: Collection[tuple[int, ...]], present: tuple[int, ...]) -> list[tuple[int, ...]]:
     """Sort minor versions by how many others lie between each and `present`. Of two that tie, the later is first."""
-    later = enumerate(sorted(one for one in series if one >= present))
-    earlier = enumerate(sorted((one for one in series if one < present), reverse=True))
+    later = enumerate(sorted(other for other in series if other >= present))
+    earlier = enumerate(sorted((other for other in series if other < present), reverse=True))
     return [one for _, one in sorted([*later, *earlier], key=lambda pair: pair[0])]

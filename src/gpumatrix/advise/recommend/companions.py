@@ -121,7 +121,9 @@ class Companions:
             for name, own in versions.items():
                 if releases.leaves_out(name, release):
                     return _conflict(f"{releases.name} {release} uses {name} only with an extra. Name that in --with.")
-                if own in (limits := releases.limits_on(name, release)) or any("+" in one.version for one in limits):
+                if own in (limits := releases.limits_on(name, release)) or any(
+                    "+" in limit.version for limit in limits
+                ):
                     continue
                 patch = releases.resolver.version_of(f"{name}{limits & f'=={minor_release(own)}.*'}")
                 if not patch or not allows(self.limits.get(name), patch := Version(patch).public):

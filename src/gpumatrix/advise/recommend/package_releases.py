@@ -42,14 +42,16 @@ class PackageReleases:
         if not self.resolver.platform.is_windows:
             source = self.resolver.with_sdists([self.name]).version_of(text)
             found += [source] if source and source not in found and self._requires(source) is not None else []
-        return max(map(Version, filter(None, found)), key=lambda one: (not one.is_prerelease, one), default=None)
+        return max(
+            map(Version, filter(None, found)), key=lambda version: (not version.is_prerelease, version), default=None
+        )
 
     def limits_on(self, package: str, release: Version) -> SpecifierSet:
         """Return the versions of another package that a release accepts."""
         return SpecifierSet(",".join(str(need.specifier) for need in self._needs(package, release)))
 
     def pins_exactly(self, package: str, release: Version) -> bool:
-        return any(one.operator == "==" and "*" not in one.version for one in self.limits_on(package, release))
+        return any(limit.operator == "==" and "*" not in limit.version for limit in self.limits_on(package, release))
 
     def leaves_out(self, framework: str, release: Version) -> bool:
         """Return whether a release needs a framework only for an extra, although the newest release always needs it.

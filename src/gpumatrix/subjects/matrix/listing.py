@@ -94,7 +94,7 @@ def open_matrix(
             question = question_of(axis, version_range, python, of_row)
             if question not in (used if upgrade else known.releases):
                 earlier = (question_of(axis, version_range, older, of_row) for older in _pythons_before(python))
-                if not upgrade and _had_ended([known.releases[one] for one in earlier if one in known.releases]):
+                if not upgrade and _had_ended([known.releases[key] for key in earlier if key in known.releases]):
                     return []
                 if offline:
                     raise Unrecorded(f"{path} does not list the releases of {question}")
